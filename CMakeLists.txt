@@ -1,0 +1,38 @@
+cmake_minimum_required(VERSION 3.22)
+project(gimbal VERSION 0.1.0 LANGUAGES C)
+
+option(GIMBAL_TESTS "Build the C tests" OFF)
+option(GIMBAL_WERROR "Treat warnings as errors" OFF)
+set(GIMBAL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -fno-math-errno $<$<BOOL:${GIMBAL_WERROR}>:-Werror>)
+if(GIMBAL_SANITIZE)
+    add_compile_options(-g1 -fsanitize=${GIMBAL_SANITIZE} -fno-sanitize-recover=all)
+    add_link_options(-fsanitize=${GIMBAL_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(DEPENDENCIES REQUIRED IMPORTED_TARGET libxxhash jansson libarchive yaml-0.1)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER sources EXCLUDE REGEX "/src/kernels/")
+add_library(gimbal_core STATIC ${sources})
+target_include_directories(gimbal_core PUBLIC src include)
+target_link_libraries(gimbal_core PUBLIC PkgConfig::DEPENDENCIES Threads::Threads m)
+
+include(cmake/kernels.cmake OPTIONAL)
+if(GIMBAL_TESTS)
+    include(cmake/tests.cmake)
+endif()

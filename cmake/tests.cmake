@@ -1,0 +1,20 @@
+# Each tests/FOLDER/test_NAME.c is a cmocka program; the other C files there are shared support.
+enable_testing()
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+file(GLOB_RECURSE support CONFIGURE_DEPENDS tests/*.c)
+set(programs ${support})
+list(FILTER programs INCLUDE REGEX "/test_[^/]*$")
+list(FILTER support EXCLUDE REGEX "/test_[^/]*$")
+
+add_library(test_support STATIC ${support})
+target_include_directories(test_support PUBLIC tests)
+target_link_libraries(test_support PUBLIC gimbal_core PkgConfig::CMOCKA)
+
+foreach(program ${programs})
+    get_filename_component(name ${program} NAME_WE)
+    add_executable(${name} ${program})
+    target_link_libraries(${name} PRIVATE test_support)
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
+    add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endforeach()

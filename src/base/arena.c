@@ -1,0 +1,160 @@
+#include "base/arena.h"
+
+#include <setjmp.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum {
+    CACHE_LINE = 64,
+    FIRST_BLOCK = 4096,
+    LARGEST_BLOCK = 1 << 20,
+    HUGE_PAGE = 2 << 20,
+};
+
+/* AddressSanitizer sees an overrun only where each item is an allocation of its own. */
+#ifdef __SANITIZE_ADDRESS__
+#define SHARE_BLOCKS false
+#else
+#define SHARE_BLOCKS true
+#endif
+
+/* Sits in the first cache line of its memory. */
+typedef struct Block {
+    struct Block *next;
+} Block;
+
+typedef struct Deferred {
+    struct Deferred *next;
+    void (*release)(void *resource);
+    void *resource;
+} Deferred;
+
+struct Arena {
+    Arena *parent, *children, *previous, *next;
+    Block *blocks;
+    Deferred *deferred;
+    char *current;
+    size_t used, capacity;
+};
+
+/* Part of the thread's call stack rather than state: it is NULL between calls to the library. */
+static _Thread_local jmp_buf *innermost_guard;
+
+void arena_out_of_memory(void) {
+    if (!innermost_guard)
+        abort();
+    longjmp(*innermost_guard, 1);
+}
+
+bool arena_guard(bool (*work)(void *argument), void *argument, Error *error) {
+    jmp_buf here;
+    jmp_buf *outer = innermost_guard;
+    if (setjmp(here)) {
+        innermost_guard = outer;
+        return error_set(error, "out of memory");
+    }
+    innermost_guard = &here;
+    bool done = work(argument);
+    innermost_guard = outer;
+    return done;
+}
+
+void arena_move(Arena *arena, Arena *parent) {
+    if (arena->previous)
+        arena->previous->next = arena->next;
+    else if (arena->parent)
+        arena->parent->children = arena->next;
+    if (arena->next)
+        arena->next->previous = arena->previous;
+    arena->parent = parent;
+    arena->previous = NULL;
+    arena->next = parent ? parent->children : NULL;
+    if (arena->next)
+        arena->next->previous = arena;
+    if (parent)
+        parent->children = arena;
+}
+
+Arena *arena_create(Arena *parent) {
+    Arena *arena = calloc(1, sizeof *arena);
+    if (!arena)
+        arena_out_of_memory();
+    arena_move(arena, parent);
+    return arena;
+}
+
+void arena_reset(Arena *arena) {
+    while (arena->children)
+        arena_destroy(arena->children);
+    for (; arena->deferred; arena->deferred = arena->deferred->next)
+        arena->deferred->release(arena->deferred->resource);
+    while (arena->blocks) {
+        Block *block = arena->blocks;
+        arena->blocks = block->next;
+        free(block);
+    }
+    arena->current = NULL;
+    arena->used = arena->capacity = 0;
+}
+
+void arena_destroy(Arena *arena) {
+    if (!arena)
+        return;
+    arena_reset(arena);
+    arena_move(arena, NULL);
+    free(arena);
+}
+
+static char *add_block(Arena *arena, size_t size) {
+    void *memory = NULL;
+    bool huge = size >= HUGE_PAGE;
+    if (size > PTRDIFF_MAX / 2 ||
+        posix_memalign(&memory, huge ? HUGE_PAGE : CACHE_LINE, size + CACHE_LINE))
+        arena_out_of_memory();
+#ifdef MADV_HUGEPAGE
+    /* Faulting in small pages costs more than filling them. */
+    if (huge)
+        madvise(memory, size, MADV_HUGEPAGE);
+#endif
+    Block *block = memory;
+    block->next = arena->blocks;
+    arena->blocks = block;
+    return (char *)memory + CACHE_LINE;
+}
+
+void *arena_reserve(Arena *arena, size_t count, size_t size) {
+    size_t bytes = 0;
+    if (__builtin_mul_overflow(count, size, &bytes))
+        arena_out_of_memory();
+    size_t grown = arena->capacity ? 2 * arena->capacity : FIRST_BLOCK;
+    grown = grown < LARGEST_BLOCK ? grown : LARGEST_BLOCK;
+    if (!SHARE_BLOCKS || bytes > grown / 2)
+        return add_block(arena, bytes);
+    size_t alignment = bytes >= 256 ? CACHE_LINE : 16;
+    size_t start = (arena->used + alignment - 1) & ~(alignment - 1);
+    if (start + bytes >= arena->capacity) {
+        arena->current = add_block(arena, grown);
+        arena->capacity = grown;
+        start = 0;
+    }
+    arena->used = start + bytes;
+    return arena->current + start;
+}
+
+void *arena_allocate(Arena *arena, size_t count, size_t size) {
+    void *memory = arena_reserve(arena, count, size);
+    return memset(memory, 0, count * size);
+}
+
+void *arena_copy(Arena *arena, const void *source, size_t count, size_t size) {
+    void *memory = arena_reserve(arena, count, size);
+    return count ? memcpy(memory, source, count * size) : memory;
+}
+
+void arena_defer(Arena *arena, void (*release)(void *resource), void *resource) {
+    Deferred *deferred = ARENA_NEW(arena, Deferred);
+    *deferred = (Deferred){arena->deferred, release, resource};
+    arena->deferred = deferred;
+}
