@@ -1,0 +1,116 @@
+/* Elementary functions on vectors, within 4 units in the last place unless one says otherwise.
+ * Infinities give the limit and NaN passes on. The polynomials are minimax fits. */
+#pragma once
+
+#include "kernels/vector/vector.h"
+
+#include <float.h>
+#include <math.h>
+
+/* Added to a float below 2^22, this rounds it to an integer and leaves that in the low bits. */
+#define VECTOR_ROUNDER 0x1.8p23F
+
+/* `coefficients` is an array, highest power first. */
+#define VECTOR_POLYNOMIAL(x, coefficients)                                                         \
+    vector_polynomial(x, coefficients, sizeof(coefficients) / sizeof(float))
+
+VECTOR_INLINE Vector vector_polynomial(Vector x, const float *coefficients, int count) {
+    Vector sum = vector_splat(coefficients[0]);
+    UNROLLED
+    for (int i = 1; i < count; i++)
+        sum = vector_fma(sum, x, vector_splat(coefficients[i]));
+    return sum;
+}
+
+#ifndef VECTOR_HAS_SCALE
+/* x * 2^exponent for a whole exponent within 250 of zero. Two factors reach the subnormals. */
+VECTOR_INLINE Vector vector_scale(Vector x, Vector exponent) {
+    VectorInt whole = (VectorInt)((VectorBits)(exponent + VECTOR_ROUNDER) << 10) >> 10;
+    VectorInt half = whole >> 1;
+    return x * (Vector)((VectorBits)(half + 127) << 23) *
+           (Vector)((VectorBits)(whole - half + 127) << 23);
+}
+#endif
+
+VECTOR_INLINE Vector vector_exp(Vector x) {
+    static const float series[] = {0.00829022937F, 0.0418983884F, 0.166676402F,
+                                   0.499991447F,   0.999999702F,  1};
+    x = vector_clamp(x, -104, 89);
+    Vector exponent = (x * (float)M_LOG2E + VECTOR_ROUNDER) - VECTOR_ROUNDER;
+    Vector rest = x - exponent * 0.693359375F;
+    rest = rest + exponent * 2.12194440e-4F;
+    return vector_scale(VECTOR_POLYNOMIAL(rest, series), exponent);
+}
+
+/* 2^x for x from -126 to 127 only. */
+VECTOR_INLINE Vector vector_exp2_normal(Vector x) {
+    static const float series[] = {0.00132647273F, 0.00967151299F, 0.0555073358F,
+                                   0.240222424F,   0.693147004F,   1};
+    Vector rounded = x + VECTOR_ROUNDER;
+    Vector exponent = rounded - VECTOR_ROUNDER;
+    Vector power = VECTOR_POLYNOMIAL(x - exponent, series);
+#ifdef VECTOR_HAS_SCALE
+    return vector_scale(power, exponent);
+#else
+    return power * (Vector)(((VectorBits)rounded + 127) << 23);
+#endif
+}
+
+VECTOR_INLINE Vector vector_log(Vector x) {
+    static const float series[] = {0.29874596F, 0.399774432F, 0.666667759F};
+    const uint32_t root_of_half = 0x3F3504F3;
+    VectorMask subnormal = vector_less(x, vector_splat(FLT_MIN));
+    VectorBits bits = (VectorBits)vector_select(subnormal, x * 0x1p23F, x) - root_of_half;
+    Vector exponent = vector_from_integers((VectorInt)bits >> 23);
+    exponent = vector_select(subnormal, exponent - 23, exponent);
+    /* log(1 + f) = 2 atanh(s) with s = f / (2 + f), and 2 s = f - f s. */
+    Vector f = (Vector)((bits & 0x7FFFFF) + root_of_half) - 1;
+    Vector s = f / (f + 2);
+    Vector y = f - s * (f - s * s * VECTOR_POLYNOMIAL(s * s, series));
+    y = (y - exponent * 2.12194440e-4F) + exponent * 0.693359375F;
+    y = vector_select(vector_less(x, vector_splat(INFINITY)), y, x);
+    y = vector_select(vector_less(x, vector_zero()), vector_splat(NAN), y);
+    return vector_select(vector_equal(x, vector_zero()), vector_splat(-INFINITY), y);
+}
+
+/* Results below the smallest normal float may be 0. */
+VECTOR_INLINE Vector vector_sigmoid(Vector x) {
+    return 1 / (1 + vector_exp(-x));
+}
+
+/* x sigmoid(x) */
+VECTOR_INLINE Vector vector_silu(Vector x) {
+    return x / (1 + vector_exp(-x));
+}
+
+VECTOR_INLINE Vector vector_tanh(Vector x) {
+    static const float series[] = {-0.0057170447F, 0.0206505861F, -0.0537434965F, 0.133314908F,
+                                   -0.333332837F};
+    Vector size = vector_abs(x), square = x * x;
+    Vector near = size + size * (square * VECTOR_POLYNOMIAL(square, series));
+    Vector far = 1 - 2 / (vector_exp(size + size) + 1);
+    return vector_with_sign(vector_select(vector_less(size, vector_splat(0.625F)), near, far), x);
+}
+
+VECTOR_INLINE Vector vector_erf(Vector x) {
+    static const float series[] = {7.85386073e-05F, -0.000801019371F, 0.00518832775F,
+                                   -0.0268538129F,  0.112835854F,     -0.37612626F,
+                                   1.12837911F};
+    static const float log_erfc[] = {0.00018557407F,  -0.00293960795F, 0.0218053199F,
+                                     -0.103037372F,   -0.638225675F,   -1.12704003F,
+                                     -0.000353718759F};
+    Vector size = vector_min(vector_splat(4), vector_abs(x));
+    Vector near = size * VECTOR_POLYNOMIAL(size * size, series);
+    Vector far = 1 - vector_exp2_normal(VECTOR_POLYNOMIAL(size, log_erfc) * (float)M_LOG2E);
+    return vector_with_sign(vector_select(vector_less(size, vector_splat(1)), near, far), x);
+}
+
+/* x (1 + erf(x / sqrt 2)) / 2, to 3e-7 |x|, as max(x, 0) - |x| P(normal > |x|). */
+VECTOR_INLINE Vector vector_gelu(Vector x) {
+    static const float log2_tail[] = {2.85111491e-05F, -0.000717759831F, 0.0078875795F,
+                                      -0.0530955866F,  -0.459006429F,    -1.1511296F,
+                                      -0.999999523F};
+    Vector size = vector_min(vector_splat(12), vector_abs(x));
+    Vector positive = vector_fma(vector_abs(x), vector_splat(0.5F), x * 0.5F);
+    return positive - size * vector_exp2_normal(VECTOR_POLYNOMIAL(size, log2_tail));
+}
