@@ -1,0 +1,25 @@
+/* Paths, and input that is mapped and never copied. Errors name the path. */
+#pragma once
+
+#include "base/list.h"
+
+/* How much is read from a pipe or device, which cannot be mapped. */
+#define MAX_PIPED_SIZE ((size_t)1 << 31)
+
+/* The contents of a file or pipe, read-only, for as long as `arena` lives. */
+bool file_map(const char *path, Bytes *contents, Arena *arena, Error *error);
+
+/* Fails with "PATH: cannot ACTION: " and what errno says. */
+bool file_fail(Error *error, const char *action, const char *path);
+
+/* What comes before the last component ("." if nothing does), and that component. */
+const char *path_folder(const char *path, Arena *arena);
+const char *path_name(const char *path, Arena *arena);
+
+/* The absolute path with every link followed, or NULL, with errno set, if it does not exist. */
+const char *path_resolve(const char *path, Arena *arena);
+
+bool path_is_folder(const char *path);
+
+/* Both exist and are one file. */
+bool path_same_file(const char *a, const char *b);

@@ -1,0 +1,27 @@
+/* Output that appears whole or not at all. Files are written into a hidden folder beside their
+ * destination, where they can be read back and checked, and then renamed into place. So an input
+ * that is still mapped may be replaced, and a failure leaves the old files as they were.
+ *
+ * A replaced file keeps its permissions, and a link keeps pointing to it. Errors name the path. */
+#pragma once
+
+#include "base/monitor.h"
+#include "base/rope.h"
+
+typedef struct Output Output;
+
+/* Starts the file or folder `path`. What is not committed is removed along with `arena`. */
+Output *output_begin(const char *path, const Monitor *monitor, Arena *arena, Error *error);
+
+/* Writes one file. `name` is relative to the folder that holds `path`: NULL for `path` itself,
+ * "model.onnx.data" for a file beside it, "model.nnef/graph.nnef" for one inside it. The file that
+ * refers to the others comes first, so that it is never seen with old versions of them. */
+bool output_write(Output *output, const char *name, const Rope *contents, Error *error);
+
+/* Where `path` can be read before the commit. */
+const char *output_preview(const Output *output);
+
+bool output_commit(Output *output, Error *error);
+
+/* All three steps for a single file. */
+bool file_write(const char *path, const void *data, size_t size, Arena *arena, Error *error);
