@@ -25,7 +25,7 @@
 
 /* Visits a pointer to each item. The list must not grow meanwhile. */
 #define LIST_EACH(item, list)                                                                      \
-    for (__typeof__((list)->items) item = (list)->items;                                           \
+    for (__typeof__(*(list)->items) *item = (list)->items;                                         \
          item && item < (list)->items + (list)->count; item++)
 
 void *list_grow(Arena *arena, const void *items, int count, int *capacity, size_t item_size);

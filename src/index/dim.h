@@ -63,7 +63,8 @@ Dim dim_min(Dim a, Dim b);
 Dim dim_max(Dim a, Dim b);
 
 /* Division rounds as named, and the modulo has the divisor's sign. Results hold wherever the
- * divisor is not 0, so (N*T*4) / (N*4) is T. Dividing by the constant 0 gives 0. */
+ * divisor is not 0, so (N*T*4) / (N*4) is T. Dividing by the constant 0 gives 0. A symbolic
+ * divisor of a Dim that holds loops is taken to be a size. */
 Dim dim_floor_divide(Dim a, Dim b);
 Dim dim_ceil_divide(Dim a, Dim b);
 Dim dim_modulo(Dim a, Dim b);
@@ -71,11 +72,18 @@ Dim dim_modulo(Dim a, Dim b);
 /* The size that two sizes broadcast to, given that they do: b where a is 1, else a. */
 Dim dim_broadcast(Dim a, Dim b);
 
-/* entries[index]; the entries are copied. A progression becomes plain arithmetic. */
+/* entries[index], with the index clamped; the entries are copied.
+ * A progression becomes plain arithmetic, which holds only for an index in range. */
 Dim dim_table(const int64_t *entries, int64_t count, Dim index);
 
 Truth dim_compare_equal(Dim a, Dim b);
 Truth dim_compare_less(Dim a, Dim b);
+
+/* Whether a <= b is proven. */
+bool dim_at_most(Dim a, Dim b);
+
+/* Whether `a` is proven to be `b` times a polynomial, which is then stored in `quotient`. */
+bool dim_divide_exactly(Dim a, Dim b, Dim *quotient);
 
 /* Bounds that always hold; INT64_MIN or INT64_MAX where there is none. */
 int64_t dim_lowest(Dim dim);
@@ -85,6 +93,47 @@ int64_t dim_highest(Dim dim);
  * it unchanged keeps it. */
 typedef Dim (*DimReplacer)(void *user, Dim variable);
 Dim dim_substitute(Dim dim, DimReplacer replace, void *user);
+
+/* The Dim with values[k] in place of loop k. A value must lie in its loop's range wherever the
+ * result is used. */
+Dim dim_substitute_loops(Dim dim, const Dim *values);
+
+/* The value, with loop k at positions[k], of a Dim that holds no symbol. It only reads, so many
+ * threads may call it at once. */
+int64_t dim_evaluate(Dim dim, const int64_t *positions);
+
+/* Whether it holds a size symbol, an unknown integer or an opaque atom, in a loop's extent too. */
+bool dim_has_symbols(Dim dim);
+
+/* Whether a part that depends on loops grew too large to keep, so that its meaning is lost. */
+bool dim_is_opaque(Dim dim);
+
+typedef enum DimKind {
+    DIM_CONSTANT,
+    DIM_SIZE,
+    DIM_INTEGER,
+    DIM_OPAQUE,
+    DIM_LOOP,  /* a is its extent */
+    DIM_TABLE, /* entries[a] */
+    DIM_ADD,   /* this and the rest combine a and b */
+    DIM_MULTIPLY,
+    DIM_DIVIDE,
+    DIM_MODULO,
+    DIM_MIN,
+    DIM_MAX,
+    DIM_BROADCAST,
+} DimKind;
+
+/* The outermost operation of a Dim, for spelling it in another language. A constant operand of a
+ * sum or product is b. */
+typedef struct DimNode {
+    DimKind kind;
+    Dim a, b;
+    const int64_t *entries;
+    int64_t entry_count;
+} DimNode;
+
+DimNode dim_node(Dim dim);
 
 /* For a Dim that is one named symbol, its name; else NULL. */
 const char *dim_name(Dim dim);

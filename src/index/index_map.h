@@ -60,6 +60,9 @@ Shape index_map_output_shape(const IndexMap *map);
 /* The variable of a loop; for `loop` below the rank, the position along that output axis. */
 Dim index_map_variable(const IndexMap *map, int loop);
 
+/* Stores the variable of every loop. */
+void index_map_variables(const IndexMap *map, Dim *variables);
+
 /* Adds a loop that is not parallel and returns its variable. */
 Dim index_map_add_loop(IndexMap *map, LoopKind kind, Dim extent);
 
@@ -75,6 +78,15 @@ Access *index_map_add_reshape(IndexMap *map, int input, const Shape *shape);
 
 /* The index into an axis of size `size` that is broadcast along `variable`, of extent `extent`. */
 Dim index_broadcast(Dim variable, Dim extent, Dim size);
+
+/* The row-major position of an index within the axes [begin, end) of a shape, and back. */
+Dim index_flatten(const Dim *index, const Shape *shape, int begin, int end);
+void index_unflatten(Dim position, const Shape *shape, int begin, int end, Dim *index);
+
+/* The index into `to` of the element that has `index` in `from`, a shape with as many elements. */
+void index_reshape(const Dim *index, const Shape *from, const Shape *to, Dim *result);
+
+bool bound_always_holds(Bound bound);
 
 /* Narrows the domain to 0 <= value < limit. A bound that always holds is left out. */
 void access_require(IndexMap *map, Access *access, Dim value, Dim limit);
