@@ -91,6 +91,12 @@ int formula_add_step(Formula *formula, FormulaStep step, Arena *arena);
  * that gives its value. This is how element-wise operators fuse. */
 int formula_inline(Formula *formula, const Formula *other, const int *inputs, Arena *arena);
 
+/* Drops the steps that the result does not need, after steps have been added or inlined. */
+void formula_prune(Formula *formula, Arena *arena);
+
+/* The step that reads this input, or -1. */
+int formula_find_input(const Formula *formula, int input);
+
 int formula_operand_count(FormulaOpcode opcode);
 const char *formula_opcode_name(FormulaOpcode opcode);
 

@@ -18,6 +18,15 @@ void tensor_load_integers(const Tensor *tensor, int64_t start, int64_t step, int
 void tensor_store_reals(Tensor *tensor, int64_t start, int64_t count, const double *reals);
 void tensor_store_integers(Tensor *tensor, int64_t start, int64_t count, const int64_t *integers);
 
+/* How a real is stored in a float of 8 bits or fewer. The direction matters only to float8e8m0. */
+typedef struct Rounding {
+    bool overflows; /* to infinity or NaN, where the type has one, in place of saturating */
+    enum { ROUND_NEAREST, ROUND_UP, ROUND_DOWN } direction;
+} Rounding;
+
+void tensor_store_rounded(Tensor *tensor, int64_t start, int64_t count, const double *reals,
+                          Rounding rounding);
+
 /* One element. */
 double tensor_real(const Tensor *tensor, int64_t position);
 int64_t tensor_integer(const Tensor *tensor, int64_t position);
@@ -28,5 +37,12 @@ void tensor_set_integer(Tensor *tensor, int64_t position, int64_t integer);
 double *tensor_reals(const Tensor *tensor, Arena *arena);
 int64_t *tensor_integers(const Tensor *tensor, Arena *arena);
 
+/* Fills `target` with the numbers of `source`, which has as many. */
+void tensor_convert_into(Tensor *target, const Tensor *source, Rounding rounding);
+
 /* A new tensor with the same numbers in another type. */
 Tensor *tensor_convert(Arena *arena, const Tensor *tensor, ElementType element);
+
+/* The range of an integer or bool type. That of uint64 is cut at INT64_MAX. */
+int64_t element_lowest(ElementType element);
+int64_t element_highest(ElementType element);

@@ -1,0 +1,37 @@
+/* Running a formula on a block of elements at a time, as doubles or as 64-bit integers.
+ *
+ * Integers wrap on overflow. A shift by a negative amount, or by 64 or more, shifts every bit out.
+ * A negative integer power truncates as division does. */
+#pragma once
+
+#include "formula/formula.h"
+
+enum { BLOCK_SIZE = 256 };
+
+/* An unsigned number travels as the int64 with the same bits. */
+typedef enum NumberKind { NUMBERS_REAL, NUMBERS_SIGNED, NUMBERS_UNSIGNED } NumberKind;
+
+typedef union Number {
+    double real;
+    int64_t integer;
+} Number;
+
+typedef union Block {
+    double reals[BLOCK_SIZE];
+    int64_t integers[BLOCK_SIZE];
+    Number numbers[BLOCK_SIZE];
+} Block;
+
+/* Whether integer inputs give integers at every step, so that it can run on them. */
+bool formula_is_integral(const Formula *formula);
+
+/* A block for each step, with the constants filled in. */
+Block *formula_blocks(const Formula *formula, NumberKind kind, Arena *arena);
+
+/* Computes the first `count` elements of every block from those of the input steps, which the
+ * caller has filled. False if an integer is divided by zero. */
+bool formula_run(const Formula *formula, NumberKind kind, Block *blocks, int count);
+
+/* Combines the first `count` terms into `total` with ADD, MULTIPLY, MIN or MAX. */
+Number block_reduce(FormulaOpcode reducer, NumberKind kind, Number total, const Block *terms,
+                    int count);

@@ -1,0 +1,38 @@
+/* The geometry of a Conv, ConvTranspose or pool, with defaults, auto_pad and ceil_mode resolved.
+ *
+ * Along each spatial axis, output position p of a Conv or pool reads the input at
+ * p * stride + tap * dilation - pad_begin; input position p of a ConvTranspose adds to the output
+ * at the same. */
+#pragma once
+
+#include "graph/operator.h"
+
+typedef struct WindowAxis {
+    int64_t kernel, stride, dilation;
+    Dim input, output;
+
+    /* Symbolic only where auto_pad or output_shape meets a symbolic size. A ConvTranspose's are
+     * what is cut from the full result, less its output_padding, and so may be negative. */
+    Dim pad_begin, pad_end;
+
+    /* How far ceil_mode lets the last window pass pad_end. An average never counts this part. */
+    Dim overhang;
+} WindowAxis;
+
+typedef struct Window {
+    int rank;      /* the number of spatial axes; axes[i] is axis i + 2 of the tensors */
+    int64_t group; /* 1 for a pool */
+    WindowAxis axes[MAX_RANK - 2];
+} Window;
+
+/* The window of an inferred Conv, ConvTranspose, MaxPool, AveragePool or LpPool. False for any
+ * other node, and if the rank or the kernel's size is not known. */
+bool node_window(const Node *node, Window *window);
+
+/* How many positions one window covers, gaps included. */
+static inline int64_t window_span(const WindowAxis *axis) {
+    return (axis->kernel - 1) * axis->dilation + 1;
+}
+
+/* Whether all pads and overhangs are constants. */
+bool window_is_constant(const Window *window);
