@@ -122,7 +122,8 @@ static bool is_never_negative(Dim dim) {
 }
 
 bool divisor_is_positive(Dim dividend, Dim divisor) {
-    return (divisor.terms && dim_loops(dividend)) || is_never_negative(divisor);
+    bool is_size = divisor.terms && !dim_loops(divisor) && dim_loops(dividend);
+    return is_size || is_never_negative(divisor);
 }
 
 bool dim_at_most(Dim a, Dim b) {
