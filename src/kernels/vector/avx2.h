@@ -3,6 +3,7 @@
 
 #include <immintrin.h>
 
+#define VECTOR_ISA ISA_AVX2
 #define VECTOR_LANES 8
 #define VECTOR_REGISTERS 16
 

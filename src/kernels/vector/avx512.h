@@ -3,6 +3,7 @@
 
 #include <immintrin.h>
 
+#define VECTOR_ISA ISA_AVX512
 #define VECTOR_LANES 16
 #define VECTOR_REGISTERS 32
 

@@ -114,3 +114,43 @@ VECTOR_INLINE Vector vector_gelu(Vector x) {
     Vector positive = vector_fma(vector_abs(x), vector_splat(0.5F), x * 0.5F);
     return positive - size * vector_exp2_normal(VECTOR_POLYNOMIAL(size, log2_tail));
 }
+
+VECTOR_INLINE Vector vector_expm1(Vector x) {
+    static const float series[] = {1.0F / 40320, 1.0F / 5040, 1.0F / 720, 1.0F / 120,
+                                   1.0F / 24,    1.0F / 6,    1.0F / 2,   1};
+    VectorMask near = vector_less(vector_abs(x), vector_splat(0.6F));
+    return vector_select(near, x * VECTOR_POLYNOMIAL(x, series), vector_exp(x) - 1);
+}
+
+/* The logarithm of the rounded sum, corrected by what the rounding lost. */
+VECTOR_INLINE Vector vector_log1p(Vector x) {
+    Vector sum = 1 + x, y = vector_log(sum);
+    VectorMask finite = vector_less(vector_abs(y), vector_splat(INFINITY));
+    return vector_select(finite, y + (x - (sum - 1)) / sum, y);
+}
+
+/* Whether every lane is small enough for vector_sin and vector_cos, which are within 2e-7. */
+VECTOR_INLINE bool vector_is_angle(Vector x) {
+    return !vector_any(vector_less(vector_splat(8192), vector_abs(x)));
+}
+
+/* sin(x - turns pi), negated where `rounded` has its lowest bit set. */
+VECTOR_INLINE Vector vector_sine_after(Vector x, Vector turns, Vector rounded) {
+    static const float series[] = {-2.38466896e-08F, 2.75226194e-06F, -0.000198408045F,
+                                   0.00833333004F,   -0.166666666F,   1};
+    x = x - turns * 3.140625F;
+    x = x - turns * 9.67502593994140625e-4F;
+    x = x - turns * 1.509957990978376432e-7F;
+    Vector y = x * VECTOR_POLYNOMIAL(x * x, series);
+    return (Vector)((VectorBits)y ^ (VectorBits)rounded << 31);
+}
+
+VECTOR_INLINE Vector vector_sin(Vector x) {
+    Vector rounded = x * (float)M_1_PI + VECTOR_ROUNDER;
+    return vector_sine_after(x, rounded - VECTOR_ROUNDER, rounded);
+}
+
+VECTOR_INLINE Vector vector_cos(Vector x) {
+    Vector rounded = (x * (float)M_1_PI + 0.5F) + VECTOR_ROUNDER;
+    return vector_sine_after(x, (rounded - VECTOR_ROUNDER) - 0.5F, rounded);
+}

@@ -3,6 +3,7 @@
 
 #include <arm_neon.h>
 
+#define VECTOR_ISA ISA_NEON
 #define VECTOR_LANES 4
 #define VECTOR_REGISTERS 32
 

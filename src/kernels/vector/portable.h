@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+#define VECTOR_ISA ISA_PORTABLE
 #define VECTOR_LANES 4
 #define VECTOR_REGISTERS 16
 

@@ -1,7 +1,7 @@
 /* Vectors of floats for the files in kernels/simd/. C's arithmetic operators work on them, also
  * with a float on one side; a cast between Vector and VectorInt keeps the bits.
  *
- * Each instruction set's header gives VECTOR_LANES, VECTOR_REGISTERS, the types, and:
+ * Each instruction set's header gives VECTOR_ISA, VECTOR_LANES, VECTOR_REGISTERS, the types, and:
  *
  *   vector_splat(value)
  *   vector_load_partial(source, count)        0 <= count <= VECTOR_LANES; other lanes are 0
@@ -85,6 +85,10 @@ VECTOR_INLINE Vector vector_with_sign(Vector magnitude, Vector sign) {
 
 VECTOR_INLINE Vector vector_clamp(Vector x, float low, float high) {
     return vector_min(vector_splat(high), vector_max(vector_splat(low), x));
+}
+
+VECTOR_INLINE Vector vector_leaky(Vector x, Vector slope) {
+    return vector_select(vector_less(x, vector_zero()), x * slope, x);
 }
 
 VECTOR_INLINE Vector vector_from_integers(VectorInt x) {
