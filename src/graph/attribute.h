@@ -51,6 +51,9 @@ Attribute attribute_graph(const char *name, Graph *graph);
 /* Copies lists and strings; tensors and graphs are shared. */
 Attribute attribute_copy(const Attribute *attribute, Arena *arena);
 
+/* Numbers, strings and lists of them as a scalar or vector, which shares the lists. */
+Tensor *attribute_to_tensor(const Attribute *attribute, Arena *arena);
+
 /* The same value. Graphs, types and opaque attributes equal only themselves. */
 bool attribute_equal(const Attribute *a, const Attribute *b);
 

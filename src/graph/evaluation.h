@@ -11,6 +11,8 @@ typedef struct Host {
      * with constants or with the outer values that the graph reads. */
     bool (*run_graph)(const struct Host *host, const Graph *graph, const Tensor *const *inputs,
                       const Tensor **outputs, Arena *arena, Error *error);
+    /* The tensor of a value that the node's subgraphs read from outside. */
+    const Tensor *(*outer)(const struct Host *host, const Value *value);
     const Monitor *monitor;
     Random *random; /* for operators that draw and have no seed of their own */
     void *user;
@@ -47,3 +49,9 @@ PRINTF_LIKE(2) bool evaluation_fail(Evaluation *evaluation, const char *format, 
 
 /* Counts an index from the front, or fails if it is outside [-size, size). */
 bool evaluation_index(Evaluation *evaluation, int64_t index, int64_t size, int64_t *result);
+
+/* Evaluates a node whose maps are views. */
+bool view_evaluate(Evaluation *evaluation, const Node *node);
+
+/* Whether the operator is evaluated by running its expansion. */
+bool operator_runs_expanded(const Operator *op);

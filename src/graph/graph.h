@@ -33,7 +33,8 @@ typedef struct Value {
     int port; /* which of the producer's outputs */
     int id;   /* unique in the model, below its `value_count` */
     bool is_input;
-    bool is_omitted; /* an optional output that the file left unnamed */
+    bool is_attribute; /* a constant that an older opset spelled as an attribute */
+    bool is_omitted;   /* an optional output that the file left unnamed */
     Type type;
     const Tensor *constant; /* of an initializer, or a small result that inference computed */
     const Tensor *fallback; /* of an input that the caller may leave out */
@@ -50,7 +51,7 @@ struct Node {
     const Function *function; /* what a call of a model-local function calls */
     Use *inputs;
     Value **outputs;
-    int input_count, output_count;
+    int input_count, input_capacity, output_count;
     LIST(Attribute) attributes;
     Graph *graph; /* NULL once removed */
     Node *previous, *next;
@@ -110,6 +111,9 @@ static inline const Tensor *node_tensor(const Node *node, int position) {
     return value && value->constant && !value->constant->missing ? value->constant : NULL;
 }
 
+/* Whether it has outputs and nothing reads any of them. */
+bool node_is_dead(const Node *node);
+
 /* Sets an input, adding omitted ones before it if need be. `value` may be NULL. */
 void node_set_input(Node *node, int position, Value *value);
 
@@ -128,6 +132,15 @@ void node_visit_reads(const Node *node, void (*visit)(void *user, Value *value),
 
 /* The node itself or the one around it that lies in `graph`; NULL if there is none. */
 Node *node_within(Node *node, const Graph *graph);
+
+/* Calls `visit` for the graph and each graph nested in it, outer ones first, until it fails. */
+bool graph_visit(Graph *graph, bool (*visit)(void *user, Graph *graph), void *user);
+
+/* Puts the nodes in running order, moving as few as need be; fails on a cycle. */
+bool graph_sort(Graph *graph, Error *error);
+
+/* Adds the node's label to an error, and returns false. */
+bool node_locate(const Node *node, Error *error);
 
 /* For messages: `node "head/MatMul"`, or `MatMul node making "y"` if it has no name. */
 const char *node_label(const Node *node, Arena *arena);

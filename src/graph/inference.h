@@ -22,6 +22,12 @@ struct Inference {
 bool node_infer(Node *node, Error *error);
 bool graph_infer(Graph *graph, Error *error);
 
+/* Only the checks and the shape rule: no constant is computed and the error names no node. */
+bool infer_shapes(Inference *inference);
+
+/* Fails unless the sizes can be those of a tensor within the limits. */
+bool shape_check_limits(const Shape *shape, Arena *arena, Error *error);
+
 /* For shape rules. An output that the node does not have is ignored. Both return true. */
 bool infer_output(Inference *inference, int output, ElementType element, const Shape *shape);
 bool infer_type(Inference *inference, int output, Type type);
@@ -62,6 +68,9 @@ Contents value_contents(Value *value);
 
 /* Whether inference knows the elements, as constants or symbolically. */
 bool value_has_contents(const Value *value);
+
+/* Computes the small constants and symbolic contents of a node whose outputs have their types. */
+void infer_values(Inference *inference);
 
 /* The size that an entry of a shape tensor names: itself, or a fresh size for an unknown one. */
 Dim infer_size(Inference *inference, Dim entry);

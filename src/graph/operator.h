@@ -21,11 +21,12 @@ typedef enum OperatorKind {
 } OperatorKind;
 
 typedef enum OperatorFlag {
-    OPERATOR_RANDOM = 1,     /* may give another result each time: never folded or merged */
-    OPERATOR_UNRANKED = 2,   /* the shape rule copes with inputs of unknown type or rank */
-    OPERATOR_SHARES = 4,     /* an evaluated output may point into an input or attribute */
-    OPERATOR_QUANTIZING = 8, /* backends look for it, so it stays even on constants */
-    OPERATOR_JUMPS = 16,     /* turns a rounding difference into a jump, as ArgMax does */
+    OPERATOR_RANDOM = 1,          /* may give another result each time: never folded or merged */
+    OPERATOR_UNRANKED = 2,        /* the shape rule copes with inputs of unknown type or rank */
+    OPERATOR_SHARES = 4,          /* an evaluated output may point into an input or attribute */
+    OPERATOR_QUANTIZING = 8,      /* backends look for it, so it stays even on constants */
+    OPERATOR_JUMPS = 16,          /* turns a rounding difference into a jump, as ArgMax does */
+    OPERATOR_ANY_ATTRIBUTES = 32, /* takes attributes that it does not declare */
 } OperatorFlag;
 
 /* In a formula x, y and z are inputs 0, 1 and 2, and other names are numeric attributes. */
@@ -85,6 +86,13 @@ enum { ANY_OUTPUTS = 1 << 30 };
 /* The operator of every call of a model-local function; its expansion is the body. */
 extern const Operator operator_call;
 
+static inline const char *operator_domain(const Operator *op) {
+    return op->domain ? op->domain : "";
+}
+
+/* The declaration of an attribute, or NULL. */
+const AttributeSpec *operator_find_spec(const Operator *op, const char *name);
+
 Vocabulary *vocabulary_create(Arena *arena);
 void vocabulary_add(Vocabulary *vocabulary, const Operator *op);
 
@@ -99,6 +107,11 @@ static inline bool node_has_kind(const Node *node, OperatorKind kind) {
     return node && node->op && node->op->kind == kind;
 }
 
+/* Room for the node's outputs and for those that its operator could have besides. */
+static inline int node_output_capacity(const Node *node) {
+    return node->output_count + (node->op->max_outputs == ANY_OUTPUTS ? 0 : node->op->max_outputs);
+}
+
 /* An attribute that the operator declares, or its default. Lists default to empty. */
 int64_t node_int(const Node *node, const char *name);
 double node_real(const Node *node, const char *name);
@@ -108,6 +121,9 @@ Attribute node_value(const Node *node, const char *name);
 
 /* An axis attribute that the shape rule has checked, counted from the front. */
 int node_axis(const Node *node, const char *name, int rank);
+
+/* Whether each input is a tensor of known type and rank, or known to be no tensor. */
+bool node_inputs_are_ranked(const Node *node);
 
 /* The map of one output of an inferred node, or NULL if it has none: it then needs everything. */
 IndexMap *node_index_map(const Node *node, int output, Arena *arena);

@@ -15,5 +15,6 @@ typedef struct Spelling {
 /* The node as a file of this version of its domain has it. False if that opset cannot say it. */
 bool node_spell(const Node *node, int opset, Spelling *spelling, Arena *arena, Error *error);
 
-/* Whether the node can be spelled in its model's own opset. */
+/* Whether an inferred node is valid in this version of its domain, or in its model's own. */
+bool node_fits_opset(const Node *node, int opset, Error *error);
 bool node_fits_model(const Node *node);

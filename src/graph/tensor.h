@@ -67,3 +67,6 @@ void tensor_move(Tensor *target, int64_t to, const Tensor *source, int64_t from,
 /* Of plain tensors: the same type, shape and bits. Missing weights equal only themselves. */
 bool tensor_equal(const Tensor *a, const Tensor *b);
 uint64_t tensor_hash(const Tensor *tensor);
+
+/* Makes the strings of a plain tensor copies in `arena`; other element types are left alone. */
+void tensor_own_strings(Tensor *tensor, Arena *arena);

@@ -34,3 +34,7 @@ Type type_substitute(const Type *type, DimReplacer replace, void *user, Arena *a
 
 /* Such as "float[batch,3]" or "seq(int64[2])". */
 const char *type_text(const Type *type, Arena *arena);
+
+/* A zeroed tensor of a static type, and one whose contents are not yet set. */
+Tensor *tensor_create_like(Arena *arena, const Type *type);
+Tensor *tensor_reserve_like(Arena *arena, const Type *type);
