@@ -13,6 +13,10 @@ IndexMap *index_map_compose(const IndexMap *map, int input, const IndexMap *view
 /* `view` of the output of `map`, which is the view's input 0 and the only one that it reads. */
 IndexMap *index_map_view_of(const IndexMap *view, const IndexMap *map);
 
+/* Appends accesses that together cover the points at which access `number` is read: in a view,
+ * those that no earlier access takes. False if they are too many. */
+bool index_map_exposed_parts(const IndexMap *map, int number, Accesses *parts);
+
 /* The view that reads input 0, of this shape, unchanged. */
 IndexMap *index_map_identity(Arena *arena, Symbols *symbols, const Shape *shape);
 

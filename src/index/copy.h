@@ -5,7 +5,7 @@
 
 typedef struct CopyPlan CopyPlan;
 
-/* NULL if the view holds a symbol. The plan does not refer to the map. */
+/* NULL if the view holds a symbol. The plan lives no longer than the map's Symbols. */
 CopyPlan *copy_plan_create(const IndexMap *view, size_t item_size, Arena *arena);
 
 /* Writes share number `part` of `part_count` near-equal shares of the output. `inputs` has a

@@ -8,7 +8,8 @@
 /* What a map says of one input, prepared once for many regions. Threads may share it. */
 typedef struct Carrier Carrier;
 
-/* NULL if the map holds a symbol. An input that the map does not read gives empty regions. */
+/* NULL if the map holds a symbol, or domains too intricate to tell apart. An input that the map
+ * does not read gives empty regions. */
 Carrier *carrier_create(const IndexMap *map, int input, Arena *arena);
 
 /* The elements of the input that are read to compute `tile` of the output. */

@@ -17,6 +17,24 @@ Shape index_map_output_shape(const IndexMap *map) {
     return shape;
 }
 
+static bool access_is_constant(const Access *access) {
+    bool is_constant = shape_is_constant(&access->shape);
+    for (int axis = 0; is_constant && axis < access->shape.rank; axis++)
+        is_constant = !dim_has_symbols(access->index[axis]);
+    LIST_EACH (bound, &access->domain)
+        is_constant &= !dim_has_symbols(bound->value) && dim_is_constant(bound->limit);
+    return is_constant;
+}
+
+bool index_map_is_constant(const IndexMap *map) {
+    bool is_constant = true;
+    LIST_EACH (loop, &map->loops)
+        is_constant &= dim_is_constant(loop->extent);
+    LIST_EACH (access, &map->accesses)
+        is_constant &= access_is_constant(*access);
+    return is_constant;
+}
+
 Dim index_map_variable(const IndexMap *map, int loop) {
     return dim_loop(map->symbols, loop, map->loops.items[loop].extent);
 }
@@ -103,6 +121,13 @@ Access *index_map_add_reshape(IndexMap *map, int input, const Shape *shape) {
     index_map_variables(map, variables);
     index_reshape(variables, &output, shape, access->index);
     return access;
+}
+
+bool index_map_is_empty(const IndexMap *map) {
+    for (int loop = 0; loop < map->rank; loop++)
+        if (dim_is(map->loops.items[loop].extent, 0))
+            return true;
+    return false;
 }
 
 bool bound_always_holds(Bound bound) {

@@ -43,19 +43,24 @@ typedef struct Access {
     LIST(Bound) domain;  /* all must hold */
 } Access;
 
+typedef LIST(Access *) Accesses;
+
 typedef struct IndexMap {
     Arena *arena;
     Symbols *symbols;
     bool is_view;
     int rank; /* of the output */
     LIST(Loop) loops;
-    LIST(Access *) accesses;
+    Accesses accesses;
 } IndexMap;
 
 /* A map with one parallel loop for each axis of `output`, and no access yet. */
 IndexMap *index_map_create(Arena *arena, Symbols *symbols, const Shape *output, bool is_view);
 
 Shape index_map_output_shape(const IndexMap *map);
+
+/* Whether it holds no symbol, so that it can be executed. */
+bool index_map_is_constant(const IndexMap *map);
 
 /* The variable of a loop; for `loop` below the rank, the position along that output axis. */
 Dim index_map_variable(const IndexMap *map, int loop);
@@ -85,6 +90,9 @@ void index_unflatten(Dim position, const Shape *shape, int begin, int end, Dim *
 
 /* The index into `to` of the element that has `index` in `from`, a shape with as many elements. */
 void index_reshape(const Dim *index, const Shape *from, const Shape *to, Dim *result);
+
+/* Whether the output is certain to have no element. */
+bool index_map_is_empty(const IndexMap *map);
 
 bool bound_always_holds(Bound bound);
 

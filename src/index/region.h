@@ -47,6 +47,9 @@ bool box_intersect(const Box *a, const Box *b, int rank, Box *result);
 
 Region region_of_box(const Box *box, int rank, Arena *arena);
 
+/* Adds a box that is not empty, as it is. */
+void region_push(Region *region, const Box *box, Arena *arena);
+
 /* Restores the invariant after boxes that may overlap were pushed, and joins neighbours. */
 void region_normalize(Region *region, Arena *arena);
 

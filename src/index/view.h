@@ -1,5 +1,5 @@
 /* What kind of view a map is. Each answer holds for all sizes; false may also mean "not proven".
- * All but the first need a view with one access and no domain. */
+ * Each needs a view with a sole access. */
 #pragma once
 
 #include "index/index_map.h"

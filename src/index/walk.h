@@ -23,6 +23,8 @@ typedef struct Form {
     bool is_listed; /* not affine in the innermost level */
 } Form;
 
+int64_t form_value(const Form *form, const int64_t *positions, int level_count);
+
 typedef struct WalkAccess {
     Form position;
     int bound_count;
@@ -69,6 +71,9 @@ Track run_track(const Run *run, int access, int64_t *buffer);
 
 /* The positions in the output: always affine and inside, with step 0 along a reduction. */
 Track run_output(const Run *run);
+
+/* Narrows [begin, end) to the k with 0 <= value + k * step < limit; it may leave end < begin. */
+void track_clip(Track *track, int64_t value, int64_t step, int64_t limit);
 
 /* What point k of the run reads, or -1. */
 static inline int64_t track_position(const Track *track, int64_t k) {

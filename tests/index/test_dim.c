@@ -76,7 +76,7 @@ static void growth_is_capped(void **state) {
     assert_true(strlen(dim_text(dim, *state)) < 100000);
 }
 
-enum { TRIALS = 400, SIZES = 2, VARIABLES = SIZES + 3, POINTS = 40, EXPRESSIONS = 24 };
+enum { TRIALS = 1000, SIZES = 2, VARIABLES = SIZES + 3, POINTS = 40, EXPRESSIONS = 24 };
 
 /* A Dim beside the values that plain arithmetic gives it at each point. */
 typedef struct Sample {

@@ -1,0 +1,315 @@
+/* A view is cut into boxes that each read one access. Where a box is affine it is copied in tiles
+ * over two levels, which keeps a transpose in cache; anything else is copied run by run. */
+#include "index/copy.h"
+
+#include "base/integer.h"
+#include "index/compose.h"
+#include "index/linear.h"
+#include "index/region.h"
+#include "index/walk.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { LONGEST_LIST = 512, TILE_BYTES = 16384, TILE_ROW_BYTES = 256, STREAM_BYTES = 65536 };
+
+/* Rows of items, with steps in bytes. */
+typedef struct Block {
+    int64_t rows, columns;
+    int64_t source_row, source_column, target_row, target_column;
+} Block;
+
+/* The walk's last access is the position in the output. */
+typedef struct Piece {
+    const Walk *walk;
+    int source_count;
+    int *inputs;
+    bool is_tiled;
+    int row_level; /* or -1; columns follow the last level */
+    Block tile;
+} Piece;
+
+struct CopyPlan {
+    size_t item_size;
+    LIST(Piece) pieces;
+};
+
+/* The points at which the access's domain holds, if they make a box. */
+static bool domain_box(const Access *access, Box *box) {
+    LIST_EACH (bound, &access->domain) {
+        Linear linear;
+        uint64_t loops = dim_loops(bound->value);
+        if (!index_linear_form(bound->value, &linear) || !loops || (loops & (loops - 1)))
+            return false;
+        int loop = __builtin_ctzll(loops);
+        Track inside = {.begin = box->ranges[loop].begin, .end = range_last(box->ranges[loop]) + 1};
+        track_clip(&inside, linear.offset.constant, linear.steps[loop].constant,
+                   bound->limit.constant);
+        box->ranges[loop] = range_between(inside.begin, inside.end);
+    }
+    return true;
+}
+
+/* Rows follow the level that reads most nearly in order, if the columns do not. */
+static void choose_tile(Piece *piece, int64_t item_size) {
+    const Walk *walk = piece->walk;
+    const int64_t *source = walk->accesses[0].position.steps;
+    const int64_t *target = walk->accesses[1].position.steps;
+    int last = walk->level_count - 1;
+    bool is_streaming = llabs(source[last]) <= 1;
+    int row = last - 1;
+    for (int level = 0; level < last && !is_streaming; level++)
+        if (source[level] && (!source[row] || llabs(source[level]) < llabs(source[row])))
+            row = level;
+    int64_t rows = row < 0 ? 1 : walk->extents[row];
+    int64_t area = integer_max((is_streaming ? STREAM_BYTES : TILE_BYTES) / item_size, 1);
+    int64_t side = integer_max(TILE_ROW_BYTES / item_size, 1);
+    int64_t columns = is_streaming ? area : integer_max(area / integer_min(rows, side), 1);
+    columns = integer_min(columns, walk->extents[last]);
+    piece->is_tiled = true;
+    piece->row_level = row;
+    piece->tile = (Block){integer_clamp(area / columns, 1, rows), columns,
+                          row < 0 ? 0 : source[row] * item_size,  source[last] * item_size,
+                          row < 0 ? 0 : target[row] * item_size,  target[last] * item_size};
+}
+
+/* `sources` is a view over the whole output, of which the piece takes the box. */
+static void add_piece(CopyPlan *plan, const IndexMap *sources, const Box *box, Arena *arena) {
+    Shape whole = index_map_output_shape(sources);
+    Shape shape = {0};
+    Dim values[MAX_RANK];
+    for (int axis = 0; axis < whole.rank; axis++) {
+        Range range = box->ranges[axis];
+        shape_append(&shape, dim_of(range.count));
+        Dim variable = dim_loop(sources->symbols, axis, shape.dims[axis]);
+        values[axis] = dim_offset(dim_scale(variable, range.step), range.begin);
+    }
+    IndexMap *map = index_map_reindex(sources, &shape, values);
+    Piece piece = {.source_count = map->accesses.count};
+    piece.inputs = ARENA_ARRAY(arena, int, piece.source_count);
+    for (int i = 0; i < piece.source_count; i++)
+        piece.inputs[i] = map->accesses.items[i]->input;
+    memcpy(index_map_add_access(map, 0, &whole)->index, values, (size_t)whole.rank * sizeof(Dim));
+    piece.walk = walk_create(map, NULL, arena);
+    const WalkAccess *first = &piece.walk->accesses[0];
+    if (piece.source_count == 1 && first->position.is_affine && !first->bound_count)
+        choose_tile(&piece, (int64_t)plan->item_size);
+    LIST_PUSH(arena, &plan->pieces, piece);
+}
+
+CopyPlan *copy_plan_create(const IndexMap *view, size_t item_size, Arena *arena) {
+    if (!index_map_is_constant(view))
+        return NULL;
+    CopyPlan *plan = ARENA_NEW(arena, CopyPlan);
+    plan->item_size = item_size;
+    Shape shape = index_map_output_shape(view);
+    Box whole = box_whole(&shape);
+    Region left = region_of_box(&whole, shape.rank, arena);
+    IndexMap sources = *view;
+    sources.arena = arena;
+    for (; sources.accesses.count && left.boxes.count && item_size;
+         sources.accesses.items++, sources.accesses.count--) {
+        Access access = *sources.accesses.items[0];
+        Box box = whole;
+        if (!domain_box(&access, &box)) {
+            LIST_EACH (rest, &left.boxes)
+                add_piece(plan, &sources, rest, arena);
+            break;
+        }
+        access.domain.count = 0;
+        IndexMap single = sources;
+        single.accesses.items = (Access *[]){&access};
+        single.accesses.count = 1;
+        Region domain = region_of_box(&box, shape.rank, arena);
+        Region taken = region_intersect(&left, &domain, arena);
+        LIST_EACH (part, &taken.boxes)
+            add_piece(plan, &single, part, arena);
+        left = region_subtract(&left, &domain, arena);
+    }
+    return plan;
+}
+
+/* Inlined with a constant size, each memcpy is one move. The longer side is the inner loop. */
+__attribute__((always_inline)) static inline void copy_items(char *target, const char *source,
+                                                             Block block, size_t size) {
+    if (block.columns < 8 && block.rows > block.columns)
+        block = (Block){block.columns,    block.rows,          block.source_column,
+                        block.source_row, block.target_column, block.target_row};
+    for (int64_t row = 0; row < block.rows; row++) {
+        char *to = target + row * block.target_row;
+        const char *from = source + row * block.source_row;
+        for (int64_t column = 0; column < block.columns; column++)
+            memcpy(to + column * block.target_column, from + column * block.source_column, size);
+    }
+}
+
+static void copy_strided(char *target, const char *source, Block block, size_t size) {
+    if (size == 1)
+        copy_items(target, source, block, 1);
+    else if (size == 2)
+        copy_items(target, source, block, 2);
+    else if (size == 4)
+        copy_items(target, source, block, 4);
+    else if (size == 8)
+        copy_items(target, source, block, 8);
+    else if (size == 16)
+        copy_items(target, source, block, 16);
+    else
+        copy_items(target, source, block, size);
+}
+
+typedef uint32_t Quad __attribute__((vector_size(16)));
+
+static inline void transpose_square(char *target, int64_t target_row, const char *source,
+                                    int64_t source_column) {
+    Quad in[4];
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; i++)
+        memcpy(&in[i], source + i * source_column, sizeof(Quad));
+    Quad low[] = {{in[0][0], in[1][0], in[0][1], in[1][1]},
+                  {in[2][0], in[3][0], in[2][1], in[3][1]}};
+    Quad high[] = {{in[0][2], in[1][2], in[0][3], in[1][3]},
+                   {in[2][2], in[3][2], in[2][3], in[3][3]}};
+    Quad out[] = {{low[0][0], low[0][1], low[1][0], low[1][1]},
+                  {low[0][2], low[0][3], low[1][2], low[1][3]},
+                  {high[0][0], high[0][1], high[1][0], high[1][1]},
+                  {high[0][2], high[0][3], high[1][2], high[1][3]}};
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; i++)
+        memcpy(target + i * target_row, &out[i], sizeof(Quad));
+}
+
+static void transpose_words(char *target, const char *source, Block block) {
+    int64_t rows = block.rows / 4 * 4;
+    int64_t columns = block.columns / 4 * 4;
+    for (int64_t row = 0; row < rows; row += 4)
+        for (int64_t column = 0; column < columns; column += 4)
+            transpose_square(target + row * block.target_row + 4 * column, block.target_row,
+                             source + 4 * row + column * block.source_column, block.source_column);
+    Block edge = block;
+    edge.columns -= columns;
+    if (edge.columns)
+        copy_strided(target + 4 * columns, source + columns * block.source_column, edge, 4);
+    edge.columns = columns;
+    edge.rows -= rows;
+    if (edge.rows)
+        copy_strided(target + rows * block.target_row, source + 4 * rows, edge, 4);
+}
+
+/* `source` is NULL for zeros. */
+static void copy_block(char *target, const char *source, Block block, size_t size) {
+    bool is_dense = block.target_column == (int64_t)size;
+    if (is_dense && (!source || block.source_column == (int64_t)size)) {
+        size *= (size_t)block.columns;
+        block.columns = 1;
+    }
+    if (!source) {
+        for (int64_t row = 0; row < block.rows; row++)
+            for (int64_t column = 0; column < block.columns; column++)
+                memset(target + row * block.target_row + column * block.target_column, 0, size);
+    } else if (is_dense && size == 4 && block.source_row == 4) {
+        transpose_words(target, source, block);
+    } else {
+        copy_strided(target, source, block, size);
+    }
+}
+
+static const char *source_at(const void *const *inputs, int input, int64_t position, size_t size) {
+    return input == INPUT_ZERO ? NULL : (const char *)inputs[input] + position * (int64_t)size;
+}
+
+typedef struct Share {
+    const void *const *inputs;
+    char *output;
+    size_t item_size;
+    int part, part_count;
+} Share;
+
+static int64_t share_begin(int64_t total, int part, int part_count) {
+    return total / part_count * part + integer_min(total % part_count, part);
+}
+
+static void copy_tiles(const Piece *piece, const Share *share) {
+    const Walk *walk = piece->walk;
+    int last = walk->level_count - 1;
+    int64_t sides[MAX_LOOPS];
+    int64_t positions[MAX_LOOPS];
+    int64_t total = 1;
+    for (int level = last; level >= 0; level--) {
+        sides[level] = level == last               ? piece->tile.columns
+                       : level == piece->row_level ? piece->tile.rows
+                                                   : 1;
+        total *= integer_ceil_divide(walk->extents[level], sides[level]);
+    }
+    int64_t tile = share_begin(total, share->part, share->part_count);
+    int64_t rest = tile;
+    for (int level = last; level >= 0; level--) {
+        int64_t count = integer_ceil_divide(walk->extents[level], sides[level]);
+        positions[level] = rest % count * sides[level];
+        rest /= count;
+    }
+    for (int64_t end = share_begin(total, share->part + 1, share->part_count); tile < end; tile++) {
+        Block block = piece->tile;
+        block.columns = integer_min(block.columns, walk->extents[last] - positions[last]);
+        if (piece->row_level >= 0)
+            block.rows = integer_min(block.rows,
+                                     walk->extents[piece->row_level] - positions[piece->row_level]);
+        int64_t from = form_value(&walk->accesses[0].position, positions, last + 1);
+        int64_t to = form_value(&walk->accesses[1].position, positions, last + 1);
+        copy_block(share->output + to * (int64_t)share->item_size,
+                   source_at(share->inputs, piece->inputs[0], from, share->item_size), block,
+                   share->item_size);
+        for (int level = last;
+             level >= 0 && (positions[level] += sides[level]) >= walk->extents[level]; level--)
+            positions[level] = 0;
+    }
+}
+
+static void copy_track(const Share *share, int input, Track from, Track to) {
+    int64_t size = (int64_t)share->item_size;
+    Block block = {.rows = 1,
+                   .columns = from.offsets ? 1 : from.end - from.begin,
+                   .source_column = from.step * size,
+                   .target_column = to.step * size};
+    for (int64_t k = from.begin; k < from.end; k += block.columns) {
+        int64_t position = track_position(&from, k);
+        if (position < 0)
+            continue;
+        char *target = share->output + (to.offset + k * to.step) * size;
+        const char *source = source_at(share->inputs, input, position, share->item_size);
+        if (from.offsets && source && size == 4)
+            memcpy(target, source, 4);
+        else
+            copy_block(target, source, block, share->item_size);
+    }
+}
+
+/* The first access that holds must win, so they are written from the last to the first. */
+static void copy_runs(const Piece *piece, const Share *share) {
+    int64_t total = piece->walk->point_count;
+    int64_t buffer[LONGEST_LIST];
+    Run run = walk_start(piece->walk, share_begin(total, share->part, share->part_count),
+                         share_begin(total, share->part + 1, share->part_count), LONGEST_LIST);
+    while (walk_next(&run)) {
+        Track to = run_track(&run, piece->source_count, buffer);
+        for (int i = piece->source_count - 1; i >= 0; i--)
+            copy_track(share, piece->inputs[i], run_track(&run, i, buffer), to);
+    }
+}
+
+void copy_plan_run(const CopyPlan *plan, const void *const *inputs, void *output, int part,
+                   int part_count) {
+    Share share = {inputs, output, plan->item_size, part, part_count};
+    LIST_EACH (piece, &plan->pieces)
+        (piece->is_tiled ? copy_tiles : copy_runs)(piece, &share);
+}
+
+bool index_map_copy(const IndexMap *view, const void *const *inputs, void *output,
+                    size_t item_size) {
+    Arena *arena = arena_create(view->arena);
+    const CopyPlan *plan = copy_plan_create(view, item_size, arena);
+    if (plan)
+        copy_plan_run(plan, inputs, output, 0, 1);
+    arena_destroy(arena);
+    return plan;
+}
