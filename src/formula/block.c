@@ -249,17 +249,22 @@ bool formula_run(const Formula *formula, NumberKind kind, Block *blocks, int cou
     return true;
 }
 
-Number block_reduce(FormulaOpcode reducer, NumberKind kind, Number total, const Block *terms,
-                    int count) {
-    if (kind != NUMBERS_REAL)
+void numbers_reduce(FormulaOpcode reducer, NumberKind kind, Number *restrict totals, int64_t step,
+                    const Number *restrict terms, int count) {
+    if (kind != NUMBERS_REAL) {
         for (int i = 0; i < count; i++)
-            total.integer = apply_integer(reducer, total.integer, terms->integers[i], 0,
-                                          kind == NUMBERS_SIGNED);
-    else if (reducer == FORMULA_ADD)
+            totals[i * step].integer = apply_integer(reducer, totals[i * step].integer,
+                                                     terms[i].integer, 0, kind == NUMBERS_SIGNED);
+    } else if (reducer != FORMULA_ADD) {
         for (int i = 0; i < count; i++)
-            total.real += terms->reals[i];
-    else
+            totals[i * step].real = apply_real(reducer, totals[i * step].real, terms[i].real, 0);
+    } else if (step == 0) {
+        double total = totals->real;
         for (int i = 0; i < count; i++)
-            total.real = apply_real(reducer, total.real, terms->reals[i], 0);
-    return total;
+            total += terms[i].real;
+        totals->real = total;
+    } else {
+        for (int i = 0; i < count; i++)
+            totals[i * step].real += terms[i].real;
+    }
 }

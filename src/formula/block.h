@@ -32,6 +32,6 @@ Block *formula_blocks(const Formula *formula, NumberKind kind, Arena *arena);
  * caller has filled. False if an integer is divided by zero. */
 bool formula_run(const Formula *formula, NumberKind kind, Block *blocks, int count);
 
-/* Combines the first `count` terms into `total` with ADD, MULTIPLY, MIN or MAX. */
-Number block_reduce(FormulaOpcode reducer, NumberKind kind, Number total, const Block *terms,
-                    int count);
+/* Combines terms[i] into totals[i * step] with ADD, MULTIPLY, MIN or MAX. */
+void numbers_reduce(FormulaOpcode reducer, NumberKind kind, Number *totals, int64_t step,
+                    const Number *terms, int count);

@@ -3,7 +3,11 @@
 
 #include "graph/operator.h"
 
-/* A node's arithmetic with its attributes bound. Input i of a formula is input i of the node. */
+/* A node's arithmetic with its attributes bound. Input i of a formula is input i of the node.
+ *
+ * A reduction has a term at each point of its map where the domains of all accesses that the
+ * formula reads hold. `count` counts those points, or, if the map has an INPUT_ZERO access, the
+ * points in that one's domain: an average that includes its padding. */
 typedef struct NodeFormulas {
     Formula formula;
     FormulaOpcode reducer;
@@ -11,6 +15,10 @@ typedef struct NodeFormulas {
 } NodeFormulas;
 
 enum { FINISH_TOTAL = 3, FINISH_COUNT = 4 };
+
+/* Parses a formula in x, y, z, total, count and the attributes of `node`, which may be NULL. */
+bool arithmetic_parse(Formula *formula, const char *text, const Node *node, Arena *arena,
+                      Error *error);
 
 /* False if the node has no formula. */
 bool node_formulas(const Node *node, NodeFormulas *formulas, Arena *arena);
@@ -23,8 +31,8 @@ bool arithmetic_evaluate(Evaluation *evaluation, const Node *node);
 void arithmetic_infer_contents(Inference *inference, const Node *node);
 
 /* Builds the nodes that compute a formula in x, y, z, such as "x * sigmoid(y + 1)". Numbers take
- * the element type of the first input that is not bool. */
-Value *build_formula(Builder *builder, const char *formula, Value *x, Value *y, Value *z);
+ * the element type of the first input that is not bool. `total` is another name for x. */
+Value *build_formula(Builder *builder, const char *text, Value *x, Value *y, Value *z);
 
 /* Builds an element-wise node's formula from primitive operators, for a target that lacks it. */
 Value *build_node_formula(Builder *builder, const Node *node);

@@ -36,3 +36,32 @@ static inline int64_t window_span(const WindowAxis *axis) {
 
 /* Whether all pads and overhangs are constants. */
 bool window_is_constant(const Window *window);
+
+/* For the shape rules of those operators: checks the node and resolves its window. Where the
+ * kernel's size is not known, the kernels are 0 and the outputs fresh. */
+bool infer_window(Inference *inference, const Node *node, Window *window);
+
+/* An entry of a list attribute such as "strides", or `fallback` if the node has no such list. */
+int64_t window_entry(const Node *node, const char *name, int position, int64_t fallback);
+
+/* Fails unless a list attribute is empty or has `count` entries from `lowest` to INT32_MAX. */
+bool infer_window_list(Inference *inference, const char *name, int count, int64_t lowest);
+
+/* [batch, channels] followed by the window's outputs. */
+Shape window_output_shape(const Window *window, Dim batch, Dim channels);
+
+/* Adds a reducing loop over the taps of each axis, stored in `taps`, and sets the spatial indices
+ * and the domain of `access` to what a Conv or pool reads. */
+void index_window(IndexMap *map, Access *access, const Window *window, Dim *taps);
+
+/* The attributes that all those operators take, for SPECS. */
+#define WINDOW_SPECS                                                                               \
+    {"auto_pad", .type = ATTRIBUTE_STRING, .string = "NOTSET",                                     \
+     .choices = "NOTSET|SAME_UPPER|SAME_LOWER|VALID|"},                                            \
+        {"kernel_shape", .type = ATTRIBUTE_INTS}, {"pads", .type = ATTRIBUTE_INTS}, {              \
+        "strides", .type = ATTRIBUTE_INTS                                                          \
+    }
+#define CONVOLUTION_SPECS                                                                          \
+    WINDOW_SPECS, {"dilations", .type = ATTRIBUTE_INTS}, {                                         \
+        "group", .type = ATTRIBUTE_INT, .number = 1                                                \
+    }

@@ -1,0 +1,145 @@
+/* Conv and ConvTranspose. Conv also takes integers, for the quantised forms that expand to it. */
+#include "ops/arithmetic_parts.h"
+#include "ops/window.h"
+
+#include <inttypes.h>
+
+/* Conv's weights are [outputs, inputs / group, ...]; ConvTranspose's the other way round. */
+static bool infer_convolution(Inference *inference, const Node *node) {
+    Window window;
+    if (!infer_window(inference, node, &window))
+        return false;
+    const Shape *x = node_input_shape(node, 0), *w = node_input_shape(node, 1);
+    if (window.group < 1 || dim_lowest(dim_modulo(w->dims[0], dim_of(window.group))) > 0)
+        return infer_fail(inference, "weights of shape %s do not split into %" PRId64 " groups",
+                          shape_text(w, inference->arena), window.group);
+    bool is_forward = node_is(node, "Conv");
+    Dim grouped = dim_scale(w->dims[1], window.group), inputs = x->dims[1];
+    Dim outputs = is_forward ? w->dims[0] : grouped;
+    Shape shape = window_output_shape(&window, x->dims[0], outputs);
+    return infer_same(inference, &inputs, is_forward ? grouped : w->dims[0],
+                      "the input's channels do not match the weights") &&
+           infer_rank(inference, 2, 1, 1) && infer_count(inference, 2, outputs) &&
+           infer_output(inference, 0, node_element(node, 0), &shape);
+}
+
+/* Adds the loop over one group's input channels, and the access to the input that it makes. */
+static Access *index_group(IndexMap *map, const Node *node, Dim inputs, Dim outputs, Dim *channel) {
+    Access *x = index_map_add_access(map, 0, node_input_shape(node, 0));
+    *channel = index_map_add_loop(map, LOOP_REDUCING, inputs);
+    Dim group = node_int(node, "group") == 1
+                    ? dim_of(0)
+                    : dim_floor_divide(index_map_variable(map, 1), outputs);
+    x->index[0] = index_map_variable(map, 0);
+    x->index[1] = dim_add(dim_multiply(group, inputs), *channel);
+    return x;
+}
+
+/* y[n,o,p] += x[n, c, p*stride + i*dilation - pad] * w[o,c,i] */
+static bool index_conv(const Node *node, int output, IndexMap *map) {
+    Window window;
+    if (!node_window(node, &window))
+        return false;
+    const Shape *shape = node_input_shape(node, 1);
+    Dim channel, outputs = dim_floor_divide(shape->dims[0], dim_of(window.group));
+    Access *x = index_group(map, node, shape->dims[1], outputs, &channel);
+    Access *w = index_map_add_access(map, 1, shape);
+    w->index[0] = index_map_variable(map, 1);
+    w->index[1] = channel;
+    index_window(map, x, &window, w->index + 2);
+    index_per_channel(map, node, 2);
+    return output == 0;
+}
+
+/* y[n,o,p] += x[n, c, (p + pad - i*dilation) / stride] * w[c,o,i], where that divides */
+static bool index_conv_transpose(const Node *node, int output, IndexMap *map) {
+    Window window;
+    if (!node_window(node, &window))
+        return false;
+    const Shape *shape = node_input_shape(node, 1);
+    Dim channel, inputs = dim_floor_divide(shape->dims[0], dim_of(window.group));
+    Access *x = index_group(map, node, inputs, shape->dims[1], &channel);
+    Access *w = index_map_add_access(map, 1, shape);
+    w->index[0] = x->index[1];
+    w->index[1] = window.group == 1 ? index_map_variable(map, 1)
+                                    : dim_modulo(index_map_variable(map, 1), shape->dims[1]);
+    for (int i = 0; i < window.rank; i++) {
+        const WindowAxis *axis = &window.axes[i];
+        w->index[i + 2] = index_map_add_loop(map, LOOP_REDUCING, dim_of(axis->kernel));
+        Dim spread = dim_subtract(dim_add(index_map_variable(map, i + 2), axis->pad_begin),
+                                  dim_scale(w->index[i + 2], axis->dilation));
+        x->index[i + 2] = dim_floor_divide(spread, dim_of(axis->stride));
+        access_require(map, x, dim_modulo(spread, dim_of(axis->stride)), dim_of(1));
+        access_require(map, x, x->index[i + 2], axis->input);
+    }
+    index_per_channel(map, node, 2);
+    return output == 0;
+}
+
+static Arithmetic choose_convolution(const Node *node) {
+    return (Arithmetic){"x * y", FORMULA_ADD, node_input(node, 2) ? "total + z" : NULL};
+}
+
+/* A depthwise Conv over the input joined to what came before it. */
+static void expand_causal_conv(Builder *builder, const Node *node, Value **outputs) {
+    Value *x = node_input(node, 0), *weights = node_input(node, 1), *past = node_input(node, 3);
+    int64_t dilation = node_int(node, "dilation");
+    if (!build_check_rank(builder, x, 3, 3, "the input") ||
+        !build_check_rank(builder, weights, 3, 3, "the weights"))
+        return;
+    Dim channels = weights->type.shape.dims[0];
+    if (!dim_is_constant(channels))
+        channels = x->type.shape.dims[1];
+    Value *history = build_formula(builder, "(x - 1) * y", build_sizes(builder, weights, 2, 3),
+                                   build_integer(builder, dilation), NULL);
+    if (!past)
+        past =
+            build_zeros(builder, x->type.element, VALUES(build_sizes(builder, x, 0, 2), history));
+    Value *joined = build_concat(builder, VALUES(past, x), 2);
+    outputs[1] = build(builder, "Slice",
+                       VALUES(joined, build_sizes(builder, x, 2, 3),
+                              build_vector_of(builder, INT64_MAX), build_vector_of(builder, 2)));
+    if (dim_is(shape_count(&x->type.shape), 0)) {
+        outputs[0] = build(builder, "Identity", VALUES(x));
+        return;
+    }
+    if (!dim_is_constant(channels)) {
+        builder_fail(builder, "the number of channels is not known");
+        return;
+    }
+    Value *y = build_with(builder, "Conv", VALUES(joined, weights, node_input(node, 2)),
+                          ATTRIBUTES(attribute_int("group", channels.constant),
+                                     attribute_ints("dilations", &dilation, 1)));
+    bool is_plain = node_string_is(node, "activation", "none");
+    outputs[0] = is_plain ? y : build_formula(builder, "x * sigmoid(x)", y, NULL, NULL);
+}
+
+static bool infer_causal_conv(Inference *inference, const Node *node) {
+    if (!infer_rank(inference, 0, 3, 3) || !infer_rank(inference, 1, 3, 3) ||
+        !infer_rank(inference, 3, 3, 3))
+        return false;
+    if (node_int(node, "dilation") < 1 || dim_is(node_input_shape(node, 1)->dims[2], 0))
+        return infer_fail(inference, "the kernel's size and the dilation must be at least 1");
+    Shape state = *node_input_shape(node, 0);
+    state.dims[2] =
+        dim_scale(dim_offset(node_input_shape(node, 1)->dims[2], -1), node_int(node, "dilation"));
+    return infer_count(inference, 3, shape_count(&state)) && infer_like_input(inference, node) &&
+           infer_output(inference, 1, node_element(node, 0), &state);
+}
+
+#define CONVOLUTION                                                                                \
+    .since = 1, .kind = OPERATOR_REDUCTION, .inputs = "TTt", .infer = infer_convolution,           \
+    .choose_arithmetic = choose_convolution, LATER_TYPES(.integers = NO_OPSET, .bfloat16 = 22)
+
+const Operator convolution_operators[] = {
+    {"Conv", CONVOLUTION, .index = index_conv, .attributes = SPECS(CONVOLUTION_SPECS)},
+    {"ConvTranspose", CONVOLUTION, .index = index_conv_transpose,
+     .attributes = SPECS(CONVOLUTION_SPECS, {"output_padding", .type = ATTRIBUTE_INTS},
+                         {"output_shape", .type = ATTRIBUTE_INTS})},
+    {"CausalConvWithState", .since = 27, .inputs = "TTtt", .classes = CLASS_REAL, .max_outputs = 2,
+     .attributes = SPECS(
+         {"activation", .type = ATTRIBUTE_STRING, .string = "none", .choices = "none|silu|swish"},
+         {"dilation", .type = ATTRIBUTE_INT, .number = 1, .since = 29}),
+     .infer = infer_causal_conv, .expand = expand_causal_conv},
+    {0},
+};

@@ -1,0 +1,18 @@
+#include "ops/element_opsets.h"
+
+#include <string.h>
+
+int oldest_for_element(const Node *node) {
+    const ElementOpsets *opsets = node->op->data;
+    const char *letter = strchr(node->op->inputs, 'T');
+    const Value *input = node_input(node, letter ? (int)(letter - node->op->inputs) : 0);
+    ElementType element = input ? input->type.element : ELEMENT_UNKNOWN;
+    if (element == ELEMENT_BFLOAT16)
+        return opsets->bfloat16;
+    if (element_is(element, CLASS_REAL))
+        return element_bits(element) <= 8 ? opsets->small_reals : opsets->reals;
+    if (element_is(element, CLASS_INTEGER))
+        return element_bits(element) <= 16 && opsets->narrow_integers ? opsets->narrow_integers
+                                                                      : opsets->integers;
+    return element == ELEMENT_UNKNOWN ? 0 : opsets->others;
+}

@@ -1,0 +1,21 @@
+/* For operators that gained element types in later opsets. */
+#pragma once
+
+#include "graph/operator.h"
+
+/* The first opset that takes each kind of T; 0 where the operator always did. */
+typedef struct ElementOpsets {
+    int reals, bfloat16, small_reals; /* the last of 8 bits or fewer */
+    int integers, narrow_integers;    /* the last of 16 bits or fewer */
+    int others;                       /* bool and string */
+} ElementOpsets;
+
+/* For a type that we compute with and no file may hold. */
+enum { NO_OPSET = NEWEST_OPSET + 1 };
+
+/* An `oldest_opset` hook that reads the operator's `data`. */
+int oldest_for_element(const Node *node);
+
+/* For a descriptor: `LATER_TYPES(.integers = 14, .bfloat16 = 13)` */
+#define ELEMENT_OPSETS(...) .data = (&(const ElementOpsets){__VA_ARGS__})
+#define LATER_TYPES(...) .oldest_opset = oldest_for_element, ELEMENT_OPSETS(__VA_ARGS__)
