@@ -109,6 +109,17 @@ Dim infer_size(Inference *inference, Dim entry) {
     return is_size ? entry : dim_fresh_size(inference->symbols);
 }
 
+bool infer_shape_input(Inference *inference, int input, Shape *shape) {
+    Value *value = node_input(inference->node, input);
+    Contents sizes = value_contents(value);
+    bool too_long = sizes.count < 0 && type_is_static(&value->type);
+    *shape = (Shape){.rank = too_long ? MAX_RANK + 1 : sizes.count < 0 ? RANK_UNKNOWN : 0};
+    for (int axis = 0; axis < sizes.count; axis++)
+        shape_append(shape, infer_size(inference, sizes.items[axis]));
+    return infer_rank(inference, input, 0, 1) &&
+           shape_check_limits(shape, inference->arena, inference->error);
+}
+
 bool shape_check_limits(const Shape *shape, Arena *arena, Error *error) {
     if (shape->rank > MAX_RANK)
         return error_set(error, "the rank is past the limit of %d", MAX_RANK);
@@ -220,12 +231,16 @@ static void infer_unknown(Node *node) {
     }
 }
 
-bool node_infer(Node *node, Error *error) {
+static void forget_outputs(Node *node) {
     for (int i = 0; i < node->output_count; i++) {
         node->outputs[i]->type = type_unknown();
         node->outputs[i]->constant = NULL;
         node->outputs[i]->contents = NULL;
     }
+}
+
+bool node_infer(Node *node, Error *error) {
+    forget_outputs(node);
     const Model *model = node->graph->model;
     Inference inference = {node, model->arena, model->symbols, error};
     if (!node->op || (!node->op->infer && !node->op->expand && !node->op->kind))
@@ -233,8 +248,10 @@ bool node_infer(Node *node, Error *error) {
     if (!node->op)
         return true;
     retype_former_attributes(node);
-    if (!infer_shapes(&inference))
+    if (!infer_shapes(&inference)) {
+        forget_outputs(node);
         return node_locate(node, error);
+    }
     infer_values(&inference);
     return true;
 }

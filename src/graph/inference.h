@@ -75,6 +75,9 @@ void infer_values(Inference *inference);
 /* The size that an entry of a shape tensor names: itself, or a fresh size for an unknown one. */
 Dim infer_size(Inference *inference, Dim entry);
 
+/* The shape that an input lists, of unknown rank if its length is not known. */
+bool infer_shape_input(Inference *inference, int input, Shape *shape);
+
 /* The distinct axes that a constant input lists, counted from the front. */
 typedef struct Axes {
     int count;

@@ -110,6 +110,12 @@ static bool same_bytes(const void *a, const void *b, size_t size) {
     return a == b || !size || !memcmp(a, b, size);
 }
 
+bool tensor_is_zero(const Tensor *tensor) {
+    const uint8_t *bytes = tensor->data;
+    size_t size = tensor_size(tensor);
+    return !tensor->missing && (!size || (!bytes[0] && same_bytes(bytes, bytes + 1, size - 1)));
+}
+
 bool tensor_equal(const Tensor *a, const Tensor *b) {
     if (a->missing || b->missing)
         return a == b;

@@ -64,6 +64,9 @@ Shape tensor_shape(const Tensor *tensor);
 /* Copies `count` consecutive elements of any one type; strings share their bytes. */
 void tensor_move(Tensor *target, int64_t to, const Tensor *source, int64_t from, int64_t count);
 
+/* Whether every bit of a plain tensor is 0, so that -0.0 is not zero. */
+bool tensor_is_zero(const Tensor *tensor);
+
 /* Of plain tensors: the same type, shape and bits. Missing weights equal only themselves. */
 bool tensor_equal(const Tensor *a, const Tensor *b);
 uint64_t tensor_hash(const Tensor *tensor);

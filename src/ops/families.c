@@ -1,0 +1,22 @@
+#include "ops/families.h"
+
+#define FAMILIES(X)                                                                                \
+    X(joining)                                                                                     \
+    X(rearranging)                                                                                 \
+    X(reshaping)                                                                                   \
+    X(slicing)                                                                                     \
+    X(source)
+
+#define DECLARE(family) extern const Operator family##_operators[];
+FAMILIES(DECLARE)
+
+#define LIST_FAMILY(family) family##_operators,
+static const Operator *const families[] = {FAMILIES(LIST_FAMILY)};
+
+Vocabulary *vocabulary_standard(Arena *arena) {
+    Vocabulary *vocabulary = vocabulary_create(arena);
+    for (int family = 0; family < COUNT_OF(families); family++)
+        for (const Operator *op = families[family]; op->name; op++)
+            vocabulary_add(vocabulary, op);
+    return vocabulary;
+}
