@@ -3,6 +3,7 @@
 #include "index/copy.h"
 
 #include "base/integer.h"
+#include "index/block.h"
 #include "index/compose.h"
 #include "index/linear.h"
 #include "index/region.h"
@@ -11,13 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LONGEST_LIST = 512, TILE_BYTES = 16384, TILE_ROW_BYTES = 256, STREAM_BYTES = 65536 };
-
-/* Rows of items, with steps in bytes. */
-typedef struct Block {
-    int64_t rows, columns;
-    int64_t source_row, source_column, target_row, target_column;
-} Block;
+enum { LONGEST_LIST = 512, TILE_ROW_BYTES = 256, STREAM_BYTES = 65536 };
 
 /* The walk's last access is the position in the output. */
 typedef struct Piece {
@@ -62,8 +57,8 @@ static void choose_tile(Piece *piece, int64_t item_size) {
         if (source[level] && (!source[row] || llabs(source[level]) < llabs(source[row])))
             row = level;
     int64_t rows = row < 0 ? 1 : walk->extents[row];
-    int64_t area = integer_max((is_streaming ? STREAM_BYTES : TILE_BYTES) / item_size, 1);
-    int64_t side = integer_max(TILE_ROW_BYTES / item_size, 1);
+    int64_t area = integer_max((is_streaming ? STREAM_BYTES : BLOCK_TILE_BYTES) / item_size, 1);
+    int64_t side = integer_clamp(TILE_ROW_BYTES / item_size, 1, TILE_ROW_BYTES / 2);
     int64_t columns = is_streaming ? area : integer_max(area / integer_min(rows, side), 1);
     columns = integer_min(columns, walk->extents[last]);
     piece->is_tiled = true;
@@ -129,91 +124,6 @@ CopyPlan *copy_plan_create(const IndexMap *view, size_t item_size, Arena *arena)
     return plan;
 }
 
-/* Inlined with a constant size, each memcpy is one move. The longer side is the inner loop. */
-__attribute__((always_inline)) static inline void copy_items(char *target, const char *source,
-                                                             Block block, size_t size) {
-    if (block.columns < 8 && block.rows > block.columns)
-        block = (Block){block.columns,    block.rows,          block.source_column,
-                        block.source_row, block.target_column, block.target_row};
-    for (int64_t row = 0; row < block.rows; row++) {
-        char *to = target + row * block.target_row;
-        const char *from = source + row * block.source_row;
-        for (int64_t column = 0; column < block.columns; column++)
-            memcpy(to + column * block.target_column, from + column * block.source_column, size);
-    }
-}
-
-static void copy_strided(char *target, const char *source, Block block, size_t size) {
-    if (size == 1)
-        copy_items(target, source, block, 1);
-    else if (size == 2)
-        copy_items(target, source, block, 2);
-    else if (size == 4)
-        copy_items(target, source, block, 4);
-    else if (size == 8)
-        copy_items(target, source, block, 8);
-    else if (size == 16)
-        copy_items(target, source, block, 16);
-    else
-        copy_items(target, source, block, size);
-}
-
-typedef uint32_t Quad __attribute__((vector_size(16)));
-
-static inline void transpose_square(char *target, int64_t target_row, const char *source,
-                                    int64_t source_column) {
-    Quad in[4];
-#pragma GCC unroll 4
-    for (int i = 0; i < 4; i++)
-        memcpy(&in[i], source + i * source_column, sizeof(Quad));
-    Quad low[] = {{in[0][0], in[1][0], in[0][1], in[1][1]},
-                  {in[2][0], in[3][0], in[2][1], in[3][1]}};
-    Quad high[] = {{in[0][2], in[1][2], in[0][3], in[1][3]},
-                   {in[2][2], in[3][2], in[2][3], in[3][3]}};
-    Quad out[] = {{low[0][0], low[0][1], low[1][0], low[1][1]},
-                  {low[0][2], low[0][3], low[1][2], low[1][3]},
-                  {high[0][0], high[0][1], high[1][0], high[1][1]},
-                  {high[0][2], high[0][3], high[1][2], high[1][3]}};
-#pragma GCC unroll 4
-    for (int i = 0; i < 4; i++)
-        memcpy(target + i * target_row, &out[i], sizeof(Quad));
-}
-
-static void transpose_words(char *target, const char *source, Block block) {
-    int64_t rows = block.rows / 4 * 4;
-    int64_t columns = block.columns / 4 * 4;
-    for (int64_t row = 0; row < rows; row += 4)
-        for (int64_t column = 0; column < columns; column += 4)
-            transpose_square(target + row * block.target_row + 4 * column, block.target_row,
-                             source + 4 * row + column * block.source_column, block.source_column);
-    Block edge = block;
-    edge.columns -= columns;
-    if (edge.columns)
-        copy_strided(target + 4 * columns, source + columns * block.source_column, edge, 4);
-    edge.columns = columns;
-    edge.rows -= rows;
-    if (edge.rows)
-        copy_strided(target + rows * block.target_row, source + 4 * rows, edge, 4);
-}
-
-/* `source` is NULL for zeros. */
-static void copy_block(char *target, const char *source, Block block, size_t size) {
-    bool is_dense = block.target_column == (int64_t)size;
-    if (is_dense && (!source || block.source_column == (int64_t)size)) {
-        size *= (size_t)block.columns;
-        block.columns = 1;
-    }
-    if (!source) {
-        for (int64_t row = 0; row < block.rows; row++)
-            for (int64_t column = 0; column < block.columns; column++)
-                memset(target + row * block.target_row + column * block.target_column, 0, size);
-    } else if (is_dense && size == 4 && block.source_row == 4) {
-        transpose_words(target, source, block);
-    } else {
-        copy_strided(target, source, block, size);
-    }
-}
-
 static const char *source_at(const void *const *inputs, int input, int64_t position, size_t size) {
     return input == INPUT_ZERO ? NULL : (const char *)inputs[input] + position * (int64_t)size;
 }
@@ -256,7 +166,7 @@ static void copy_tiles(const Piece *piece, const Share *share) {
                                      walk->extents[piece->row_level] - positions[piece->row_level]);
         int64_t from = form_value(&walk->accesses[0].position, positions, last + 1);
         int64_t to = form_value(&walk->accesses[1].position, positions, last + 1);
-        copy_block(share->output + to * (int64_t)share->item_size,
+        block_copy(share->output + to * (int64_t)share->item_size,
                    source_at(share->inputs, piece->inputs[0], from, share->item_size), block,
                    share->item_size);
         for (int level = last;
@@ -280,7 +190,7 @@ static void copy_track(const Share *share, int input, Track from, Track to) {
         if (from.offsets && source && size == 4)
             memcpy(target, source, 4);
         else
-            copy_block(target, source, block, share->item_size);
+            block_copy(target, source, block, share->item_size);
     }
 }
 

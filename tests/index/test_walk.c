@@ -88,7 +88,7 @@ static void copies_match_plain_loops(void **state) {
 }
 
 static void a_transpose_of_many_tiles_is_copied(void **state) {
-    enum { ROWS = 203, COLUMNS = 131 };
+    enum { ROWS = 67, COLUMNS = 1024 };
     Shape shape = shape_of_sizes((int64_t[]){ROWS, COLUMNS}, 2);
     int64_t *sources = ARENA_ARRAY(*state, int64_t, (size_t)ROWS * COLUMNS);
     for (int i = 0; i < ROWS * COLUMNS; i++)
