@@ -117,6 +117,7 @@ Node *copier_add_node(Copier *copier, const Node *node, Graph *graph, Node *befo
     copy->op = node->op;
     copy->unsupported = node->unsupported;
     copy->function = node->function ? model_find_function(copier->target, node) : NULL;
+    copy->is_inferred = node->is_inferred;
     copy->origin = node->origin;
     for (int i = 0; i < node->input_count; i++)
         node_set_input(copy, i, copier_find(copier, node_input(node, i)));

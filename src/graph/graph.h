@@ -49,6 +49,7 @@ struct Node {
     const Operator *op;       /* NULL if unknown, and inside a function's definition */
     const char *unsupported;  /* why an operator that we know by name is treated as unknown */
     const Function *function; /* what a call of a model-local function calls */
+    bool is_inferred;         /* its operator has checked it and typed its outputs */
     Use *inputs;
     Value **outputs;
     int input_count, input_capacity, output_count;

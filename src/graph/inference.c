@@ -241,6 +241,7 @@ static void forget_outputs(Node *node) {
 
 bool node_infer(Node *node, Error *error) {
     forget_outputs(node);
+    node->is_inferred = false;
     const Model *model = node->graph->model;
     Inference inference = {node, model->arena, model->symbols, error};
     if (!node->op || (!node->op->infer && !node->op->expand && !node->op->kind))
@@ -252,6 +253,7 @@ bool node_infer(Node *node, Error *error) {
         forget_outputs(node);
         return node_locate(node, error);
     }
+    node->is_inferred = true;
     infer_values(&inference);
     return true;
 }

@@ -1,0 +1,53 @@
+#include "optimize/fold.h"
+
+#include "evaluate/interpreter.h"
+#include "graph/cost.h"
+
+enum { LARGE_WEIGHT_BYTES = 64 << 10 };
+
+/* Folding is for preparing weights, not for running a model: an evaluation has a budget. */
+static const int64_t max_multiply_adds = INT64_C(1) << 30;
+
+/* Whether the runtime's kernels will read the weight through this view. */
+static bool is_packed_through(const Node *node) {
+    if (!node_is(node, "Transpose") || value_bytes(node->outputs[0]) < LARGE_WEIGHT_BYTES)
+        return false;
+    VALUE_EACH_USE (use, node->outputs[0]) {
+        if (!node_is(use->node, "MatMul") && !node_is(use->node, "Gemm"))
+            return false;
+    }
+    return true;
+}
+
+bool node_may_fold(const Optimizer *optimizer, const Node *node) {
+    const Operator *op = node->op;
+    if (!op || !(op->evaluate || op->expand || op->kind) || node_subgraph(node, 0) ||
+        !node_is_pure(node) || op->flags & OPERATOR_QUANTIZING ||
+        (optimizer->options->for_runtime && is_packed_through(node)))
+        return false;
+    for (int i = 0; i < node->output_count; i++)
+        if (node->outputs[i]->type.container != CONTAINER_TENSOR)
+            return false;
+    if (op->kind != OPERATOR_REDUCTION)
+        return true;
+    Arena *scratch = arena_create(optimizer->arena);
+    bool affordable = dim_nominal(node_multiply_adds(node, scratch)) <= max_multiply_adds;
+    arena_destroy(scratch);
+    return affordable;
+}
+
+const Tensor **node_fold(const Optimizer *optimizer, const Node *node, Error *error) {
+    Arena *arena = optimizer->model->arena;
+    const Tensor **inputs = ARENA_ARRAY(arena, const Tensor *, node->input_count);
+    const Tensor **outputs = ARENA_ARRAY(arena, const Tensor *, node->output_count);
+    bool inferred = true;
+    for (int i = 0; i < node->output_count; i++) {
+        outputs[i] = node->outputs[i]->constant;
+        inferred &= outputs[i] != NULL;
+    }
+    for (int i = 0; i < node->input_count; i++)
+        inputs[i] = node_tensor(node, i);
+    Interpreter interpreter = {.monitor = optimizer->options->monitor};
+    return inferred || interpret_node(&interpreter, node, inputs, outputs, arena, error) ? outputs
+                                                                                         : NULL;
+}

@@ -1,0 +1,84 @@
+/* What is known before the model runs: constants, calls and branches on constants. */
+#include "base/text.h"
+#include "graph/cost.h"
+#include "graph/numbers.h"
+#include "optimize/fold.h"
+
+/* Where only evaluation tells how large a result is, the inputs must be small. */
+enum { MAX_BLIND_INPUT_BYTES = 1 << 20 };
+
+static bool can_compute(const Patch *patch, const Node *node) {
+    int64_t input_bytes = 0;
+    for (int i = 0; i < node->input_count; i++) {
+        if (node_input(node, i) && !node_tensor(node, i))
+            return false;
+        input_bytes += value_bytes(node_input(node, i));
+    }
+    for (int i = 0; i < node->output_count; i++)
+        if (!type_is_static(&node->outputs[i]->type) && input_bytes > MAX_BLIND_INPUT_BYTES)
+            return false;
+    return node_may_fold(patch->optimizer, node);
+}
+
+static void fold_constants(Patch *patch, Node *node) {
+    bool is_static = true;
+    for (int i = 0; i < node->output_count; i++) {
+        Value *output = node->outputs[i];
+        if (output->constant && output->uses)
+            patch_replace(patch, output, build_constant(&patch->builder, output->constant));
+        is_static &= type_is_static(&output->type);
+    }
+    if (patch->replacements.count || !can_compute(patch, node))
+        return;
+    /* The driver folds the copy, but only once it knows that the file can take the result. */
+    if (is_static) {
+        Values inputs = node_inputs(node, patch->scratch);
+        patch_replace_node(patch, node, build_like(&patch->builder, node, inputs, NO_ATTRIBUTES));
+        return;
+    }
+    const Tensor **results = node_fold(patch->optimizer, node, patch->builder.error);
+    for (int i = 0; results && i < node->output_count; i++)
+        patch_replace(patch, node->outputs[i], build_constant(&patch->builder, results[i]));
+}
+
+static void remove_identity(Patch *patch, Node *node) {
+    if (node_is(node, "Identity"))
+        patch_replace(patch, node->outputs[0], node_input(node, 0));
+}
+
+static void inline_function(Patch *patch, Node *node) {
+    Model *model = patch->optimizer->model;
+    /* Such a function stands for one operator of a backend. */
+    if (!node->function ||
+        (string_equal(node->domain, "gimbal.nhwc") && !patch->optimizer->options->for_runtime))
+        return;
+    LIST_EACH (opset, &node->function->opsets) {
+        if (!opsets_version(&model->opsets, opset->domain))
+            model_set_opset(model, opset->domain, opset->version);
+    }
+    patch_replace_node(patch, node, build_expansion(&patch->builder, node));
+}
+
+static void take_branch(Patch *patch, Node *node) {
+    const Tensor *condition = node_is(node, "If") ? node_tensor(node, 0) : NULL;
+    if (!condition || tensor_count(condition) != 1)
+        return;
+    const char *name = tensor_integer(condition, 0) ? "then_branch" : "else_branch";
+    const Graph *branch = node_attribute(node, name)->graph;
+    Value **outputs = ARENA_ARRAY(patch->scratch, Value *, branch->outputs.count);
+    build_inline(&patch->builder, branch, (Values){0}, outputs);
+    patch_replace_node(patch, node, outputs);
+}
+
+enum { EXACT = RULE_UNRANKED | RULE_REFINES | RULE_ANY_COST };
+
+const Rule folding_rules[] = {
+    {"inline-functions", "Replaces a call of a model-local function by its body", inline_function,
+     EXACT, NULL},
+    {"fold-constants", "Computes what follows from constants and fixed sizes", fold_constants,
+     EXACT, NULL},
+    {"remove-identity", "Removes Identity", remove_identity, EXACT, NULL},
+    {"take-branch", "Replaces an If on a constant by the branch that it takes", take_branch, EXACT,
+     NULL},
+    {0},
+};
