@@ -84,3 +84,10 @@ Value *build_sum_if_given(Builder *builder, Value *value, Value *addend);
 
 /* The value with its last two axes exchanged. */
 Value *build_matrix_transpose(Builder *builder, Value *value);
+
+/* Gemm's attributes, for SPECS. */
+#define GEMM_SPECS                                                                                 \
+    {"alpha", .type = ATTRIBUTE_REAL, .number = 1}, {"beta", .type = ATTRIBUTE_REAL, .number = 1}, \
+        {"transA", .type = ATTRIBUTE_INT}, {                                                       \
+        "transB", .type = ATTRIBUTE_INT                                                            \
+    }

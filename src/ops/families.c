@@ -1,8 +1,23 @@
 #include "ops/families.h"
 
 #define FAMILIES(X)                                                                                \
+    X(activation)                                                                                  \
+    X(along_axis)                                                                                  \
+    X(attention)                                                                                   \
+    X(cast)                                                                                        \
+    X(convolution)                                                                                 \
+    X(einsum)                                                                                      \
+    X(elementwise)                                                                                 \
+    X(fused)                                                                                       \
+    X(fused_attention)                                                                             \
     X(joining)                                                                                     \
+    X(linear_attention)                                                                            \
+    X(loss)                                                                                        \
+    X(matrix)                                                                                      \
+    X(normalization)                                                                               \
+    X(pool)                                                                                        \
     X(rearranging)                                                                                 \
+    X(reduce)                                                                                      \
     X(reshaping)                                                                                   \
     X(slicing)                                                                                     \
     X(source)
