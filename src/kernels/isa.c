@@ -36,6 +36,15 @@ bool isa_supported(Isa isa) {
     return isa == ISA_PORTABLE;
 }
 
+bool isa_has_spare_adders(Isa isa) {
+#if defined(__x86_64__)
+    return isa != ISA_PORTABLE && __builtin_cpu_is("amd");
+#else
+    (void)isa;
+    return false;
+#endif
+}
+
 bool isa_choose(Isa *isa, Error *error) {
     *isa = ISA_COUNT - 1;
     while (!isa_supported(*isa))

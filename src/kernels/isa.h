@@ -19,6 +19,9 @@ bool isa_supported(Isa isa);
 /* The fastest, or the one that GIMBAL_ISA names; fails if that is unknown or unsupported. */
 bool isa_choose(Isa *isa, Error *error);
 
+/* Whether additions have units of their own beside the multiply-adds, as on AMD's Zen. */
+bool isa_has_spare_adders(Isa isa);
+
 /* The floats in one vector. */
 int isa_lanes(Isa isa);
 

@@ -47,7 +47,7 @@ typedef struct TailHead {
 } TailHead;
 
 struct Tail {
-    int input_count;
+    int input_count, accumulator;
     TailProgram whole;
     TailHead head;
     TailProgram rest; /* takes the head's result as its accumulator */
@@ -59,8 +59,8 @@ struct Tail {
 TailProgram tail_select(const Formula *formula, const TailInput *inputs, Arena *arena);
 
 typedef struct TailKernels {
-    void (*run)(const TailProgram *program, const Matrix *operands, int64_t rows, int64_t columns,
-                float *output, int64_t output_stride);
+    /* On the rows and columns of `y` that start at (row, column). */
+    void (*run)(const TailProgram *program, const Destination *y, int64_t row, int64_t column, int64_t rows, int64_t columns);
 } TailKernels;
 
 KERNEL_DECLARE(TailKernels, tail_kernels);

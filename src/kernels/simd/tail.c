@@ -215,51 +215,51 @@ VECTOR_INLINE View view_of(const Machine *machine, int place) {
     return (View){input.data, input.row_stride, 1};
 }
 
-static void run_block(Machine *machine, const TailProgram *program, Block block) {
-    float *output = block.target;
-    int64_t output_stride = block.target_stride;
+static void run_block(Machine *machine, const TailProgram *program, Block *block) {
+    float *output = block->target;
+    int64_t output_stride = block->target_stride;
     machine->views[TAIL_OUTPUT_PLACE] = (View){output, output_stride, 1};
     LIST_EACH (instruction, program) {
         bool last = instruction->target == TAIL_OUTPUT_PLACE;
-        block.target =
+        block->target =
             last ? output
                  : (float *)machine->temporaries[instruction->target - TAIL_FIRST_TEMPORARY];
-        block.target_stride = last ? output_stride : integer_round_up(block.columns, VECTOR_LANES);
+        block->target_stride = last ? output_stride : integer_round_up(block->columns, VECTOR_LANES);
         const int *operands = instruction->operands;
         View *result = &machine->views[instruction->target];
         if (instruction->operation == TAIL_CONSTANT) {
-            *result = load((Matrix){instruction->constants, 0, 0}, &block, block.target);
+            *result = load((Matrix){instruction->constants, 0, 0}, block, block->target);
         } else if (instruction->operation == TAIL_LOAD) {
             Matrix input =
                 matrix_from(machine->operands[operands[0]], machine->row, machine->column);
-            *result = load(input, &block, block.target);
+            *result = load(input, block, block->target);
         } else {
-            block.instruction = instruction;
-            block.x = view_of(machine, operands[0]);
-            block.y = instruction->operand_count > 1 ? view_of(machine, operands[1]) : block.x;
-            block.z = instruction->operand_count > 2 ? view_of(machine, operands[2]) : block.x;
-            map_of(instruction)(&block);
-            *result = (View){block.target, block.target_stride, 1};
+            block->instruction = instruction;
+            block->x = view_of(machine, operands[0]);
+            block->y = instruction->operand_count > 1 ? view_of(machine, operands[1]) : block->x;
+            block->z = instruction->operand_count > 2 ? view_of(machine, operands[2]) : block->x;
+            map_of(instruction)(block);
+            *result = (View){block->target, block->target_stride, 1};
         }
     }
 }
 
-static void run(const TailProgram *program, const Matrix *operands, int64_t rows, int64_t columns,
-                float *output, int64_t output_stride) {
+static void run(const TailProgram *program, const Destination *y, int64_t row, int64_t column, int64_t rows, int64_t columns) {
     Machine machine;
-    machine.operands = operands;
-    Block block = {.target_stride = output_stride};
+    machine.operands = y->operands;
     int64_t width = columns, height = rows;
     if (program->count > 1) {
         width = integer_min(columns, (int64_t)BLOCK_VECTORS * VECTOR_LANES);
         height = BLOCK_VECTORS / integer_ceil_divide(width, VECTOR_LANES);
     }
-    for (machine.row = 0; machine.row < rows; machine.row += height) {
-        for (machine.column = 0; machine.column < columns; machine.column += width) {
-            block.rows = integer_min(height, rows - machine.row);
-            block.columns = integer_min(width, columns - machine.column);
-            block.target = output + machine.row * output_stride + machine.column;
-            run_block(&machine, program, block);
+    Block block;
+    for (machine.row = row; machine.row < row + rows; machine.row += height) {
+        for (machine.column = column; machine.column < column + columns; machine.column += width) {
+            block.rows = integer_min(height, row + rows - machine.row);
+            block.columns = integer_min(width, column + columns - machine.column);
+            block.target = y->data + machine.row * y->row_stride + machine.column;
+            block.target_stride = y->row_stride;
+            run_block(&machine, program, &block);
         }
     }
 }

@@ -109,3 +109,15 @@ VECTOR_INLINE void vector_transpose(Vector rows[VECTOR_LANES]) {
             rows[i] = zipped[i];
     }
 }
+
+/* Lane i is the sum of the lanes of x[i]. Overwrites x. */
+VECTOR_INLINE Vector vector_sums(Vector x[VECTOR_LANES]) {
+    UNROLLED
+    for (int round = 1; round <= __builtin_ctz(VECTOR_LANES); round++) {
+        int half = VECTOR_LANES >> round;
+        UNROLLED
+        for (int i = 0; i < half; i++)
+            x[i] = vector_zip_low(x[i], x[i + half]) + vector_zip_high(x[i], x[i + half]);
+    }
+    return x[0];
+}

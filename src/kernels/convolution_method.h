@@ -1,0 +1,59 @@
+/* What the methods of convolution share. Private to src/kernels. */
+#pragma once
+
+#include "kernels/contraction.h"
+#include "kernels/convolution.h"
+
+typedef struct ConvolutionMethod {
+    void (*pack)(ConvolutionFilter *filter, const ConvolutionShape *shape, const float *weights,
+                 const Workers *workers, Arena *arena);
+    size_t (*scratch_size)(const Convolution *convolution, const Workers *workers);
+    void (*run)(const Convolution *convolution, const Workers *workers);
+    bool needs_channels_last;
+} ConvolutionMethod;
+
+extern const ConvolutionMethod convolution_direct, convolution_depthwise, convolution_winograd;
+
+struct ConvolutionFilter {
+    const ConvolutionMethod *method;
+    const PackedMatrix *matrices;
+    const float *weights; /* depthwise: [vector of channels][tap][lane] */
+    int tile;             /* Winograd: the outputs along each side of a tile */
+};
+
+/* The size of tile that is faster than a direct convolution, or 0. */
+int winograd_tile(const ConvolutionShape *shape, Isa isa);
+
+static inline int64_t convolution_taps(const ConvolutionAxis *axes) {
+    return axes[0].taps * axes[1].taps * axes[2].taps;
+}
+
+static inline int64_t convolution_outputs(const ConvolutionAxis *axes) {
+    return axes[0].output * axes[1].output * axes[2].output;
+}
+
+/* A plain convolution over some of the taps that gives some of the outputs. A transposed one has
+ * a phase for each remainder of the output position by the stride; any other is its only phase. */
+typedef struct Phase {
+    ConvolutionAxis axes[CONVOLUTION_AXES];
+    int64_t first_row, row_steps[CONVOLUTION_AXES]; /* in the destination */
+    int64_t first_tap, tap_steps[CONVOLUTION_AXES]; /* in the weights of one pair of channels */
+    int64_t tap_set;                                /* phases with equal sets have equal taps */
+} Phase;
+
+int64_t phase_count(const ConvolutionShape *shape);
+Phase phase_at(const ConvolutionShape *shape, int64_t index);
+
+/* The sets of taps depend on no size and no padding. The last is the empty one. */
+int64_t phase_tap_set_count(const ConvolutionShape *shape);
+
+/* A phase of which only the taps are set. */
+Phase phase_of_tap_set(const ConvolutionShape *shape, int64_t tap_set);
+
+/* The first i, and the one past the last, for which 0 <= start + i * step < size and i < count. */
+static inline void range_inside(int64_t start, int64_t step, int64_t count, int64_t size,
+                                int64_t *first, int64_t *end) {
+    *first = start >= 0 ? 0 : integer_min(count, integer_ceil_divide(-start, step));
+    bool reaches_past = start + (count - 1) * step >= size;
+    *end = reaches_past ? integer_clamp(integer_ceil_divide(size - start, step), *first, count) : count;
+}

@@ -1,0 +1,238 @@
+/* The register tiles of matrix products. A tile's size must be a constant for its sums to be in
+ * registers, so each size is a function of its own. */
+#include "kernels/simd/finish.h"
+#include "kernels/simd/paired_tile.h"
+
+enum {
+    MAX_ROWS = 8,
+    PANEL_VECTORS = VECTOR_REGISTERS / 8,
+    WIDEST_PANEL_ROWS = 6,
+    NARROW_ROWS = VECTOR_LANES / NARROW_COLUMNS,
+    TAIL_ROWS = 24, /* between two runs of the rest of the tail; a multiple of every tile's rows */
+    CACHE_LINE = 64,
+};
+
+/* One panel's work. While it lasts, the next panel is fetched a little at each step. */
+typedef struct Pass {
+    Finish finish;
+    Rows a;
+    const float *panel;
+    uintptr_t ahead, ahead_step;
+    const char *prepared;
+    size_t tile_size;
+    const float *column_scales, *column_terms;
+    int64_t depth, columns;
+} Pass;
+
+typedef void (*TileKernel)(Pass *pass, int64_t row);
+
+VECTOR_INLINE uintptr_t fetch_ahead(uintptr_t ahead, uintptr_t step) {
+    __builtin_prefetch((const void *)ahead, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
+    return ahead + step;
+}
+
+VECTOR_INLINE void plain_tile(Pass *pass, int64_t row, int rows, int vectors) {
+    Vector sums[MAX_ROWS * PANEL_VECTORS];
+    const float *a[MAX_ROWS], *b = pass->panel;
+    UNROLLED
+    for (int i = 0; i < rows; i++) {
+        a[i] = pass->a.starts[row + i];
+        UNROLLED
+        for (int j = 0; j < vectors; j++)
+            sums[i * vectors + j] = pass->finish.bias[j];
+    }
+    uintptr_t ahead = pass->ahead;
+    for (int64_t segment = 0; segment < pass->a.segments; segment++) {
+        int64_t k = pass->a.offsets[segment], end = k + pass->a.length;
+        do {
+            Vector columns[PANEL_VECTORS];
+            UNROLLED
+            for (int j = 0; j < vectors; j++, b += VECTOR_LANES)
+                columns[j] = vector_load(b);
+            UNROLLED
+            for (int i = 0; i < rows; i++) {
+                Vector x = vector_splat(a[i][k]);
+                UNROLLED
+                for (int j = 0; j < vectors; j++)
+                    sums[i * vectors + j] = vector_fma(x, columns[j], sums[i * vectors + j]);
+            }
+            ahead = fetch_ahead(ahead, pass->ahead_step);
+        } while (++k < end);
+    }
+    pass->ahead = ahead;
+    finish_tile(&pass->finish, row, 1, rows, 0, vectors, sums);
+}
+
+VECTOR_INLINE void paired_step(Vector *sums, int rows, const float *a, const float *b, bool plain) {
+    Vector parts[3][PAIRED_VECTORS];
+    UNROLLED
+    for (int64_t j = 0; j < 3 * PAIRED_VECTORS; j++)
+        parts[j / PAIRED_VECTORS][j % PAIRED_VECTORS] = vector_load(b + j * VECTOR_LANES);
+    UNROLLED
+    for (int64_t i = 0; i < rows; i++) {
+        Vector x = vector_splat(a[i * PAIRED_CHUNK]);
+        Vector y = vector_splat(a[i * PAIRED_CHUNK + VECTOR_LANES]);
+        UNROLLED
+        for (int j = 0; j < PAIRED_VECTORS; j++) {
+            Vector *sum = &sums[i * PAIRED_VECTORS + j];
+            *sum = plain ? vector_fma(x, parts[0][j], vector_fma(y, parts[1][j], *sum))
+                         : vector_fma(x + parts[1][j], y + parts[0][j], *sum);
+        }
+    }
+    UNROLLED
+    for (int64_t i = 0; i < rows; i++) {
+        Vector z = vector_splat(a[i * PAIRED_CHUNK + 2 * VECTOR_LANES]);
+        UNROLLED
+        for (int j = 0; j < PAIRED_VECTORS; j++)
+            sums[i * PAIRED_VECTORS + j] = vector_fma(z, parts[2][j], sums[i * PAIRED_VECTORS + j]);
+    }
+}
+
+VECTOR_INLINE void paired_sums(Pass *pass, const PairedTile *tile, int rows, bool plain, Vector *sums) {
+    UNROLLED
+    for (int i = 0; i < rows * PAIRED_VECTORS; i++) {
+        Vector terms = vector_load(pass->column_terms + (int64_t)(i % PAIRED_VECTORS) * VECTOR_LANES);
+        sums[i] = plain ? vector_zero() : tile->terms[i / PAIRED_VECTORS] - terms;
+    }
+    const float *b = pass->panel, *chunk = tile->chunks[0][0][0];
+    uintptr_t ahead = pass->ahead, ahead_step = pass->ahead_step;
+    for (int64_t left = paired_steps(pass->depth); left > 0; left -= VECTOR_LANES) {
+        const float *a = chunk, *end = a + integer_min(left, VECTOR_LANES);
+        do {
+            paired_step(sums, rows, a, b, plain);
+            b += (int64_t)3 * PAIRED_WIDTH;
+            ahead = fetch_ahead(fetch_ahead(ahead, ahead_step), ahead_step);
+        } while (++a < end);
+        chunk += (int64_t)PAIRED_ROWS * PAIRED_CHUNK;
+    }
+    pass->ahead = ahead;
+}
+
+VECTOR_INLINE void paired_tile(Pass *pass, int64_t row, int rows) {
+    const PairedTile *tile = (const PairedTile *)(pass->prepared + row / PAIRED_ROWS * pass->tile_size);
+    Vector sums[PAIRED_ROWS * PAIRED_VECTORS];
+    if (__builtin_expect(tile->plain, false))
+        paired_sums(pass, tile, rows, true, sums);
+    else
+        paired_sums(pass, tile, rows, false, sums);
+    UNROLLED
+    for (int i = 0; i < rows * PAIRED_VECTORS; i++) {
+        int64_t j = i % PAIRED_VECTORS;
+        sums[i] = vector_fma(sums[i] * vector_load(pass->column_scales + j * VECTOR_LANES),
+                             vector_splat(tile->scales[i / PAIRED_VECTORS]), pass->finish.bias[j]);
+    }
+    finish_tile(&pass->finish, row, 1, rows, 0, PAIRED_VECTORS, sums);
+}
+
+VECTOR_INLINE void narrow_step(Vector *sums, const float *const *a, int64_t a_offset,
+                               const float *const *b, int64_t b_offset, int64_t left) {
+    Vector columns[NARROW_COLUMNS];
+    UNROLLED
+    for (int j = 0; j < NARROW_COLUMNS; j++)
+        columns[j] = vector_load_up_to(b[j] + b_offset, left);
+    UNROLLED
+    for (int i = 0; i < NARROW_ROWS; i++) {
+        Vector x = vector_load_up_to(a[i] + a_offset, left);
+        UNROLLED
+        for (int j = 0; j < NARROW_COLUMNS; j++)
+            sums[i * NARROW_COLUMNS + j] = vector_fma(x, columns[j], sums[i * NARROW_COLUMNS + j]);
+    }
+}
+
+/* Missing rows and columns repeat the last. */
+static void narrow_tile(Pass *pass, int64_t row) {
+    int64_t rows = integer_min(NARROW_ROWS, pass->a.count - row), length = pass->a.length;
+    const float *a[NARROW_ROWS], *b[NARROW_COLUMNS];
+    UNROLLED
+    for (int i = 0; i < NARROW_ROWS; i++)
+        a[i] = pass->a.starts[row + integer_min(i, rows - 1)];
+    UNROLLED
+    for (int j = 0; j < NARROW_COLUMNS; j++)
+        b[j] = pass->panel + integer_min(j, pass->columns - 1) * pass->depth;
+    Vector sums[VECTOR_LANES];
+    UNROLLED
+    for (int i = 0; i < VECTOR_LANES; i++)
+        sums[i] = vector_zero();
+    for (int64_t segment = 0; segment < pass->a.segments; segment++) {
+        int64_t offset = pass->a.offsets[segment], k = 0;
+        for (; k + VECTOR_LANES <= length; k += VECTOR_LANES)
+            narrow_step(sums, a, offset + k, b, segment * length + k, VECTOR_LANES);
+        if (k < length)
+            narrow_step(sums, a, offset + k, b, segment * length + k, length % VECTOR_LANES);
+    }
+    float totals[2 * VECTOR_LANES] = {0};
+    vector_store(totals, vector_sums(sums));
+    for (int64_t i = 0; i < rows; i++) {
+        Vector sum = vector_load_partial(totals + i * NARROW_COLUMNS, NARROW_COLUMNS) + pass->finish.bias[0];
+        finish_tile(&pass->finish, row + i, 1, 1, 0, 1, &sum);
+    }
+}
+
+VECTOR_INLINE int plain_rows(int vectors) {
+    return vectors == PANEL_VECTORS ? WIDEST_PANEL_ROWS : MAX_ROWS;
+}
+
+/* The kernels for tiles of `rows` rows; those that the registers cannot hold are empty. */
+#define DEFINE_PLAIN_TILE(rows, vectors)                                                           \
+    static void plain_##rows##_##vectors(Pass *pass, int64_t row) {                                \
+        if ((vectors) <= PANEL_VECTORS && (rows) <= plain_rows(vectors))                           \
+            plain_tile(pass, row, rows, vectors);                                                  \
+    }
+#define DEFINE_TILES(rows)                                                                         \
+    static void paired_##rows(Pass *pass, int64_t row) {                                           \
+        if (VECTOR_LANES > 4 && (rows) <= PAIRED_ROWS)                                             \
+            paired_tile(pass, row, rows);                                                          \
+    }                                                                                              \
+    DEFINE_PLAIN_TILE(rows, 1) DEFINE_PLAIN_TILE(rows, 2) DEFINE_PLAIN_TILE(rows, 3) DEFINE_PLAIN_TILE(rows, 4)
+#define TILES(rows) {paired_##rows, plain_##rows##_1, plain_##rows##_2, plain_##rows##_3, plain_##rows##_4}
+
+DEFINE_TILES(1)
+DEFINE_TILES(2)
+DEFINE_TILES(3)
+DEFINE_TILES(4)
+DEFINE_TILES(5)
+DEFINE_TILES(6)
+DEFINE_TILES(7)
+DEFINE_TILES(8)
+
+/* By rows - 1, and then by the vectors of a plain panel, with 0 for a paired one. */
+static const TileKernel tile_kernels[MAX_ROWS][5] = {TILES(1), TILES(2), TILES(3), TILES(4),
+                                                     TILES(5), TILES(6), TILES(7), TILES(8)};
+
+static void multiply(const Product *product, Panel panel) {
+    const PackedMatrix *b = product->b;
+    int64_t column = panel.index * b->panel_width, count = product->a.count;
+    Pass pass;
+    pass.a = product->a;
+    pass.panel = panel.values;
+    pass.depth = b->depth;
+    pass.columns = integer_min(b->panel_width, b->columns - column);
+    finish_begin(&pass.finish, &product->y, panel.column, pass.columns);
+    int vectors = (int)integer_ceil_divide(pass.columns, VECTOR_LANES);
+    int tile_rows = b->kind == PANEL_NARROW ? NARROW_ROWS : plain_rows(vectors);
+    uint32_t step_bytes = b->panel_width * sizeof(float);
+    if (b->kind == PANEL_PAIRED) {
+        pass.prepared = product->prepared;
+        pass.tile_size = paired_tile_size(b->depth);
+        pass.column_scales = b->column_scales + column;
+        pass.column_terms = b->column_terms + column;
+        vectors = 0;
+        tile_rows = PAIRED_ROWS;
+        step_bytes = step_bytes * 3 / 2;
+    }
+    uint32_t tiles = integer_ceil_divide(count, tile_rows);
+    pass.ahead = (uintptr_t)(panel.next ? panel.next : panel.values);
+    pass.ahead_step = panel.next ? integer_min(CACHE_LINE, (step_bytes + tiles - 1) / tiles) : 0;
+    for (int64_t first = 0; first < count; first += TAIL_ROWS) {
+        int64_t end = integer_min(first + TAIL_ROWS, count);
+        for (int64_t row = first; row < end; row += tile_rows) {
+            if (b->kind == PANEL_NARROW)
+                narrow_tile(&pass, row);
+            else
+                tile_kernels[integer_min(tile_rows, end - row) - 1][vectors](&pass, row);
+        }
+        finish_rest(&product->y, first, panel.column, end - first, pass.columns);
+    }
+}
+
+const ProductKernels KERNEL(product_kernels) = {PANEL_VECTORS, PAIRED_ROWS, multiply};

@@ -1,0 +1,159 @@
+#include "base/integer.h"
+#include "kernels/convolution.h"
+#include "kernels/trial.h"
+
+/* The input that `tap` joins to `output`, or -1. */
+static int64_t input_of(ConvolutionAxis axis, bool transposed, int64_t output, int64_t tap) {
+    int64_t input = output * axis.stride + tap * axis.dilation - axis.pad;
+    if (transposed) {
+        input = output + axis.pad - tap * axis.dilation;
+        input = input % axis.stride ? -1 : input / axis.stride;
+    }
+    return input >= 0 && input < axis.input ? input : -1;
+}
+
+/* Adds what `tap` gives each channel of one output pixel to `sums`. */
+static void add_tap(const Convolution *convolution, const float *weights, int64_t pixel, int64_t tap, double *sums) {
+    const ConvolutionShape *shape = &convolution->shape;
+    int64_t offset = 0, taps = 1;
+    for (int i = CONVOLUTION_AXES - 1; i >= 0; i--) {
+        ConvolutionAxis axis = shape->axes[i];
+        int64_t input = input_of(axis, shape->transposed, pixel % axis.output, tap / taps % axis.taps);
+        if (input < 0)
+            return;
+        offset += input * convolution->x.strides[i];
+        pixel /= axis.output;
+        taps *= axis.taps;
+    }
+    const float *x = convolution->x.data + pixel * convolution->x.batch_stride + offset;
+    int64_t inputs = shape->input_channels / shape->groups, outputs = shape->output_channels / shape->groups;
+    for (int64_t o = 0; o < shape->output_channels; o++) {
+        int64_t first = o / outputs * inputs, own = o % outputs;
+        for (int64_t c = 0; c < inputs; c++) {
+            int64_t pair = shape->transposed ? (first + c) * outputs + own : o * inputs + c;
+            sums[o] += (double)x[(first + c) * convolution->x.channel_stride] * weights[pair * taps + tap];
+        }
+    }
+}
+
+static Image random_image(Trial *trial, const ConvolutionShape *shape) {
+    bool channels_first = trial_one_in(trial, 3);
+    int64_t gap = trial_one_in(trial, 3);
+    int64_t size = channels_first ? 1 : shape->input_channels + gap;
+    Image x = {0};
+    for (int i = CONVOLUTION_AXES - 1; i >= 0; i--) {
+        x.strides[i] = size;
+        size *= shape->axes[i].input + (i == 2 && trial_one_in(trial, 5));
+    }
+    x.channel_stride = channels_first ? size : 1;
+    x.batch_stride = channels_first ? size * shape->input_channels : size;
+    x.data = trial_floats(trial, shape->batch * x.batch_stride);
+    return x;
+}
+
+/* The filter is packed for `hint`, which differs from `shape` at most in its sizes. */
+static void check(Trial *trial, const ConvolutionShape *shape, const ConvolutionShape *hint) {
+    const ConvolutionAxis *axes = shape->axes;
+    int64_t taps = axes[0].taps * axes[1].taps * axes[2].taps, depth = taps * shape->input_channels / shape->groups;
+    TrialResult result = trial_result(trial, shape->batch * axes[0].output * axes[1].output * axes[2].output, shape->output_channels);
+    const float *weights = trial_floats(trial, depth * shape->output_channels);
+    Convolution convolution = {*shape, convolution_pack(hint, weights, &trial->workers, trial->arena),
+                               random_image(trial, shape), result.y};
+    trial_give_scratch(trial, convolution_scratch_size(&convolution, &trial->workers));
+    convolution_run(&convolution, &trial->workers);
+    for (int64_t pixel = 0; pixel < result.rows; pixel++) {
+        double *sums = ARENA_ARRAY(trial->arena, double, result.columns);
+        for (int64_t tap = 0; tap < taps; tap++)
+            add_tap(&convolution, weights, pixel, tap, sums);
+        for (int64_t column = 0; column < result.columns; column++)
+            trial_check(&result, pixel, column, sums[column], 5e-6 * sqrt((double)depth));
+    }
+}
+
+static void set_output(Trial *trial, ConvolutionAxis *axis, bool transposed) {
+    int64_t reach = (axis->taps - 1) * axis->dilation + 1;
+    axis->pad = trial_one_in(trial, 2) ? reach / 2 : trial_between(trial, -1, reach);
+    int64_t pads = axis->pad + trial_between(trial, 0, reach / 2);
+    int64_t output = transposed ? (axis->input - 1) * axis->stride + reach - pads
+                                : (axis->input + pads - reach) / axis->stride + 1;
+    axis->output = integer_max(output, 1);
+}
+
+static ConvolutionShape random_shape(Trial *trial, int64_t groups, int64_t inputs, int64_t outputs) {
+    ConvolutionShape shape = {trial_between(trial, 1, 2), groups, groups * inputs, groups * outputs,
+                              {CONVOLUTION_UNUSED_AXIS, CONVOLUTION_UNUSED_AXIS}, trial_one_in(trial, 4)};
+    int rank = trial_one_in(trial, 8) ? 3 : (int)trial_between(trial, 1, 2);
+    for (int i = CONVOLUTION_AXES - rank; i < CONVOLUTION_AXES; i++) {
+        int64_t longest = rank == 1 ? 300 : i == 2 && rank == 2 ? 24 : 5;
+        ConvolutionAxis *axis = &shape.axes[i];
+        axis->input = trial_between(trial, 1, shape.transposed ? longest / 2 : longest);
+        axis->taps = trial_between(trial, 1, i == 2 && rank < 3 ? 7 : 3);
+        axis->stride = trial_one_in(trial, 2) ? 1 : trial_between(trial, 2, 4 - trial_between(trial, 0, 2));
+        axis->dilation = trial_one_in(trial, 3) ? trial_between(trial, 2, 4) : 1;
+        set_output(trial, axis, shape.transposed);
+    }
+    return shape;
+}
+
+static void dense(Trial *trial) {
+    int64_t groups = trial_one_in(trial, 5) ? 2 : 1;
+    int64_t inputs = trial_between(trial, 1, trial_one_in(trial, 2) ? 4 : 24 / groups);
+    int64_t outputs = trial_between(trial, 1, trial_one_in(trial, 3) ? 4 : 70 / groups);
+    ConvolutionShape shape = random_shape(trial, groups, inputs, outputs);
+    check(trial, &shape, &shape);
+}
+
+static void pointwise(Trial *trial) {
+    ConvolutionShape shape = random_shape(trial, 1, trial_between(trial, 1, 40), trial_between(trial, 1, 40));
+    for (int i = 0; i < CONVOLUTION_AXES; i++)
+        shape.axes[i] = (ConvolutionAxis){shape.axes[i].input, shape.axes[i].input, 1, 1, 1, 0};
+    check(trial, &shape, &shape);
+}
+
+static void depthwise(Trial *trial) {
+    ConvolutionShape shape = random_shape(trial, trial_between(trial, 2, 70), 1, 1);
+    check(trial, &shape, &shape);
+}
+
+/* Filters packed for a large image, which are Winograd's, and for a small one. */
+static void three_by_three(Trial *trial) {
+    ConvolutionShape shape = {trial_between(trial, 1, 2), 1, trial_between(trial, 8, 90), trial_between(trial, 5, 70),
+                              .axes = {CONVOLUTION_UNUSED_AXIS}};
+    ConvolutionShape hint = shape;
+    int64_t hinted = trial_one_in(trial, 2) ? 64 : 6;
+    for (int i = 1; i < CONVOLUTION_AXES; i++) {
+        int64_t input = trial_between(trial, 1, shape.input_channels < 20 ? 30 : 9);
+        shape.axes[i] = (ConvolutionAxis){input, 0, 3, 1, trial_one_in(trial, 5) ? 2 : 1, 0};
+        set_output(trial, &shape.axes[i], false);
+        hint.axes[i] = shape.axes[i];
+        hint.axes[i].input = hint.axes[i].output = hinted;
+    }
+    hint.batch = 1;
+    check(trial, &shape, &hint);
+}
+
+static void test_dense_and_grouped(void **state) {
+    trial_repeat(*state, 120, dense);
+}
+
+static void test_pointwise(void **state) {
+    trial_repeat(*state, 20, pointwise);
+}
+
+static void test_depthwise(void **state) {
+    trial_repeat(*state, 120, depthwise);
+}
+
+static void test_three_by_three(void **state) {
+    trial_repeat(*state, 30, three_by_three);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        ARENA_TEST(test_dense_and_grouped),
+        ARENA_TEST(test_pointwise),
+        ARENA_TEST(test_depthwise),
+        ARENA_TEST(test_three_by_three),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
