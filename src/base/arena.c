@@ -9,7 +9,7 @@
 enum {
     CACHE_LINE = 64,
     FIRST_BLOCK = 4096,
-    LARGEST_BLOCK = 1 << 20,
+    LARGEST_BLOCK = 32 << 20,
     HUGE_PAGE = 2 << 20,
 };
 
@@ -37,6 +37,7 @@ struct Arena {
     Deferred *deferred;
     char *current;
     size_t used, capacity;
+    size_t total; /* of all blocks; shared ones grow with it, so a large arena has huge pages */
 };
 
 /* Part of the thread's call stack rather than state: it is NULL between calls to the library. */
@@ -96,7 +97,7 @@ void arena_reset(Arena *arena) {
         free(block);
     }
     arena->current = NULL;
-    arena->used = arena->capacity = 0;
+    arena->used = arena->capacity = arena->total = 0;
 }
 
 void arena_destroy(Arena *arena) {
@@ -121,6 +122,7 @@ static char *add_block(Arena *arena, size_t size) {
     Block *block = memory;
     block->next = arena->blocks;
     arena->blocks = block;
+    arena->total += size;
     return (char *)memory + CACHE_LINE;
 }
 
@@ -128,8 +130,9 @@ void *arena_reserve(Arena *arena, size_t count, size_t size) {
     size_t bytes = 0;
     if (__builtin_mul_overflow(count, size, &bytes))
         arena_out_of_memory();
-    size_t grown = arena->capacity ? 2 * arena->capacity : FIRST_BLOCK;
-    grown = grown < LARGEST_BLOCK ? grown : LARGEST_BLOCK;
+    size_t grown = FIRST_BLOCK;
+    while (grown <= arena->total && grown < LARGEST_BLOCK)
+        grown *= 2;
     if (!SHARE_BLOCKS || bytes > grown / 2)
         return add_block(arena, bytes);
     size_t alignment = bytes >= 256 ? CACHE_LINE : 16;
