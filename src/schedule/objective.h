@@ -1,0 +1,27 @@
+/* What a search makes small. */
+#pragma once
+
+#include <stdbool.h>
+
+typedef enum Objective { OBJECTIVE_EDP, OBJECTIVE_LATENCY, OBJECTIVE_ENERGY } Objective;
+
+#define OBJECTIVE_NAMES "edp|latency|energy"
+
+static inline const char *objective_name(Objective objective) {
+    return objective == OBJECTIVE_EDP       ? "edp"
+           : objective == OBJECTIVE_LATENCY ? "latency"
+                                            : "energy";
+}
+
+typedef struct Figures {
+    double cycles, energy;
+} Figures;
+
+/* Lower is better; what the objective leaves out breaks ties. */
+static inline bool figures_better(Figures a, Figures b, Objective objective) {
+    if (objective == OBJECTIVE_EDP && a.cycles * a.energy != b.cycles * b.energy)
+        return a.cycles * a.energy < b.cycles * b.energy;
+    if (objective == OBJECTIVE_ENERGY && a.energy != b.energy)
+        return a.energy < b.energy;
+    return a.cycles != b.cycles ? a.cycles < b.cycles : a.energy < b.energy;
+}
