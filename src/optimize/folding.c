@@ -1,11 +1,15 @@
 /* What is known before the model runs: constants, calls and branches on constants. */
 #include "base/text.h"
+#include "evaluate/interpreter.h"
 #include "graph/cost.h"
 #include "graph/numbers.h"
 #include "optimize/fold.h"
 
 /* Where only evaluation tells how large a result is, the inputs must be small. */
 enum { MAX_BLIND_INPUT_BYTES = 1 << 20 };
+
+/* How many nodes a Loop may run to be folded. */
+enum { MAX_LOOP_STEPS = 10000 };
 
 static bool can_compute(const Patch *patch, const Node *node) {
     int64_t input_bytes = 0;
@@ -39,6 +43,49 @@ static void fold_constants(Patch *patch, Node *node) {
     const Tensor **results = node_fold(patch->optimizer, node, patch->builder.error);
     for (int i = 0; results && i < node->output_count; i++)
         patch_replace(patch, node->outputs[i], build_constant(&patch->builder, results[i]));
+}
+
+static void note_variable(void *is_constant, Value *value) {
+    if (!value->constant && !node_is(value->producer, "SequenceEmpty"))
+        *(bool *)is_constant = false;
+}
+
+static bool is_out_of_steps(void *steps_left) {
+    return --*(int *)steps_left < 0;
+}
+
+/* The tensor of a value that note_variable has let pass. */
+static const Tensor *constant_of(void *arena, const Value *value) {
+    if (!value || value->constant)
+        return value ? value->constant : NULL;
+    return tensor_sequence(arena, value->type.item->element, NULL, 0);
+}
+
+static void fold_loop(Patch *patch, Node *node) {
+    bool is_constant = node_subgraph(node, 0) && !node_is(node, "If");
+    if (is_constant)
+        node_visit_reads(node, note_variable, &is_constant);
+    if (!is_constant || !node_is_pure(node))
+        return;
+    const Tensor **inputs = ARENA_ARRAY(patch->scratch, const Tensor *, node->input_count);
+    const Tensor **outputs = ARENA_ARRAY(patch->scratch, const Tensor *, node->output_count);
+    for (int i = 0; i < node->input_count; i++)
+        inputs[i] = constant_of(patch->scratch, node_input(node, i));
+    int steps_left = MAX_LOOP_STEPS;
+    Monitor budget = {.interrupted = is_out_of_steps, .user = &steps_left};
+    Interpreter interpreter = {.monitor = &budget, .outer = constant_of, .user = patch->scratch};
+    if (!interpret_node(&interpreter, node, inputs, outputs, patch->scratch, patch->builder.error))
+        return;
+    for (int i = 0; i < node->output_count; i++) {
+        if (!node->outputs[i]->uses)
+            continue;
+        if (outputs[i]->container != CONTAINER_TENSOR) {
+            patch_decline(patch, "a sequence cannot be an initializer");
+            return;
+        }
+        Tensor *result = tensor_copy(builder_arena(&patch->builder), outputs[i]);
+        patch_replace(patch, node->outputs[i], build_constant(&patch->builder, result));
+    }
 }
 
 static void remove_identity(Patch *patch, Node *node) {
@@ -77,6 +124,8 @@ const Rule folding_rules[] = {
      EXACT, NULL},
     {"fold-constants", "Computes what follows from constants and fixed sizes", fold_constants,
      EXACT, NULL},
+    {"fold-loops", "Computes a short Loop or Scan that reads only constants", fold_loop, EXACT,
+     NULL},
     {"remove-identity", "Removes Identity", remove_identity, EXACT, NULL},
     {"take-branch", "Replaces an If on a constant by the branch that it takes", take_branch, EXACT,
      NULL},

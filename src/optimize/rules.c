@@ -4,6 +4,11 @@
 
 #define FAMILIES(X)                                                                                \
     X(folding)                                                                                     \
+    X(sequence)                                                                                    \
+    X(algebra)                                                                                     \
+    X(recognition)                                                                                 \
+    X(affine)                                                                                      \
+    X(layer)                                                                                       \
     X(sharing)
 
 #define DECLARE(family) extern const Rule family##_rules[];

@@ -1,0 +1,126 @@
+/* What Conv, Gemm and the pools can do themselves: padding, adding, and having no bias. */
+#include "graph/numbers.h"
+#include "ops/slicing.h"
+#include "ops/window.h"
+#include "optimize/matching.h"
+
+#include <math.h>
+
+/* A b + c = Gemm(A, b, c), for matrices */
+static void make_gemm(Patch *patch, Node *node) {
+    const Type *type = &node->outputs[0]->type;
+    if (!node_is(node, "Add") || type->shape.rank != 2 || !element_is(type->element, CLASS_REAL))
+        return;
+    for (int side = 0; side < 2; side++) {
+        Value *value = node_input(node, side);
+        const Node *gemm = made_only_for_reader(value, "Gemm");
+        const Node *product = gemm ? gemm : made_only_for_reader(value, "MatMul");
+        if (!product || node_input(product, 2) || node_input_shape(product, 0)->rank != 2 ||
+            node_input_shape(product, 1)->rank != 2)
+            continue;
+        if (!shape_equal(&value->type.shape, &type->shape)) {
+            patch_decline(patch, "the addend makes the result larger than the product");
+            return;
+        }
+        Values inputs =
+            VALUES(node_input(product, 0), node_input(product, 1), node_input(node, !side));
+        patch_replace(patch, node->outputs[0],
+                      gemm ? build_like(&patch->builder, gemm, inputs,
+                                        ATTRIBUTES(attribute_real("beta", 1)))[0]
+                           : build(&patch->builder, "Gemm", inputs));
+        return;
+    }
+}
+
+/* Folds beta into a constant bias, so that later addends can join it. */
+static void plain_gemm_bias(Patch *patch, Node *node) {
+    if (!node_is(node, "Gemm") || !node_tensor(node, 2) || node_real(node, "beta") == 1 ||
+        node_real(node, "beta") == 0 || node_input(node, 2)->type.element != ELEMENT_FLOAT)
+        return;
+    Builder *builder = &patch->builder;
+    Value *beta = build_scalar(builder, ELEMENT_FLOAT, node_real(node, "beta"));
+    Value *bias = build(builder, "Mul", VALUES(node_input(node, 2), beta));
+    patch_replace_node(patch, node,
+                       build_like(builder, node,
+                                  VALUES(node_input(node, 0), node_input(node, 1), bias),
+                                  ATTRIBUTES(attribute_real("beta", 1))));
+}
+
+static void drop_zero_bias(Patch *patch, Node *node) {
+    if ((node_is(node, "Conv") || node_is(node, "ConvTranspose") || node_is(node, "Gemm")) &&
+        is_all(node_input(node, 2), 0))
+        patch_replace_node(patch, node,
+                           build_like(&patch->builder, node,
+                                      VALUES(node_input(node, 0), node_input(node, 1)),
+                                      NO_ATTRIBUTES));
+}
+
+/* Why the window's own padding is not the same as this Pad's, or NULL. */
+static const char *pad_obstacle(const Node *node, const Node *pad, const Window *window) {
+    bool is_maximum = node_is(node, "MaxPool");
+    const Value *fill = node_input(pad, 2);
+    if (!node_string_is(pad, "mode", "constant"))
+        return "the Pad does not fill with a constant";
+    if (is_maximum ? !is_all(fill, -INFINITY) : fill && !is_all(fill, 0))
+        return is_maximum ? "MaxPool's own padding is minus infinity"
+                          : "the Pad does not fill with 0";
+    if (node->output_count > 1 || node_int(node, "ceil_mode"))
+        return "the pool's indices or last window depend on its padding";
+    for (int axis = 0; axis < window->rank && node_is(node, "AveragePool"); axis++)
+        if (!node_int(node, "count_include_pad") &&
+            (window->axes[axis].pad_begin.constant || window->axes[axis].pad_end.constant))
+            return "the pool does not count its own padding";
+    return NULL;
+}
+
+static void absorb_pad(Patch *patch, Node *node) {
+    bool is_pool = node_is(node, "MaxPool") || node_is(node, "AveragePool");
+    const Node *pad = is_pool || node_is(node, "Conv") ? made_by(node_input(node, 0), "Pad") : NULL;
+    Window window;
+    Padding padding;
+    if (!pad || !node_window(node, &window) || !window_is_constant(&window))
+        return;
+    if (!pad_amounts(pad, &padding, patch->builder.error)) {
+        patch_decline(patch, "the amounts are known only at run time");
+        return;
+    }
+    if (pad_obstacle(node, pad, &window)) {
+        patch_decline(patch, "%s", pad_obstacle(node, pad, &window));
+        return;
+    }
+    int64_t pads[2 * MAX_RANK];
+    for (int i = 0; i < 2 * (window.rank + 2); i++) {
+        int axis = i / 2 - 2;
+        Dim amount = i % 2 ? padding.after[i / 2] : padding.before[i / 2];
+        if (!dim_is_constant(amount) || amount.constant < 0 || (axis < 0 && amount.constant)) {
+            patch_decline(patch, "the Pad does more than add to the spatial axes");
+            return;
+        }
+        if (axis < 0)
+            continue;
+        const WindowAxis *own = &window.axes[axis];
+        int64_t total = amount.constant + (i % 2 ? own->pad_end : own->pad_begin).constant;
+        if (is_pool && (total >= own->kernel || own->dilation > 1)) {
+            patch_decline(patch, "a window could hold nothing but padding");
+            return;
+        }
+        pads[axis + i % 2 * window.rank] = total;
+    }
+    Attribute changed[] = {attribute_ints("pads", pads, 2 * window.rank),
+                           attribute_string("auto_pad", "NOTSET"),
+                           attribute_int("count_include_pad", 1)};
+    Values inputs = VALUES(node_input(pad, 0), node_input(node, 1), node_input(node, 2));
+    patch_replace_node(patch, node,
+                       build_like(&patch->builder, node, inputs,
+                                  (Attributes){changed, node_is(node, "AveragePool") ? 3 : 2}));
+}
+
+const Rule layer_rules[] = {
+    {"make-gemm", "Joins a product of matrices and an Add into Gemm", make_gemm, 0, NULL},
+    {"plain-gemm-bias", "Folds Gemm's beta into a constant bias", plain_gemm_bias, RULE_ANY_COST,
+     NULL},
+    {"drop-zero-bias", "Leaves out a bias of zeros", drop_zero_bias, 0, NULL},
+    {"absorb-pad", "Makes a Pad the padding of the Conv or pool that reads it", absorb_pad, 0,
+     NULL},
+    {0},
+};

@@ -1,0 +1,19 @@
+/* Reading the nodes behind a value, for rules. */
+#pragma once
+
+#include "optimize/patch.h"
+
+/* The inferred node that makes the value if it is this operator, else NULL. `value` may be NULL. */
+Node *made_by(const Value *value, const char *name);
+
+/* The same, if moreover nothing but one input of one node reads the value. */
+Node *made_only_for_reader(const Value *value, const char *name);
+
+/* Whether the value is a constant whose elements all equal one number, which is then stored. */
+bool is_uniform(const Value *value, double *number);
+
+/* Whether it is a constant that holds nothing but this number. */
+bool is_all(const Value *value, double number);
+
+/* Of a node with two inputs, one of which is uniform: the other one. Else NULL. */
+Value *beside_uniform(const Node *node, double *number);
