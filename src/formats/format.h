@@ -53,3 +53,6 @@ typedef struct NamedTensor {
 } NamedTensor;
 
 typedef LIST(NamedTensor) NamedTensors;
+
+/* Fails on the short text that Git LFS leaves in place of a file that it has not fetched. */
+bool source_check_downloaded(Bytes contents, Error *error);
