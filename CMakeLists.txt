@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(gimbal VERSION 0.1.0 LANGUAGES C)
 
 option(GIMBAL_TESTS "Build the C tests" OFF)
+option(GIMBAL_PYTHON "Build the Python package" ${GIMBAL_TESTS})
 option(GIMBAL_WERROR "Treat warnings as errors" OFF)
 set(GIMBAL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -32,7 +33,17 @@ add_library(gimbal_core STATIC ${sources})
 target_include_directories(gimbal_core PUBLIC src include)
 target_link_libraries(gimbal_core PUBLIC PkgConfig::DEPENDENCIES Threads::Threads m)
 
-include(cmake/kernels.cmake OPTIONAL)
+set_source_files_properties(src/api/job.c PROPERTIES COMPILE_DEFINITIONS
+                                                     GIMBAL_VERSION="${PROJECT_VERSION}")
+include(cmake/kernels.cmake)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
+add_executable(gimbal EXCLUDE_FROM_ALL ${cli_sources})
+target_link_libraries(gimbal PRIVATE gimbal_core)
+
+if(GIMBAL_PYTHON)
+    include(cmake/python.cmake)
+endif()
 if(GIMBAL_TESTS)
     include(cmake/tests.cmake)
 endif()

@@ -1,0 +1,157 @@
+#include "help.h"
+
+#include "options.h"
+
+#include <string.h>
+
+enum { LINE_WIDTH = 80, HELP_COLUMN = 28 };
+
+static const char tagline[] = "optimize, convert, verify and run ONNX models";
+static const char exit_statuses[] = "0 done, 1 failed or results differ, 2 wrong usage.";
+
+/* Prints a paragraph whose first line has reached `column`, and whose others are indented. */
+static void print_wrapped(const char *text, int column, int indent) {
+    for (bool first = true; *text; first = false) {
+        int length = (int)strcspn(text, " ");
+        if (!first && column + 1 + length > LINE_WIDTH)
+            column = printf("\n%*s", indent, "") - 1;
+        else if (!first)
+            column += printf(" ");
+        column += printf("%.*s", length, text);
+        text += length + (text[length] == ' ');
+    }
+    putchar('\n');
+}
+
+static void print_synopsis(const gimbal_command *command) {
+    printf("gimbal %s", command->name);
+    const gimbal_option *option = NULL;
+    EACH_OPTION (option, command) {
+        if (option_is_operand(option))
+            printf(" %s", option->placeholder);
+        else if (option->required && option->letter)
+            printf(" -%c %s", option->letter, option->placeholder);
+        else if (option->required)
+            printf(" --%s %s", option->name, option->placeholder);
+    }
+    puts(" [OPTIONS]");
+}
+
+/* Returns the width. */
+static int print_spelling(const gimbal_option *option) {
+    if (option_is_operand(option))
+        return printf("%s", option->placeholder);
+    int width = option->letter ? printf("-%c, ", option->letter) : 0;
+    width += printf("--%s", option->name);
+    return width + (option->placeholder ? printf(" %s", option->placeholder) : 0);
+}
+
+void help_overview(FILE *stream) {
+    fprintf(stream, "gimbal: %s\n\nusage: gimbal COMMAND [OPTIONS]\n\n", tagline);
+    const gimbal_command *command = NULL;
+    EACH_COMMAND (command)
+        fprintf(stream, "  %-12s%s\n", command->name, command->summary);
+    fprintf(stream,
+            "\n  gimbal help COMMAND      a command's options, with an example\n"
+            "  gimbal completion SHELL  a completion script for bash, zsh or fish\n"
+            "  gimbal man               the man page\n"
+            "  gimbal --version\n\nExit status: %s\n",
+            exit_statuses);
+}
+
+void help_command(const gimbal_command *command) {
+    printf("usage: ");
+    print_synopsis(command);
+    putchar('\n');
+    print_wrapped(command->description, 0, 0);
+    putchar('\n');
+    const gimbal_option *option = NULL;
+    EACH_OPTION (option, command) {
+        int width = printf("  ");
+        width += print_spelling(option);
+        if (width + 2 > HELP_COLUMN)
+            width = printf("\n") - 1;
+        printf("%*s", HELP_COLUMN - width, "");
+        print_wrapped(option->help, HELP_COLUMN, HELP_COLUMN);
+    }
+    printf("\nexample:\n  %s\n", command->example);
+}
+
+void help_man_page(void) {
+    printf(".TH GIMBAL 1 \"\" \"gimbal %s\"\n.char - \\-\n.SH NAME\ngimbal \\- %s\n"
+           ".SH SYNOPSIS\n.B gimbal\nCOMMAND [OPTIONS]\n.SH COMMANDS\n",
+           gimbal_version(), tagline);
+    const gimbal_command *command = NULL;
+    const gimbal_option *option = NULL;
+    EACH_COMMAND (command) {
+        printf(".SS ");
+        print_synopsis(command);
+        printf("\\&%s\n", command->description);
+        EACH_OPTION (option, command) {
+            printf(".TP\n.B ");
+            print_spelling(option);
+            printf("\n\\&%s\n", option->help);
+        }
+        printf(".PP\n.EX\n%s\n.EE\n", command->example);
+    }
+    printf(".SH EXIT STATUS\n%s\n.SH ENVIRONMENT\n"
+           ".TP\n.B GIMBAL_ISA\nthe instruction set of the kernels, in place of the best one\n"
+           ".TP\n.B NO_COLOR\nturns colour off\n",
+           exit_statuses);
+}
+
+static void complete_bash(void) {
+    const gimbal_command *command = NULL;
+    const gimbal_option *option = NULL;
+    printf("_gimbal() {\n    local word=${COMP_WORDS[COMP_CWORD]} words=\n"
+           "    if [ \"$COMP_CWORD\" = 1 ] || [ \"${COMP_WORDS[1]}\" = help ]; then\n"
+           "        words='help");
+    EACH_COMMAND (command)
+        printf(" %s", command->name);
+    printf("'\n    elif [[ $word == -* ]]; then\n        case ${COMP_WORDS[1]} in\n");
+    EACH_COMMAND (command) {
+        printf("        %s) words='", command->name);
+        EACH_OPTION (option, command)
+            if (!option_is_operand(option))
+                printf(" --%s", option->name);
+        puts("' ;;");
+    }
+    puts("        esac\n    fi\n    COMPREPLY=($(compgen -W \"$words\" -- \"$word\"))\n}\n"
+         "complete -o default -F _gimbal gimbal");
+}
+
+static void print_fish_description(const char *text) {
+    printf(" -d '");
+    for (; *text; text++)
+        printf(*text == '\'' || *text == '\\' ? "\\%c" : "%c", *text);
+    puts("'");
+}
+
+static void complete_fish(void) {
+    const gimbal_command *command = NULL;
+    const gimbal_option *option = NULL;
+    EACH_COMMAND (command) {
+        printf("complete -c gimbal -f -n __fish_use_subcommand -a %s", command->name);
+        print_fish_description(command->summary);
+        EACH_OPTION (option, command) {
+            if (option_is_operand(option))
+                continue;
+            printf("complete -c gimbal -n '__fish_seen_subcommand_from %s' -l %s%s", command->name,
+                   option->name, option->placeholder ? " -r" : "");
+            print_fish_description(option->help);
+        }
+    }
+}
+
+bool help_completion(const char *shell) {
+    bool is_zsh = !strcmp(shell, "zsh");
+    if (is_zsh)
+        puts("autoload -U +X bashcompinit && bashcompinit");
+    if (is_zsh || !strcmp(shell, "bash"))
+        complete_bash();
+    else if (!strcmp(shell, "fish"))
+        complete_fish();
+    else
+        return false;
+    return true;
+}

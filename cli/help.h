@@ -1,0 +1,13 @@
+/* The help, the man page and shell completion, all from the tables of options. */
+#pragma once
+
+#include "gimbal.h"
+
+#include <stdio.h>
+
+void help_overview(FILE *stream);
+void help_command(const gimbal_command *command);
+void help_man_page(void);
+
+/* False for a shell other than bash, zsh and fish. */
+bool help_completion(const char *shell);

@@ -1,0 +1,33 @@
+"""Optimize, convert, verify and run ONNX models.
+
+Each function does what the `gimbal` command of its name does, with the command's options as
+keywords. A model is a path, bytes or an onnx.ModelProto.
+"""
+
+from ._errors import Error, GimbalWarning, Report, UsageError
+from ._examine import bench, inspect, ops, run, verify
+from ._native import version as __version__
+from ._operator import Operator, TensorType
+from ._session import Session
+from ._transform import convert, list_rules, optimize
+from ._values import Port
+
+__all__ = [
+    "Error",
+    "GimbalWarning",
+    "Operator",
+    "Port",
+    "Report",
+    "Session",
+    "TensorType",
+    "UsageError",
+    "__version__",
+    "bench",
+    "convert",
+    "inspect",
+    "list_rules",
+    "ops",
+    "optimize",
+    "run",
+    "verify",
+]

@@ -1,0 +1,49 @@
+"""The commands that make a model.
+
+With an `output` path, each writes it and returns its report. Without one, it returns the model:
+an onnx.ModelProto for a ModelProto, and bytes for a path or bytes.
+"""
+
+from collections.abc import Sequence
+from typing import Unpack, overload
+
+from ._errors import Report
+from ._request import Model, ModelProto, Path, Proto, WritingOptions, call, written
+
+
+class OptimizeOptions(WritingOptions, total=False):
+    skip: Sequence[str]
+    only: Sequence[str]
+    stop_after: int
+    explain: bool
+
+
+@overload
+def optimize(model: Model, output: Path, **options: Unpack[OptimizeOptions]) -> Report: ...
+@overload
+def optimize(model: Path | bytes, **options: Unpack[OptimizeOptions]) -> bytes: ...
+@overload
+def optimize(model: Proto, **options: Unpack[OptimizeOptions]) -> Proto: ...
+def optimize(
+    model: Model, output: Path | None = None, **options: Unpack[OptimizeOptions]
+) -> Report | bytes | ModelProto:
+    """Rewrites a model into a smaller one with the same results, and verifies it."""
+    return written(call("optimize", model=model, output=output, **options), model, output)
+
+
+@overload
+def convert(model: Model, output: Path, **options: Unpack[WritingOptions]) -> Report: ...
+@overload
+def convert(model: Path | bytes, **options: Unpack[WritingOptions]) -> bytes: ...
+@overload
+def convert(model: Proto, **options: Unpack[WritingOptions]) -> Proto: ...
+def convert(
+    model: Model, output: Path | None = None, **options: Unpack[WritingOptions]
+) -> Report | bytes | ModelProto:
+    """Writes a model in the format that the output's suffix names, and verifies it."""
+    return written(call("convert", model=model, output=output, **options), model, output)
+
+
+def list_rules() -> Report:
+    """The optimizer's rules, whose names `skip` and `only` take."""
+    return call("optimize", list_rules=True).report

@@ -1,0 +1,33 @@
+#include "api/command.h"
+#include "api/load.h"
+#include "api/write.h"
+
+static bool convert(Job *job, const void *argument) {
+    const gimbal_convert_job *arguments = argument;
+    if (!job_check_output(job, arguments->output))
+        return false;
+    const Model *model = job_load(job, &arguments->model, job->arena);
+    return model && job_write_verified(job, model, model, arguments->output);
+}
+
+static const gimbal_option convert_options[] = {
+    MODEL_OPERAND(gimbal_convert_job),
+    OUTPUT_OPTION(gimbal_convert_job),
+    {0},
+};
+
+const Command command_convert = {
+    .about = {"convert", "write a model in another format, and verify the result",
+              "Writes a model in the format that the output's suffix names. Between .onnx and "
+              ".onnxtxt the graph stays as it is. The written file is read back and compared with "
+              "the original; if they differ, nothing is written.",
+              "gimbal convert model.onnx -o model.onnxtxt"},
+    .options = convert_options,
+    .groups = OPTIONS_TRANSFORMING | OPTIONS_REWRITING,
+    .job_size = sizeof(gimbal_convert_job),
+    .run = convert,
+};
+
+const gimbal_result *gimbal_convert(const gimbal_convert_job *job, const gimbal_options *options) {
+    return command_call(&command_convert, job, options);
+}

@@ -1,0 +1,32 @@
+/* What every entry to the library runs in: its memory, options, error and report. */
+#pragma once
+
+#include "base/monitor.h"
+#include "gimbal.h"
+#include "report/report.h"
+
+typedef struct Job {
+    Arena *arena; /* ends when the call returns */
+    Arena *kept;  /* ends with the result */
+    Error *error;
+    gimbal_options options;
+    Monitor monitor;
+    Report report;
+    gimbal_result result; /* for a job to set its `model` and `values` */
+    const void *argument;
+    bool (*work)(struct Job *job, const void *argument);
+} Job;
+
+/* Runs `work` under an arena guard and returns what came of it. `options` may be NULL. */
+const gimbal_result *job_run(bool (*work)(Job *job, const void *argument), const void *argument,
+                             const gimbal_options *options);
+
+/* A caller's struct that starts with its size, as this version has it in `size` bytes. NULL, with
+ * an error, if it is unsized or uses fields of a later version. */
+const void *job_adopt(Job *job, const void *given, size_t size);
+
+/* Fails the job as wrongly used. Returns false. */
+PRINTF_LIKE(2) bool job_misuse(Job *job, const char *format, ...);
+
+/* The list with each entry split at its commas; NULL for an empty one. */
+gimbal_list job_split_list(Job *job, gimbal_list list);

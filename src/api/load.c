@@ -1,0 +1,111 @@
+#include "api/load.h"
+
+#include "api/custom.h"
+#include "formats/formats.h"
+#include "graph/interface.h"
+#include "ops/families.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+Vocabulary *job_vocabulary(Job *job, Arena *arena) {
+    Vocabulary *vocabulary = vocabulary_standard(arena);
+    for (size_t i = 0; i < job->options.operator_count; i++) {
+        const gimbal_operator *own = &job->options.operators[i];
+        if (!own->name || !own->evaluate) {
+            job_misuse(job, "an operator of your own needs a name and an `evaluate`");
+            return NULL;
+        }
+        vocabulary_add(vocabulary, custom_operator(own, arena));
+    }
+    return vocabulary;
+}
+
+Model *job_read(Job *job, const gimbal_source *source, Arena *arena) {
+    if (!source || (!source->path && !source->data)) {
+        job_misuse(job, "no model was given");
+        return NULL;
+    }
+    const Vocabulary *vocabulary = job_vocabulary(job, arena);
+    if (!vocabulary)
+        return NULL;
+    monitor_progress(&job->monitor, "reading", 0);
+    const char *name = string_copy(arena, source->path ? source->path : "the model");
+    if (!source->data)
+        return model_read(name, vocabulary, arena, job->error);
+    return model_read_bytes((Bytes){source->data, source->size}, name, vocabulary, arena,
+                            job->error);
+}
+
+static bool parse_size(const char *text, int64_t *size) {
+    char *end = NULL;
+    *size = strtoll(text, &end, 10);
+    return isdigit((unsigned char)*text) && !*end && *size <= MAX_ELEMENTS;
+}
+
+/* The next item of a list between commas, without the spaces around it. */
+static char *next_item(char **rest) {
+    char *item = strsep(rest, ",");
+    item += strspn(item, " ");
+    for (size_t length = strlen(item); length && item[length - 1] == ' ';)
+        item[--length] = '\0';
+    return item;
+}
+
+static bool parse_shape(const char *text, InterfaceEdit *edit, Arena *arena) {
+    char *name = string_copy(arena, text);
+    char *rest = strrchr(name, ':');
+    if (!rest || rest == name)
+        return false;
+    *rest++ = '\0';
+    ShapeEdit shape = {.input = name};
+    for (rest = *rest ? rest : NULL; rest;) {
+        const char *size = next_item(&rest);
+        bool is_name = isalpha((unsigned char)*size) || *size == '_' || string_equal(size, "?");
+        if (!is_name && !parse_size(size, &(int64_t){0}))
+            return false;
+        LIST_PUSH(arena, &shape.sizes, size);
+    }
+    LIST_PUSH(arena, &edit->shapes, shape);
+    return true;
+}
+
+static bool parse_symbols(const char *text, InterfaceEdit *edit, Arena *arena) {
+    for (char *rest = string_copy(arena, text); rest;) {
+        SymbolEdit symbol = {.name = next_item(&rest)};
+        char *sign = strrchr(symbol.name, '=');
+        if (!sign || sign == symbol.name || !parse_size(sign + 1, &symbol.size))
+            return false;
+        *sign = '\0';
+        LIST_PUSH(arena, &edit->symbols, symbol);
+    }
+    return true;
+}
+
+bool job_prepare(Job *job, Model *model) {
+    const gimbal_options *options = &job->options;
+    InterfaceEdit edit = {.freeze_inputs = options->freeze_inputs};
+    for (gimbal_list text = options->shape; text && *text; text++)
+        if (!parse_shape(*text, &edit, job->arena))
+            return job_misuse(job, "the option \"shape\" takes the form NAME:1,3,224,224, not %s",
+                              string_quote(job->arena, *text));
+    for (gimbal_list text = options->set; text && *text; text++)
+        if (!parse_symbols(*text, &edit, job->arena))
+            return job_misuse(job, "the option \"set\" takes the form N=4, not %s",
+                              string_quote(job->arena, *text));
+    for (gimbal_list name = options->inputs; name && *name; name++)
+        LIST_PUSH(job->arena, &edit.inputs, *name);
+    for (gimbal_list name = options->outputs; name && *name; name++)
+        LIST_PUSH(job->arena, &edit.outputs, *name);
+    return model_edit_interface(model, &edit, job->error) || job_blame(job, model);
+}
+
+Model *job_load(Job *job, const gimbal_source *source, Arena *arena) {
+    Model *model = job_read(job, source, arena);
+    return model && job_prepare(job, model) ? model : NULL;
+}
+
+bool job_blame(Job *job, const Model *model) {
+    return error_locate(job->error, "%s", string_printable(job->arena, model->source));
+}

@@ -1,0 +1,20 @@
+/* Reading a model as the loading options ask. Errors name the model. */
+#pragma once
+
+#include "api/job.h"
+#include "graph/model.h"
+
+/* The standard operators and the user's own. */
+Vocabulary *job_vocabulary(Job *job, Arena *arena);
+
+/* The model as its file has it, not yet inferred; or NULL. It lives in `arena`. */
+Model *job_read(Job *job, const gimbal_source *source, Arena *arena);
+
+/* Edits the model's interface and infers it. */
+bool job_prepare(Job *job, Model *model);
+
+/* Both steps. */
+Model *job_load(Job *job, const gimbal_source *source, Arena *arena);
+
+/* Puts the model's name before the job's error. Returns false. */
+bool job_blame(Job *job, const Model *model);

@@ -1,0 +1,69 @@
+#include "optimize/optimize.h"
+#include "api/command.h"
+#include "api/load.h"
+#include "api/write.h"
+#include "report/figures.h"
+#include "report/rewrites.h"
+
+static bool optimize(Job *job, const void *argument) {
+    const gimbal_optimize_job *arguments = argument;
+    if (arguments->list_rules) {
+        report_rules(&job->report, rules_standard(job->arena));
+        return true;
+    }
+    if (!job_check_output(job, arguments->output))
+        return false;
+    Model *original = job_load(job, &arguments->model, job->arena);
+    if (!original)
+        return false;
+    Figures before = figures_of(original, job->arena);
+    Model *model = job->options.no_verify ? original : model_clone(original, job->arena);
+    OptimizeOptions options = {
+        .skip = job_split_list(job, arguments->skip),
+        .only = job_split_list(job, arguments->only),
+        .has_limit = arguments->stop_after,
+        .stop_after = arguments->stop_after ? *arguments->stop_after : 0,
+        .explain = arguments->explain,
+        .monitor = &job->monitor,
+    };
+    OptimizeReport rewrites = {0};
+    if (!optimize_model(model, &options, &rewrites, job->error))
+        return false;
+    report_rewrites(&job->report, &rewrites, arguments->explain);
+    Figures after = figures_of(model, job->arena);
+    report_change(&job->report, &before, &after);
+    return job_write_verified(job, original, model, arguments->output);
+}
+
+#define FIELD(field) offsetof(gimbal_optimize_job, field)
+
+static const gimbal_option optimize_options[] = {
+    MODEL_OPERAND(gimbal_optimize_job),
+    OUTPUT_OPTION(gimbal_optimize_job),
+    {"skip", GIMBAL_OPTION_LIST, FIELD(skip), "RULE,...", .help = "leave these rules out"},
+    {"only", GIMBAL_OPTION_LIST, FIELD(only), "RULE,...", .help = "use these rules alone"},
+    {"stop-after", GIMBAL_OPTION_LIMIT, FIELD(stop_after), "N",
+     .help = "stop after N rewrites, to find the one at fault"},
+    {"explain", GIMBAL_OPTION_FLAG, FIELD(explain),
+     .help = "say what each rule did, and why a near match was declined"},
+    {"list-rules", GIMBAL_OPTION_FLAG, FIELD(list_rules), .help = "list the rules",
+     .stands_alone = true},
+    {0},
+};
+
+const Command command_optimize = {
+    .about = {"optimize", "make a model smaller, and verify the result",
+              "Rewrites a model into a smaller one with the same inputs, outputs and results. The "
+              "written file is read back and compared with the original; if they differ, nothing "
+              "is written.",
+              "gimbal optimize model.onnx --set batch=1 -o small.onnx"},
+    .options = optimize_options,
+    .groups = OPTIONS_TRANSFORMING,
+    .job_size = sizeof(gimbal_optimize_job),
+    .run = optimize,
+};
+
+const gimbal_result *gimbal_optimize(const gimbal_optimize_job *job,
+                                     const gimbal_options *options) {
+    return command_call(&command_optimize, job, options);
+}

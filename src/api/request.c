@@ -1,0 +1,196 @@
+/* Fills in a command's structs from text, through its table of options. */
+#include "api/command.h"
+#include "base/suggestion.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct gimbal_request {
+    Arena *arena;
+    const Command *command;
+    void *arguments;
+    gimbal_options options;
+    Error mistake;
+};
+
+typedef struct Setting {
+    gimbal_request *request;
+    const char *name, *text;
+    const gimbal_bytes *model;
+} Setting;
+
+static bool choose_command(void *argument) {
+    const Setting *setting = argument;
+    gimbal_request *request = setting->request;
+    Arena *arena = request->arena = arena_create(NULL);
+    Suggestion suggestion = {.typed = setting->name};
+    const gimbal_command *command = NULL;
+    for (size_t i = 0; (command = gimbal_command_at(i)); i++) {
+        if (string_equal(command->name, setting->name))
+            break;
+        suggestion_consider(&suggestion, command->name);
+    }
+    if (!command)
+        return error_set(&request->mistake, "there is no command %s%s",
+                         string_quote(arena, setting->name), suggestion_text(&suggestion, arena));
+    request->command = (const Command *)command;
+    request->arguments = arena_allocate(arena, 1, request->command->job_size);
+    *(size_t *)request->arguments = request->command->job_size;
+    return true;
+}
+
+gimbal_request *gimbal_request_create(const char *command) {
+    gimbal_request *request = calloc(1, sizeof *request);
+    if (request) {
+        request->options.size = sizeof request->options;
+        arena_guard(choose_command, &(Setting){request, .name = command}, &request->mistake);
+    }
+    return request;
+}
+
+void gimbal_request_free(gimbal_request *request) {
+    if (request)
+        arena_destroy(request->arena);
+    free(request);
+}
+
+const gimbal_command *gimbal_request_command(const gimbal_request *request) {
+    return request && request->command ? &request->command->about : NULL;
+}
+
+gimbal_options *gimbal_request_options(gimbal_request *request) {
+    return &request->options;
+}
+
+static gimbal_list append(gimbal_list list, const char *item, Arena *arena) {
+    size_t count = 0;
+    while (list && list[count])
+        count++;
+    const char **longer = ARENA_ARRAY(arena, const char *, count + 2);
+    for (size_t i = 0; i < count; i++)
+        longer[i] = list[i];
+    longer[count] = item;
+    return longer;
+}
+
+static bool parse_count(const char *text, int64_t *count) {
+    char *end = NULL;
+    errno = 0;
+    *count = strtoll(text, &end, 10);
+    return end != text && !*end && !errno && *count >= 0 && *count <= INT32_MAX;
+}
+
+static bool parse_real(const char *text, double *real) {
+    char *end = NULL;
+    *real = strtod(text, &end);
+    return end != text && !*end && isfinite(*real) && *real >= 0;
+}
+
+/* Returns what the text should have been, or NULL once it is stored. */
+static const char *store(gimbal_option_kind kind, const char *text, void *field, Arena *arena) {
+    static const char whole_number[] = "a whole number from 0 to 2147483647";
+    switch (kind) {
+    case GIMBAL_OPTION_FLAG:
+        return "no value";
+    case GIMBAL_OPTION_COUNT:
+        return parse_count(text, field) ? NULL : whole_number;
+    case GIMBAL_OPTION_LIMIT:
+        return parse_count(text, *(int64_t **)field = ARENA_NEW(arena, int64_t)) ? NULL
+                                                                                 : whole_number;
+    case GIMBAL_OPTION_REAL:
+        return parse_real(text, *(double **)field = ARENA_NEW(arena, double))
+                   ? NULL
+                   : "a number that is not negative";
+    case GIMBAL_OPTION_TEXT:
+        *(const char **)field = string_copy(arena, text);
+        break;
+    case GIMBAL_OPTION_LIST:
+        *(gimbal_list *)field = append(*(gimbal_list *)field, string_copy(arena, text), arena);
+        break;
+    case GIMBAL_OPTION_OPERAND:
+        ((gimbal_source *)field)->path = string_copy(arena, text);
+        break;
+    }
+    return NULL;
+}
+
+static bool assign(const Setting *setting, const gimbal_option *option, void *field) {
+    gimbal_request *request = setting->request;
+    if (setting->model && option->kind == GIMBAL_OPTION_OPERAND) {
+        /* Even an empty model is one in memory. */
+        const void *data = setting->model->data ? setting->model->data : "";
+        *(gimbal_source *)field = (gimbal_source){NULL, data, setting->model->size};
+        return true;
+    }
+    if (!setting->text && !setting->model && option->kind == GIMBAL_OPTION_FLAG) {
+        *(bool *)field = true;
+        return true;
+    }
+    if (!setting->text)
+        return error_set(&request->mistake, "the option \"%s\" needs a value", option->name);
+    const char *expected = store(option->kind, setting->text, field, request->arena);
+    return !expected ||
+           error_set(&request->mistake, "the option \"%s\" takes %s, not %s", option->name,
+                     expected, string_quote(request->arena, setting->text));
+}
+
+static bool apply(void *argument) {
+    const Setting *setting = argument;
+    gimbal_request *request = setting->request;
+    const Command *command = request->command;
+    char *name = string_copy(request->arena, setting->name);
+    for (char *underscore = name; (underscore = strchr(underscore, '_'));)
+        *underscore = '-';
+    Suggestion suggestion = {.typed = name + strspn(name, "-")};
+    const gimbal_option *option = NULL;
+    for (size_t i = 0; (option = gimbal_command_option(&command->about, i)); i++) {
+        char *fields =
+            command_shares_option(command, i) ? (char *)&request->options : request->arguments;
+        if (string_equal(option->name, name))
+            return assign(setting, option, fields + option->offset);
+        suggestion_consider(&suggestion, option->name);
+    }
+    if (suggestion.best && *name == '-')
+        suggestion.best = string_format(request->arena, "--%s", suggestion.best);
+    return error_set(&request->mistake, "%s has no option %s%s", command->about.name,
+                     string_quote(request->arena, setting->name),
+                     suggestion_text(&suggestion, request->arena));
+}
+
+static void set(Setting setting) {
+    if (setting.request && !setting.request->mistake.failed)
+        arena_guard(apply, &setting, &setting.request->mistake);
+}
+
+void gimbal_request_set(gimbal_request *request, const char *option, const char *value) {
+    set((Setting){request, option, .text = value});
+}
+
+void gimbal_request_set_model(gimbal_request *request, const char *option, gimbal_bytes model) {
+    set((Setting){request, option, .model = &model});
+}
+
+static bool refuse(Job *job, const void *argument) {
+    const gimbal_request *request = argument;
+    if (!request)
+        arena_out_of_memory();
+    return job_misuse(job, "%s",
+                      request->mistake.failed ? request->mistake.message
+                                              : "only a request to \"run\" opens a session");
+}
+
+const gimbal_result *gimbal_request_run(const gimbal_request *request) {
+    if (!request || request->mistake.failed)
+        return job_run(refuse, request, NULL);
+    return command_call(request->command, request->arguments, &request->options);
+}
+
+const gimbal_result *gimbal_request_open(const gimbal_request *request, gimbal_session **session) {
+    *session = NULL;
+    if (!request || request->mistake.failed || request->command != &command_run)
+        return job_run(refuse, request, NULL);
+    const gimbal_run_job *arguments = request->arguments;
+    return gimbal_session_create(&arguments->model, &request->options, session);
+}

@@ -1,0 +1,48 @@
+#include "api/command.h"
+#include "api/inputs.h"
+#include "api/load.h"
+#include "api/session.h"
+#include "formats/formats.h"
+#include "report/outputs.h"
+
+static bool save_outputs(Job *job, const Graph *graph, const Tensor *const *outputs,
+                         const char *path) {
+    NamedTensors named = {0};
+    for (int i = 0; i < graph->outputs.count; i++)
+        LIST_PUSH(job->arena, &named, (NamedTensor){graph->outputs.items[i].name, outputs[i]});
+    return tensors_write(path, &named, job->arena, job->error);
+}
+
+static bool run(Job *job, const void *argument) {
+    const gimbal_run_job *arguments = argument;
+    const Model *model = job_load(job, &arguments->model, job->arena);
+    Session *session = model ? job_open_session(job, model, job->arena) : NULL;
+    const Tensor **inputs = session ? job_inputs(job, model) : NULL;
+    const Tensor **outputs = inputs ? job_run_session(job, session, model, inputs) : NULL;
+    if (!outputs)
+        return false;
+    report_outputs(&job->report, model->graph, outputs);
+    return !arguments->output || save_outputs(job, model->graph, outputs, arguments->output);
+}
+
+static const gimbal_option run_options[] = {
+    MODEL_OPERAND(gimbal_run_job),
+    {"output", GIMBAL_OPTION_TEXT, offsetof(gimbal_run_job, output), "FILE",
+     "save the outputs as .npz, or a single one as .npy or .pb", .letter = 'o'},
+    {0},
+};
+
+const Command command_run = {
+    .about = {"run", "run a model on the CPU",
+              "Runs a model once and shows its outputs. Without --input, the inputs are seeded "
+              "random ones.",
+              "gimbal run model.onnx --input inputs.npz --output outputs.npz"},
+    .options = run_options,
+    .groups = OPTIONS_LOADING | OPTIONS_RUNNING | OPTIONS_REWRITING,
+    .job_size = sizeof(gimbal_run_job),
+    .run = run,
+};
+
+const gimbal_result *gimbal_run(const gimbal_run_job *job, const gimbal_options *options) {
+    return command_call(&command_run, job, options);
+}

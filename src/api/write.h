@@ -1,0 +1,12 @@
+/* The last step of every job that makes a model. */
+#pragma once
+
+#include "api/job.h"
+#include "graph/model.h"
+
+/* Refuses an output that could not be written, before the work that leads to it. */
+bool job_check_output(Job *job, const char *output);
+
+/* Writes `result` out of sight, reads that back, compares it with `original`, and only then puts
+ * it in place; so a mismatch writes nothing. A NULL `output` is the `model` of the job's result. */
+bool job_write_verified(Job *job, const Model *original, const Model *result, const char *output);

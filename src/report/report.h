@@ -1,0 +1,35 @@
+/* What a job tells its user: the same facts as text and as one JSON object. */
+#pragma once
+
+#include "base/list.h"
+#include "base/text.h"
+
+#include <jansson.h>
+
+typedef struct Report {
+    Arena *scratch;
+    Text text, warnings;
+    json_t *json; /* NULL until the first member */
+} Report;
+
+/* The texts lie in `kept`, and all else ends with `scratch`. */
+Report report_create(Arena *kept, Arena *scratch);
+
+/* Sets a member of the report's object, taking the value, which is returned to be filled in. */
+json_t *report_set(Report *report, const char *key, json_t *value);
+
+/* The object, or "" if it has no member. */
+const char *report_json_text(const Report *report);
+
+PRINTF_LIKE(2) void report_warn(Report *report, const char *format, ...);
+
+/* A name from a model: exact if it is UTF-8, else in its printable form. */
+json_t *report_name(const Report *report, const char *name);
+
+/* Infinities and NaN, which JSON lacks, become null. */
+json_t *report_real(double real);
+
+/* Quantities as people read them: "12,345", "1.23 G", "4.50 MB" and "830 us". */
+const char *count_text(int64_t count, Arena *arena);
+const char *amount_text(double amount, const char *unit, Arena *arena);
+const char *seconds_text(double seconds, Arena *arena);

@@ -1,0 +1,40 @@
+#include "report/rewrites.h"
+
+#include "report/columns.h"
+
+void report_rules(Report *report, Rules rules) {
+    json_t *json = report_set(report, "rules", json_object());
+    Columns columns = {report->scratch, .alignment = "ll"};
+    LIST_EACH (rule, &rules) {
+        json_object_set_new(json, (*rule)->name, json_string((*rule)->description));
+        COLUMNS_ADD(&columns, (*rule)->name, (*rule)->description);
+    }
+    columns_print(&columns, &report->text);
+}
+
+void report_rewrites(Report *report, const OptimizeReport *rewrites, bool explain) {
+    Arena *arena = report->scratch;
+    json_t *counts = report_set(report, "rewrites", json_object());
+    Columns columns = {arena, .alignment = "lr"};
+    LIST_EACH (count, &rewrites->counts) {
+        if (!count->applied)
+            continue;
+        json_object_set_new(counts, count->rule->name, json_integer(count->applied));
+        COLUMNS_ADD(&columns, string_printable(arena, count->rule->name),
+                    count_text(count->applied, arena));
+    }
+    if (!explain)
+        return;
+    json_t *explanations = report_set(report, "explanations", json_array());
+    LIST_EACH (line, &rewrites->explanations) {
+        json_array_append_new(explanations,
+                              json_pack("{so so sb so}", "rule", report_name(report, line->rule),
+                                        "node", report_name(report, line->node), "applied",
+                                        line->applied, "text", report_name(report, line->text)));
+        text_format(&report->text, "%s %s at %s: %s\n", string_printable(arena, line->rule),
+                    line->applied ? "applied" : "declined", line->node, line->text);
+    }
+    text_append(&report->text, "\n");
+    columns_print(&columns, &report->text);
+    text_append(&report->text, "\n");
+}
