@@ -1,11 +1,12 @@
-# Each tests/FOLDER/test_NAME.c is a cmocka program; the other C files there are shared support.
+# Each tests/FOLDER/test_NAME.c is a cmocka program, and each tool_NAME.c a program that Python
+# tests run; the other C files there are shared support.
 enable_testing()
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
 file(GLOB_RECURSE support CONFIGURE_DEPENDS tests/*.c)
 set(programs ${support})
-list(FILTER programs INCLUDE REGEX "/test_[^/]*$")
-list(FILTER support EXCLUDE REGEX "/test_[^/]*$")
+list(FILTER programs INCLUDE REGEX "/(test|tool)_[^/]*$")
+list(FILTER support EXCLUDE REGEX "/(test|tool)_[^/]*$")
 
 add_library(test_support STATIC ${support})
 target_include_directories(test_support PUBLIC tests)
@@ -16,5 +17,7 @@ foreach(program ${programs})
     add_executable(${name} ${program})
     target_link_libraries(${name} PRIVATE test_support)
     set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
-    add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+    if(name MATCHES "^test_")
+        add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+    endif()
 endforeach()
