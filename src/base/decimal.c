@@ -49,3 +49,11 @@ void decimal_append(Text *text, double real, Precision precision) {
     if (!strpbrk(digits, ".en"))
         text_append(text, ".0");
 }
+
+void decimal_append_rounded(Text *text, double real, int digit_count) {
+    char digits[32];
+    locale_t previous = enter_c_locale();
+    (void)snprintf(digits, sizeof digits, "%.*g", digit_count, real);
+    leave_c_locale(previous);
+    text_append(text, digits);
+}

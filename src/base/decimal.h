@@ -12,3 +12,6 @@ bool decimal_parse(const char *text, Precision precision, double *real);
 /* Appends few digits that read back as the same number, always with a point or an exponent; or
  * "inf", "-inf" or "nan". */
 void decimal_append(Text *text, double real, Precision precision);
+
+/* Appends the number as "%.*g" spells it. */
+void decimal_append_rounded(Text *text, double real, int digit_count);

@@ -1,15 +1,17 @@
 /* Cast, CastLike and BitCast. */
+#include "base/decimal.h"
 #include "base/integer.h"
-#include "base/text.h"
 #include "graph/evaluation.h"
 #include "graph/numbers.h"
 #include "ops/arithmetic_parts.h"
 
 #include <inttypes.h>
-#include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* As many as onnxruntime prints; the standard leaves it open. */
+enum { PRINTED_DIGITS = 8 };
 
 static bool infer_cast_to(Inference *inference, const Node *node, ElementType to) {
     if (element_is(to, CLASS_COMPLEX) || element_is(node_element(node, 0), CLASS_COMPLEX))
@@ -32,9 +34,11 @@ static const char *number_text(const Tensor *numbers, int64_t position, Arena *a
     if (!element_is(numbers->element, CLASS_REAL))
         return string_format(arena, "%" PRId64, tensor_integer(numbers, position));
     double real = tensor_real(numbers, position);
-    if (isfinite(real))
-        return string_format(arena, "%.8g", real);
-    return isnan(real) ? "NaN" : (real > 0 ? "INF" : "-INF");
+    if (!isfinite(real))
+        return isnan(real) ? "NaN" : (real > 0 ? "INF" : "-INF");
+    Text text = {.arena = arena};
+    decimal_append_rounded(&text, real, PRINTED_DIGITS);
+    return text_string(&text);
 }
 
 static void print_numbers(Tensor *strings, const Tensor *numbers, Arena *arena) {
@@ -44,23 +48,21 @@ static void print_numbers(Tensor *strings, const Tensor *numbers, Arena *arena) 
     }
 }
 
-static bool is_blank(const char *text) {
-    return text[strspn(text, " \t\r\n")] == '\0';
-}
-
 /* An integer is read as one, since a double cannot hold them all. */
 static bool parse_number(Tensor *numbers, int64_t position, const char *text, Rounding rounding) {
-    char *end = NULL;
     if (element_is(numbers->element, CLASS_INTEGER)) {
+        char *end = NULL;
         int64_t integer = numbers->element == ELEMENT_UINT64 ? (int64_t)strtoull(text, &end, 10)
                                                              : strtoll(text, &end, 10);
         tensor_set_integer(numbers, position, integer);
-        if (end != text && is_blank(end))
+        if (end != text && !*end)
             return true;
     }
-    double real = strtod(text, &end);
+    double real = 0;
+    if (!decimal_parse(text, PRECISION_DOUBLE, &real))
+        return false;
     tensor_store_rounded(numbers, position, 1, &real, rounding);
-    return end != text && is_blank(end);
+    return true;
 }
 
 static bool parse_numbers(Evaluation *evaluation, const Tensor *strings, Rounding rounding) {
@@ -74,18 +76,6 @@ static bool parse_numbers(Evaluation *evaluation, const Tensor *strings, Roundin
     return true;
 }
 
-static void restore_locale(void *previous) {
-    freelocale(uselocale(previous));
-}
-
-/* Numbers have a decimal point whatever the program around us has chosen. */
-static void use_plain_locale(Arena *until_destroyed) {
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!plain)
-        arena_out_of_memory();
-    arena_defer(until_destroyed, restore_locale, uselocale(plain));
-}
-
 static bool evaluate_cast(Evaluation *evaluation, const Node *node) {
     const Tensor *input = node_tensor(node, 0);
     Tensor *output = evaluation->outputs[0];
@@ -93,20 +83,15 @@ static bool evaluate_cast(Evaluation *evaluation, const Node *node) {
     if (!node_string_is(node, "round_mode", "nearest"))
         rounding.direction = node_string_is(node, "round_mode", "up") ? ROUND_UP : ROUND_DOWN;
 
-    if (input->element == output->element) {
-        output->data = tensor_copy(evaluation->results, input)->data;
-    } else if (input->element != ELEMENT_STRING && output->element != ELEMENT_STRING) {
+    if (input->element == output->element)
+        tensor_move(output, 0, input, 0, tensor_count(input));
+    else if (input->element == ELEMENT_STRING)
+        return parse_numbers(evaluation, input, rounding);
+    else if (output->element == ELEMENT_STRING)
+        print_numbers(output, input, evaluation->scratch);
+    else
         tensor_convert_into(output, input, rounding);
-    } else {
-        Arena *scope = arena_create(evaluation->scratch);
-        use_plain_locale(scope);
-        if (output->element == ELEMENT_STRING)
-            print_numbers(output, input, evaluation->results);
-        else
-            parse_numbers(evaluation, input, rounding);
-        arena_destroy(scope);
-    }
-    return !evaluation->error->failed;
+    return true;
 }
 
 static void expand_cast_like(Builder *builder, const Node *node, Value **outputs) {
