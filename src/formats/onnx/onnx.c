@@ -6,9 +6,6 @@
 #include "formats/onnx/scanner.h"
 #include "formats/onnx/text.h"
 
-/* Protobuf's limit is 2 GiB, and its C++ parser needs a little room below that. */
-#define MAX_PROTOBUF_SIZE ((size_t)INT32_MAX - 1024)
-
 /* Protobuf has no signature, but every writer begins with the IR version. */
 static bool recognise_binary(const Source *source) {
     return bytes_have_prefix(source->contents, "\x08");

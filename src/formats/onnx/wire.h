@@ -6,6 +6,9 @@
 
 #include "base/rope.h"
 
+/* Protobuf's limit is 2 GiB, and its C++ parser needs a little room below that. */
+#define MAX_PROTOBUF_SIZE ((size_t)INT32_MAX - 1024)
+
 /* The first member of every message. */
 typedef LIST(Bytes) UnknownFields;
 

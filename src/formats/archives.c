@@ -1,0 +1,140 @@
+#include "formats/archives.h"
+
+#include "base/integer.h"
+#include "base/text.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <locale.h>
+
+static void restore_locale(void *previous) {
+    freelocale(uselocale(previous));
+}
+
+/* libarchive converts names to and from the thread's locale, so that is UTF-8 while the returned
+ * arena lives. */
+static Arena *begin_work(Arena *parent) {
+    Arena *arena = arena_create(parent);
+    locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+    if (utf8)
+        arena_defer(arena, restore_locale, uselocale(utf8));
+    return arena;
+}
+
+static void free_archive(void *archive) {
+    archive_free(archive);
+}
+
+static void free_entry(void *entry) {
+    archive_entry_free(entry);
+}
+
+static void *own(Arena *arena, void (*release)(void *resource), void *resource) {
+    if (!resource)
+        arena_out_of_memory();
+    arena_defer(arena, release, resource);
+    return resource;
+}
+
+static bool fail(struct archive *archive, const char *what, Arena *arena, Error *error) {
+    const char *cause = archive_error_string(archive);
+    return error_set(error, "%s: %s", what,
+                     string_printable(arena, cause ? cause : "it ends early"));
+}
+
+/* Reading on to the end is what checks the member's checksum. */
+static bool read_member(struct archive *archive, size_t size, Bytes *contents, Arena *arena) {
+    uint8_t *data = arena_reserve(arena, size + 1, 1);
+    size_t done = 0;
+    la_ssize_t step = 0;
+    while (done <= size && (step = archive_read_data(archive, data + done, size + 1 - done)) > 0)
+        done += (size_t)step;
+    *contents = (Bytes){data, size};
+    return step == 0 && done == size;
+}
+
+static bool read_members(struct archive *archive, size_t room, ArchiveMembers *members,
+                         Arena *arena, Error *error) {
+    struct archive_entry *entry = NULL;
+    int status = ARCHIVE_OK;
+    while ((status = archive_read_next_header(archive, &entry)) == ARCHIVE_OK) {
+        size_t size = (size_t)archive_entry_size(entry);
+        if (size > room)
+            return error_set(error,
+                             "the archive expands past the limit of 32 GiB, or of %d times "
+                             "its size",
+                             MAX_ARCHIVE_RATIO);
+        room -= size;
+        if (archive_entry_filetype(entry) != AE_IFREG || !archive_entry_pathname(entry))
+            continue;
+        ArchiveMember member = {.name = string_copy(arena, archive_entry_pathname(entry))};
+        if (!read_member(archive, size, &member.contents, arena))
+            break;
+        LIST_PUSH(arena, members, member);
+    }
+    return status == ARCHIVE_EOF || fail(archive, "the archive is damaged", arena, error);
+}
+
+bool archive_unpack(Bytes contents, ArchiveMembers *members, Arena *arena, Error *error) {
+    Arena *work = begin_work(arena);
+    struct archive *archive = own(work, free_archive, archive_read_new());
+    archive_read_support_format_zip_seekable(archive);
+    archive_read_support_format_tar(archive);
+    archive_read_support_filter_gzip(archive);
+    size_t room = (size_t)integer_min(integer_multiply((int64_t)contents.size, MAX_ARCHIVE_RATIO),
+                                      MAX_ARCHIVE_SIZE);
+    bool done = archive_read_open_memory(archive, contents.data, contents.size) == ARCHIVE_OK
+                    ? read_members(archive, room, members, arena, error)
+                    : fail(archive, "the archive is truncated or damaged", arena, error);
+    arena_destroy(work);
+    return done;
+}
+
+static la_ssize_t collect(struct archive *archive, void *user, const void *data, size_t size) {
+    (void)archive;
+    Rope *contents = user;
+    rope_append(contents, arena_copy(contents->arena, data, size, 1), size);
+    return (la_ssize_t)size;
+}
+
+static bool write_member(struct archive *archive, struct archive_entry *entry,
+                         const WrittenFile *file) {
+    archive_entry_clear(entry);
+    archive_entry_set_pathname(entry, file->name);
+    archive_entry_set_filetype(entry, AE_IFREG);
+    archive_entry_set_perm(entry, 0644);
+    archive_entry_set_size(entry, (la_int64_t)file->contents.size);
+    if (archive_write_header(archive, entry) < ARCHIVE_WARN)
+        return false;
+    LIST_EACH (piece, &file->contents.pieces)
+        for (size_t done = 0; done < piece->size;) {
+            la_ssize_t step = archive_write_data(archive, piece->data + done, piece->size - done);
+            if (step <= 0)
+                return false;
+            done += (size_t)step;
+        }
+    return true;
+}
+
+bool archive_pack(ArchiveKind kind, const WrittenFile *files, int count, Rope *contents,
+                  Error *error) {
+    Arena *work = begin_work(contents->arena);
+    struct archive *archive = own(work, free_archive, archive_write_new());
+    struct archive_entry *entry = own(work, free_entry, archive_entry_new());
+    if (kind == ARCHIVE_KIND_ZIP) {
+        archive_write_set_format_zip(archive);
+        archive_write_zip_set_compression_store(archive);
+    } else {
+        archive_write_set_format_pax_restricted(archive);
+    }
+    if (kind == ARCHIVE_KIND_TAR_GZIP)
+        archive_write_add_filter_gzip(archive);
+    archive_write_set_bytes_per_block(archive, 0);
+    bool done = archive_write_open(archive, contents, NULL, collect, NULL) == ARCHIVE_OK;
+    for (int position = 0; done && position < count; position++)
+        done = write_member(archive, entry, &files[position]);
+    done = (done && archive_write_close(archive) == ARCHIVE_OK) ||
+           fail(archive, "cannot make the archive", work, error);
+    arena_destroy(work);
+    return done;
+}

@@ -1,0 +1,24 @@
+/* zip and tar archives, read and made in memory. Nothing is ever extracted to disk. */
+#pragma once
+
+#include "formats/format.h"
+
+/* What an archive may expand to: deflate itself stays below this ratio. */
+#define MAX_ARCHIVE_SIZE ((size_t)1 << 35)
+enum { MAX_ARCHIVE_RATIO = 1100 };
+
+typedef struct ArchiveMember {
+    const char *name; /* UTF-8 */
+    Bytes contents;
+} ArchiveMember;
+
+typedef LIST(ArchiveMember) ArchiveMembers;
+
+/* The regular files of a zip, tar or gzipped tar archive. */
+bool archive_unpack(Bytes contents, ArchiveMembers *members, Arena *arena, Error *error);
+
+typedef enum ArchiveKind { ARCHIVE_KIND_ZIP, ARCHIVE_KIND_TAR, ARCHIVE_KIND_TAR_GZIP } ArchiveKind;
+
+/* Appends an archive of the files; a zip stores them uncompressed. */
+bool archive_pack(ArchiveKind kind, const WrittenFile *files, int count, Rope *contents,
+                  Error *error);
