@@ -13,6 +13,7 @@ typedef struct SessionOptions {
     int threads;            /* 0 for as many as the process may use */
     bool no_rewrites;       /* run the graph as it is, without the optimizer */
     uint64_t seed;          /* for random operators that have none of their own */
+    bool repeats_draws;     /* they draw the same numbers in each run, as a comparison needs */
     const Monitor *monitor; /* of the creation alone */
 } SessionOptions;
 
@@ -48,7 +49,7 @@ typedef struct Profile {
     double seconds;       /* of all steps */
     double plan_seconds;  /* to plan these shapes, with the packing of weights that it needed */
     size_t working_bytes; /* of the plan's intermediate results */
-    /* The machine's limits, measured on the session's threads, each for one second of work. */
+    /* The machine's limits per second, measured on the session's threads. */
     double peak_flops, peak_bytes;
 } Profile;
 

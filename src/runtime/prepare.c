@@ -1,0 +1,79 @@
+#include "runtime/prepare.h"
+
+#include "graph/builder.h"
+#include "graph/evaluation.h"
+#include "optimize/optimize.h"
+#include "runtime/constants.h"
+#include "runtime/planner.h"
+#include "runtime/widen.h"
+
+static bool is_worth_expanding(const Node *node) {
+    if (!node->op->expand || planner_has_kernel(node))
+        return false;
+    ElementType element = node_input(node, 0) ? node_input(node, 0)->type.element : ELEMENT_UNKNOWN;
+    return operator_runs_expanded(node->op) || element == ELEMENT_FLOAT || element_is_half(element);
+}
+
+/* Returns the node to go on with. An expansion that fails, as it may for want of a rank, is left to
+ * the interpreter, which will know more. */
+static Node *expand_node(Node *node) {
+    Error error = {0};
+    Builder builder = {.graph = node->graph, .before = node, .error = &error};
+    Node *before = node->previous;
+    Value **results = build_expansion(&builder, node);
+    if (error.failed) {
+        builder_undo(&builder);
+        return node->next;
+    }
+    for (int i = 0; i < node->output_count; i++)
+        value_replace_uses(node->outputs[i], results[i]);
+    node_remove(node);
+    return before ? before->next : builder.graph->first;
+}
+
+static bool expand_graph(void *user, Graph *graph) {
+    (void)user;
+    for (Node *node = graph->first; node;)
+        node = is_worth_expanding(node) ? expand_node(node) : node->next;
+    graph_widen_halves(graph);
+    return true;
+}
+
+/* An error is left for the run to report, as the node may lie in a branch that is never taken. */
+static bool fold_graph(void *user, Graph *graph) {
+    const Monitor *monitor = user;
+    GRAPH_EACH_NODE (node, graph) {
+        Error error;
+        error.failed = false;
+        if (!node_views_weights(node))
+            node_compute_constants(node, monitor, graph->model->arena, &error);
+        for (int i = 0; i < node->output_count; i++) {
+            Value *output = node->outputs[i];
+            if (output->constant && output->uses)
+                value_replace_uses(output, graph_add_constant(graph, NULL, output->constant));
+        }
+    }
+    return true;
+}
+
+static bool number_nodes(void *user, Graph *graph) {
+    int *count = user;
+    GRAPH_EACH_NODE (node, graph) {
+        node->id = (*count)++;
+    }
+    return true;
+}
+
+Model *model_prepare(const Model *model, const SessionOptions *options, Arena *arena,
+                     Error *error) {
+    Model *prepared = model_clone(model, arena);
+    OptimizeOptions optimizing = {.for_runtime = true, .monitor = options->monitor};
+    if (!options->no_rewrites && !optimize_model(prepared, &optimizing, NULL, error))
+        return NULL;
+    graph_visit(prepared->graph, expand_graph, NULL);
+    graph_visit(prepared->graph, fold_graph, (void *)options->monitor);
+    model_remove_dead(prepared);
+    prepared->node_count = 0;
+    graph_visit(prepared->graph, number_nodes, &prepared->node_count);
+    return monitor_continue(options->monitor, error) ? prepared : NULL;
+}

@@ -1,0 +1,49 @@
+/* The step of last resort: the operator's own evaluation, on row-major operands. */
+#include "runtime/steps/steps.h"
+
+#include <string.h>
+
+/* The operands are the node's outputs and then its inputs. */
+static bool run_interpreted(const void *job, const Call *call) {
+    const Node *node = *(const Node *const *)job;
+    Arena *arena = arena_create(call->arena);
+    const Tensor **inputs = ARENA_ARRAY(arena, const Tensor *, node->input_count);
+    const Tensor **outputs = ARENA_ARRAY(arena, const Tensor *, node->output_count);
+    for (int i = 0; i < node->input_count; i++) {
+        const Value *input = node_input(node, i);
+        if (!input)
+            continue;
+        View layout = layout_of(input);
+        inputs[i] = tensor_wrap(arena, input->type.element, layout.dims, layout.rank,
+                                call->data[node->output_count + i]);
+    }
+    bool done = interpret_node(call->interpreter, node, inputs, outputs, arena, call->error);
+    for (int i = 0; done && i < node->output_count; i++)
+        if (call->data[i] && tensor_size(outputs[i]) > 0)
+            memcpy(call->data[i], outputs[i]->data, tensor_size(outputs[i]));
+    arena_destroy(arena);
+    return done;
+}
+
+static const StepKind interpreted_step = {"interpreted", run_interpreted, NULL};
+
+void plan_interpreted(Planner *planner, const Node *node) {
+    View *inputs = ARENA_ARRAY(planner->scratch, View, node->input_count);
+    for (int i = 0; i < node->input_count; i++)
+        if (node_input(node, i))
+            inputs[i] = planner_row_major(planner, planner_input(planner, i));
+    Step step = step_create(planner, &interpreted_step, (const void *)&node, sizeof(const Node *));
+    for (int i = 0; i < node->output_count; i++) {
+        const Value *output = node->outputs[i];
+        View view = {0};
+        if (output->uses) {
+            View layout = layout_of(output);
+            view = planner_place(planner, output, &layout);
+            planner_define(planner, output, view);
+        }
+        step_add_operand(planner, &step, &view);
+    }
+    for (int i = 0; i < node->input_count; i++)
+        step_add_operand(planner, &step, &inputs[i]);
+    planner_add_step(planner, step);
+}

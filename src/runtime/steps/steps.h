@@ -1,0 +1,56 @@
+/* The ways to plan a node. Each either defines all its outputs that are read and returns true, or
+ * returns false to leave the node to the interpreter. Except for views, no operand is empty. */
+#pragma once
+
+#include "runtime/planner.h"
+
+bool plan_view(Planner *planner, const Node *node);
+bool plan_cast(Planner *planner, const Node *node);
+bool plan_gather(Planner *planner, const Node *node);
+bool plan_arithmetic(Planner *planner, const Node *node);
+bool plan_reduction(Planner *planner, const Node *node);
+bool plan_matrix_product(Planner *planner, const Node *node);
+bool plan_gemm(Planner *planner, const Node *node);
+bool plan_convolution(Planner *planner, const Node *node);
+bool plan_pool(Planner *planner, const Node *node);
+bool plan_softmax(Planner *planner, const Node *node);
+bool plan_norm(Planner *planner, const Node *node);
+
+/* Given a Softmax, plans it together with the product that makes its input and the one that reads
+ * its output, which must be the next node; bring_attention_together sees to that. */
+bool plan_attention(Planner *planner, const Node *softmax);
+void bring_attention_together(Graph *graph);
+
+void plan_interpreted(Planner *planner, const Node *node);
+
+/* Whether plan_arithmetic is for this node: an element-wise operator on floats and truth values. */
+bool node_is_float_arithmetic(const Node *node);
+
+/* Adds a step that copies between two views of one shape and type. */
+void plan_copy(Planner *planner, const View *source, const View *target);
+
+/* The same for the loops of any nest, from where the views begin. The nest is changed. */
+void plan_copy_nest(Planner *planner, Nest nest, const View *source, const View *target);
+
+/* A view of zeros, to be broadcast. */
+View plan_zero(Planner *planner, ElementType element);
+
+/* The numbers of a view in another type, or the view itself if it has that type. */
+View plan_conversion(Planner *planner, View view, ElementType element);
+
+/* A constant matrix [depth, columns], packed for gemm_run. */
+const struct PackedMatrix *plan_packed_matrix(Planner *planner, const View *matrix);
+
+/* The factors of a matrix product as its producer keeps them: of one rank, with all but their last
+ * two axes broadcast to the result's. */
+typedef struct Factors {
+    View left, right;
+    View result; /* the layout, before any view of it */
+} Factors;
+
+/* A matrix, or a stack of them, broadcast over all but the last two axes of `result`. */
+View factor_broadcast(const View *factor, const View *result);
+
+/* The product of two stacks of matrices of one rank. The right's leading axes are the left's, or
+ * have size 1. */
+Expression *plan_product(Planner *planner, View left, View right);

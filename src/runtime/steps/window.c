@@ -1,0 +1,194 @@
+/* Convolutions and pools, which write channels-last. */
+#include "ops/window.h"
+
+#include "kernels/reduce.h"
+#include "runtime/expression.h"
+#include "runtime/steps/steps.h"
+
+/* The kernels' axis for spatial axis `axis` of the window; their leading ones are unused. */
+static int kernel_axis(const Window *window, int axis) {
+    return CONVOLUTION_AXES - window->rank + axis;
+}
+
+static bool read_window(const Node *node, Window *window, ConvolutionAxis *axes) {
+    if (!node_window(node, window) || window->rank > CONVOLUTION_AXES)
+        return false;
+    for (int axis = 0; axis < CONVOLUTION_AXES; axis++)
+        axes[axis] = CONVOLUTION_UNUSED_AXIS;
+    for (int axis = 0; axis < window->rank; axis++) {
+        const WindowAxis *own = &window->axes[axis];
+        axes[kernel_axis(window, axis)] =
+            (ConvolutionAxis){own->input.constant, own->output.constant, own->kernel,
+                              own->stride,         own->dilation,        own->pad_begin.constant};
+    }
+    return true;
+}
+
+static Image image_of(const View *view, const Window *window) {
+    Image image = {.batch_stride = view->strides[0],
+                   .channel_stride = view->dims[1] == 1 ? 1 : view->strides[1]};
+    for (int axis = 0; axis < window->rank; axis++)
+        image.strides[kernel_axis(window, axis)] = view->strides[2 + axis];
+    /* Along an axis of size 1 any stride is right, and the dense one is the fastest. */
+    int64_t dense = image.channel_stride == 1 ? view->dims[1] : 1;
+    for (int axis = CONVOLUTION_AXES - 1; axis >= 0; axis--) {
+        int own = axis - kernel_axis(window, 0);
+        int64_t size = own < 0 ? 1 : view->dims[2 + own];
+        image.strides[axis] = size == 1 ? dense : image.strides[axis];
+        dense = image.strides[axis] * size;
+    }
+    image.batch_stride = view->dims[0] == 1 ? dense : image.batch_stride;
+    return image;
+}
+
+static Expression *produce_image(Planner *planner, Step step) {
+    View shape = layout_of(planner->node->outputs[0]);
+    View layout = layout_channels_last(shape.dims, shape.rank);
+    return expression_of_producer(planner, (Producer){step, shape.dims[1], NULL}, &layout);
+}
+
+static Convolution bind_convolution(const void *job, const Call *call) {
+    Convolution convolution = *(const Convolution *)job;
+    convolution.x.data = call->data[0];
+    convolution.y = call->y;
+    return convolution;
+}
+
+static size_t scratch_size(const void *job, const Call *call) {
+    Convolution convolution = bind_convolution(job, call);
+    return convolution_scratch_size(&convolution, &call->workers);
+}
+
+static bool run_convolution(const void *job, const Call *call) {
+    Convolution convolution = bind_convolution(job, call);
+    convolution_run(&convolution, &call->workers);
+    return true;
+}
+
+/* Weights that are computed are packed anew in each run. */
+static bool pack_and_run_convolution(const void *job, const Call *call) {
+    Convolution convolution = bind_convolution(job, call);
+    Arena *arena = arena_create(call->arena);
+    Workers workers = call->workers;
+    convolution.filter = convolution_pack(&convolution.shape, call->data[1], &workers, arena);
+    workers.scratch = arena_reserve(arena, convolution_scratch_size(&convolution, &workers), 1);
+    convolution_run(&convolution, &workers);
+    arena_destroy(arena);
+    return true;
+}
+
+static const StepKind convolution_step = {"convolution", run_convolution, scratch_size};
+static const StepKind packing_convolution_step = {"convolution", pack_and_run_convolution, NULL};
+
+typedef struct Packing {
+    const ConvolutionShape *shape;
+    const float *weights;
+    const Workers *workers;
+} Packing;
+
+static const void *pack_filter(const void *argument, Arena *arena) {
+    const Packing *packing = argument;
+    return convolution_pack(packing->shape, packing->weights, packing->workers, arena);
+}
+
+static const ConvolutionFilter *find_filter(Planner *planner, const ConvolutionShape *shape,
+                                            const View *weights) {
+    WeightsKey key = {.derive = pack_filter,
+                      .details = {convolution_method(shape, planner->workers.isa), shape->groups,
+                                  shape->input_channels, shape->output_channels,
+                                  shape->transposed}};
+    int64_t *detail = key.details + 5;
+    for (int axis = 0; axis < CONVOLUTION_AXES; axis++) {
+        *detail++ = shape->axes[axis].taps;
+        *detail++ = shape->axes[axis].stride;
+        *detail++ = shape->axes[axis].dilation;
+    }
+    return planner_derive(planner, weights, key,
+                          &(Packing){shape, view_data(weights), &planner->workers});
+}
+
+bool plan_convolution(Planner *planner, const Node *node) {
+    Window window;
+    Convolution convolution = {0};
+    ConvolutionShape *shape = &convolution.shape;
+    if (!read_window(node, &window, shape->axes))
+        return false;
+    View x = planner_aligned(planner, planner_input(planner, 0)), y = layout_of(node->outputs[0]);
+    View weights = planner_row_major(planner, planner_input(planner, 1));
+    shape->batch = x.dims[0];
+    shape->groups = window.group;
+    shape->input_channels = x.dims[1];
+    shape->output_channels = y.dims[1];
+    shape->transposed = node_is(node, "ConvTranspose");
+    convolution.x = image_of(&x, &window);
+    if (weights.buffer->kind == BUFFER_CONSTANT)
+        convolution.filter = find_filter(planner, shape, &weights);
+    Step step =
+        step_create(planner, convolution.filter ? &convolution_step : &packing_convolution_step,
+                    &convolution, sizeof convolution);
+    step_add_operand(planner, &step, &x);
+    step_add_operand(planner, &step, &weights);
+    const View *each = shape->transposed ? &x : &y;
+    step.flops =
+        2.0 * (double)view_count(each) * (double)view_count(&weights) / (double)each->dims[1];
+    Expression *result = produce_image(planner, step);
+    if (node_input(node, 2)) {
+        View bias = planner_input(planner, 2);
+        for (int axis = 0; axis < window.rank; axis++)
+            bias = view_insert_axis(&bias, bias.rank);
+        result =
+            expression_combine(planner, FORMULA_ADD, result, expression_of_view(planner, bias));
+    }
+    planner_define_pending(planner, node->outputs[0], result);
+    return true;
+}
+
+static bool run_pool(const void *job, const Call *call) {
+    Pool pool = *(const Pool *)job;
+    pool.x.data = call->data[0];
+    pool.y = call->y;
+    pool_run(&pool, &call->workers);
+    return true;
+}
+
+static const StepKind pool_step = {"pool", run_pool, NULL};
+
+/* Whether every window holds an element of the input. */
+static bool windows_reach_input(const ConvolutionAxis *axis) {
+    int64_t span = (axis->taps - 1) * axis->dilation;
+    return axis->pad <= span && (axis->output - 1) * axis->stride - axis->pad < axis->input &&
+           axis->dilation <= axis->input;
+}
+
+bool plan_pool(Planner *planner, const Node *node) {
+    Window window;
+    Pool pool = {.averages = node_is(node, "AveragePool")};
+    if ((node->output_count > 1 && node->outputs[1]->uses) ||
+        !read_window(node, &window, pool.axes))
+        return false;
+    bool counts_padding = pool.averages && node_int(node, "count_include_pad");
+    for (int axis = 0; axis < CONVOLUTION_AXES; axis++) {
+        int own = axis - kernel_axis(&window, 0);
+        if (!windows_reach_input(&pool.axes[axis]))
+            return false;
+        pool.counted_end[axis] = pool.axes[axis].input;
+        if (counts_padding && own >= 0) {
+            pool.counted_begin[axis] = -pool.axes[axis].pad;
+            pool.counted_end[axis] += window.axes[own].pad_end.constant;
+        }
+    }
+    View x = planner_aligned(planner, planner_input(planner, 0));
+    if (x.dims[1] > 1 && x.strides[1] != 1) {
+        View layout = layout_channels_last(x.dims, x.rank);
+        x = planner_arrange(planner, x, &layout);
+    }
+    pool.batch = x.dims[0];
+    pool.channels = x.dims[1];
+    pool.x = image_of(&x, &window);
+    Step step = step_create(planner, &pool_step, &pool, sizeof pool);
+    step_add_operand(planner, &step, &x);
+    step.flops = (double)shape_count(&node->outputs[0]->type.shape).constant *
+                 (double)(pool.axes[0].taps * pool.axes[1].taps * pool.axes[2].taps);
+    planner_define_pending(planner, node->outputs[0], produce_image(planner, step));
+    return true;
+}
