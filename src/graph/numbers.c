@@ -76,6 +76,11 @@ static void store_patterns(Tensor *tensor, int64_t start, int64_t count, const i
 static int64_t truncate_real(double real, ElementType element) {
     if (element == ELEMENT_BOOL)
         return real != 0;
+    /* The standard leaves a real outside the range open. For the packed types its tests expect 0.
+     */
+    if (element_bits(element) < 8 && !(real > (double)element_lowest(element) - 1 &&
+                                       real < (double)element_highest(element) + 1))
+        return 0;
     if (fabs(real) < 0x1p63)
         return (int64_t)real;
     if (isnan(real))

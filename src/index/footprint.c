@@ -125,22 +125,32 @@ static bool add_access(Carrier *carrier, const IndexMap *map, const Access *acce
     return access->domain.count + MAX_RANK <= MAX_CONDITIONS;
 }
 
+/* An empty reduction does not stop an access outside it: a Gemm of no terms still adds its bias. */
+static bool has_points(const IndexMap *map, const Access *access) {
+    uint64_t used = (UINT64_C(1) << map->rank) - 1;
+    for (int axis = 0; axis < access->shape.rank; axis++)
+        used |= dim_loops(access->index[axis]);
+    LIST_EACH (bound, &access->domain)
+        used |= dim_loops(bound->value);
+    for (int loop = 0; loop < map->loops.count; loop++)
+        if (used >> loop & 1 && dim_is(map->loops.items[loop].extent, 0))
+            return false;
+    return true;
+}
+
 Carrier *carrier_create(const IndexMap *map, int input, Arena *arena) {
     if (!index_map_is_constant(map))
         return NULL;
     Carrier *carrier = ARENA_NEW(arena, Carrier);
     *carrier = (Carrier){map->rank, map->loops.count, .forward.rank = map->rank};
-    bool has_points = true;
-    for (int loop = 0; loop < map->loops.count; loop++) {
+    for (int loop = 0; loop < map->loops.count; loop++)
         carrier->ranges[loop] = range_between(0, map->loops.items[loop].extent.constant);
-        has_points &= carrier->ranges[loop].count > 0;
-    }
     Accesses parts = {0};
     for (int i = 0; i < map->accesses.count; i++) {
         if (map->accesses.items[i]->input != input)
             continue;
         carrier->backward.rank = map->accesses.items[i]->shape.rank;
-        if (has_points && !index_map_exposed_parts(map, i, &parts))
+        if (has_points(map, map->accesses.items[i]) && !index_map_exposed_parts(map, i, &parts))
             return NULL;
     }
     LIST_EACH (part, &parts)

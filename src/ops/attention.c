@@ -60,6 +60,8 @@ static void expand_attention(Builder *builder, const Node *node, Value **outputs
         builder_fail(builder, "qk_matmul_output_mode cannot be %" PRId64, shown);
     if (!node_input(node, PAST_KEY) != !node_input(node, PAST_VALUE))
         builder_fail(builder, "past_key and past_value must be given together");
+    if (node_input(node, KEY_COUNTS))
+        build_check_rank(builder, node_input(node, KEY_COUNTS), 1, 1, "nonpad_kv_seqlen");
     if (builder->error->failed)
         return;
     Value *query =
@@ -78,6 +80,69 @@ static void expand_attention(Builder *builder, const Node *node, Value **outputs
     outputs[0] = build_cast(builder, y, node_element(node, QUERY));
     if (node_gives(node, 3))
         outputs[3] = build_cast(builder, stages[shown], node_element(node, QUERY));
+}
+
+/* The number of heads of an input and the size of each, whether it has them split or not. */
+static Dim head_count(const Node *node, int input) {
+    const Shape *shape = node_input_shape(node, input);
+    return shape->rank == 4
+               ? shape->dims[1]
+               : dim_of(node_int(node, input == QUERY ? "q_num_heads" : "kv_num_heads"));
+}
+
+static Dim head_size(const Node *node, int input) {
+    const Shape *shape = node_input_shape(node, input);
+    return shape->rank == 4 ? shape->dims[3]
+                            : dim_floor_divide(shape->dims[2], head_count(node, input));
+}
+
+static void index_head(IndexMap *map, const Node *node, int input, Dim head, Dim token,
+                       Dim element) {
+    if (!node_input(node, input))
+        return;
+    Access *access = index_map_add_access(map, input, node_input_shape(node, input));
+    int last = access->shape.rank - 1;
+    access->index[0] = index_map_variable(map, 0);
+    access->index[1] = head;
+    access->index[last - 1] = token;
+    access->index[last] =
+        last == 3 ? element : dim_add(dim_multiply(head, head_size(node, input)), element);
+    access_require(map, access, token, access->shape.dims[last - 1]);
+}
+
+/* y[b,h,s,d] needs q[b,h,s,*], and of the head that serves h, k[b,*,*] and v[b,*,d]. Hidden keys
+ * count as read, since a NaN among them still reaches the result. */
+static bool index_attention(const Node *node, int output, IndexMap *map) {
+    if (output != 0)
+        return false;
+    Dim last = index_map_variable(map, map->rank - 1), size = head_size(node, VALUE);
+    Dim head = map->rank == 4 ? index_map_variable(map, 1) : dim_floor_divide(last, size);
+    Dim column = map->rank == 4 ? last : dim_modulo(last, size);
+    Dim serving =
+        dim_floor_divide(head, dim_floor_divide(head_count(node, QUERY), head_count(node, KEY)));
+    const Shape *keys = node_input_shape(node, KEY);
+    Dim past = node_input(node, PAST_KEY) ? node_input_shape(node, PAST_KEY)->dims[2] : dim_of(0);
+    Dim key = index_map_add_loop(map, LOOP_WHOLE, dim_add(past, keys->dims[keys->rank - 2]));
+    Dim element = index_map_add_loop(map, LOOP_WHOLE, head_size(node, QUERY));
+    Dim score[] = {index_map_variable(map, 0), head, index_map_variable(map, map->rank - 2), key};
+
+    index_head(map, node, QUERY, head, score[2], element);
+    index_head(map, node, KEY, serving, dim_subtract(key, past), element);
+    index_head(map, node, VALUE, serving, dim_subtract(key, past), column);
+    index_head(map, node, PAST_KEY, serving, key, element);
+    index_head(map, node, PAST_VALUE, serving, key, column);
+    if (node_input(node, KEY_COUNTS))
+        index_map_add_access(map, KEY_COUNTS, node_input_shape(node, KEY_COUNTS))->index[0] =
+            score[0];
+    if (node_input(node, MASK)) {
+        Access *mask = index_map_add_access(map, MASK, node_input_shape(node, MASK));
+        int rank = mask->shape.rank;
+        for (int axis = 0; axis < rank - 1; axis++)
+            mask->index[axis] = dim_modulo(score[axis + 4 - rank], mask->shape.dims[axis]);
+        mask->index[rank - 1] = key;
+        access_require(map, mask, key, mask->shape.dims[rank - 1]);
+    }
+    return true;
 }
 
 static int oldest_attention(const Node *node) {
@@ -114,18 +179,17 @@ static Value *look_up_angles(Builder *builder, const Node *node, Value *table, V
     return turned > 0 ? build_slice(builder, rows, 2, 0, turned / 2) : rows;
 }
 
-static Value *rotate(Builder *builder, const Node *node, int64_t heads, int first_table,
+static Value *rotate(Builder *builder, const Node *node, Value *heads, int first_table,
                      Value *positions) {
-    Value *x = node_input(node, 0);
     Value *cosines = look_up_angles(builder, node, node_input(node, first_table), positions);
     Value *sines = look_up_angles(builder, node, node_input(node, first_table + 1), positions);
-    Value *y = build_rotation(builder, build_split_heads(builder, x, heads), cosines, sines,
-                              node_int(node, "interleaved"));
-    return value_rank(x) == 3 ? build_merge_heads(builder, y) : y;
+    Value *y = build_rotation(builder, heads, cosines, sines, node_int(node, "interleaved"));
+    return node_input_shape(node, 0)->rank == 3 ? build_merge_heads(builder, y) : y;
 }
 
 static void expand_rotary_embedding(Builder *builder, const Node *node, Value **outputs) {
-    outputs[0] = rotate(builder, node, node_int(node, "num_heads"), 1, node_input(node, 3));
+    Value *heads = build_split_heads(builder, node_input(node, 0), node_int(node, "num_heads"));
+    outputs[0] = rotate(builder, node, heads, 1, node_input(node, 3));
 }
 
 /* A single position is that of the first token, and the tables may tell the size of a head. */
@@ -142,11 +206,16 @@ static void expand_microsoft_rotary(Builder *builder, const Node *node, Value **
             build(builder, "Add",
                   VALUES(build_positions(builder, x, value_rank(x) - 2), positions)),
             1);
-    int64_t heads = node_int(node, "num_heads");
-    Dim fitting =
-        dim_floor_divide(x->type.shape.dims[2], dim_scale(node_input_shape(node, 2)->dims[1], 2));
-    outputs[0] = rotate(
-        builder, node, heads || !dim_is_constant(fitting) ? heads : fitting.constant, 2, positions);
+    Value *heads = NULL;
+    if (value_rank(x) == 3 && node_int(node, "num_heads") == 0) {
+        Value *hidden = build_sizes(builder, x, 2, 3),
+              *pairs = build_sizes(builder, node_input(node, 2), 1, 2);
+        heads = build_split_into(builder, x,
+                                 build_formula(builder, "x / (2 * y)", hidden, pairs, NULL));
+    } else {
+        heads = build_split_heads(builder, x, node_int(node, "num_heads"));
+    }
+    outputs[0] = rotate(builder, node, heads, 2, positions);
 }
 
 #define ROTARY_SPECS                                                                               \
@@ -163,7 +232,7 @@ const Operator attention_operators[] = {
                {"qk_matmul_output_mode", .type = ATTRIBUTE_INT},
                {"left_window_size", .type = ATTRIBUTE_INT, .number = -1, .since = 25},
                {"right_window_size", .type = ATTRIBUTE_INT, .number = -1, .since = 25}),
-     .expand = expand_attention, .oldest_opset = oldest_attention},
+     .index = index_attention, .expand = expand_attention, .oldest_opset = oldest_attention},
     {"FlexAttention", "ai.onnx.preview", .since = 1, .inputs = "TTT", .classes = CLASS_REAL,
      .attributes =
          SPECS({"scale", .type = ATTRIBUTE_REAL}, {"softmax_precision", .type = ATTRIBUTE_INT},

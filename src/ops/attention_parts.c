@@ -7,6 +7,13 @@ static Value *swap_heads_and_sequence(Builder *builder, Value *value) {
     return build_transpose(builder, value, INTEGERS(0, 2, 1, 3));
 }
 
+Value *build_split_into(Builder *builder, Value *value, Value *count) {
+    Value *size = build(builder, "Div", VALUES(build_sizes(builder, value, 2, 3), count));
+    return swap_heads_and_sequence(
+        builder,
+        build_reshape(builder, value, VALUES(build_sizes(builder, value, 0, 2), count, size)));
+}
+
 Value *build_split_heads(Builder *builder, Value *value, int64_t heads) {
     if (!build_check_rank(builder, value, 3, 4, "a query, key or value"))
         return builder_fail(builder, "there are no heads");
@@ -16,11 +23,7 @@ Value *build_split_heads(Builder *builder, Value *value, int64_t heads) {
     if (heads < 1 || dim_lowest(dim_modulo(hidden, dim_of(heads))) > 0)
         return builder_fail(builder, "a size of %s does not split into %" PRId64 " heads",
                             dim_text(hidden, builder_arena(builder)), heads);
-    Value *count = build_vector_of(builder, heads);
-    Value *size = build(builder, "Div", VALUES(build_sizes(builder, value, 2, 3), count));
-    return swap_heads_and_sequence(
-        builder,
-        build_reshape(builder, value, VALUES(build_sizes(builder, value, 0, 2), count, size)));
+    return build_split_into(builder, value, build_vector_of(builder, heads));
 }
 
 Value *build_merge_heads(Builder *builder, Value *value) {

@@ -8,6 +8,9 @@
 Value *build_split_heads(Builder *builder, Value *value, int64_t heads);
 Value *build_merge_heads(Builder *builder, Value *value);
 
+/* Splits a value of rank 3 into as many heads as an int64 vector of one entry says. */
+Value *build_split_into(Builder *builder, Value *value, Value *count);
+
 /* `past` followed by `value` along the sequence, or `value` if there is no past. */
 Value *build_after_past(Builder *builder, Value *past, Value *value);
 

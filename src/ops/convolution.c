@@ -127,6 +127,27 @@ static bool infer_causal_conv(Inference *inference, const Node *node) {
            infer_output(inference, 1, node_element(node, 0), &state);
 }
 
+/* y[n,c,t] needs w[c,0,i] and, of the state followed by the input, [n, c, t + i*dilation] */
+static bool index_causal_conv(const Node *node, int output, IndexMap *map) {
+    Dim kernel = node_input_shape(node, 1)->dims[2];
+    Dim history = dim_scale(dim_offset(kernel, -1), node_int(node, "dilation"));
+    Dim ahead = node_input_shape(node, 0)->dims[2];
+    if (output == 0) {
+        Access *w = index_map_add_access(map, 1, node_input_shape(node, 1));
+        w->index[0] = index_map_variable(map, 1);
+        w->index[2] = index_map_add_loop(map, LOOP_WHOLE, kernel);
+        ahead = dim_scale(w->index[2], node_int(node, "dilation"));
+        index_per_channel(map, node, 2);
+    }
+    for (int input = 0; input <= 3 && node_input(node, input); input += 3) {
+        Access *access = index_across(map, node, input, 0, LOOP_WHOLE);
+        access->index[2] =
+            dim_subtract(dim_add(access->index[2], ahead), input ? dim_of(0) : history);
+        access_require(map, access, access->index[2], access->shape.dims[2]);
+    }
+    return true;
+}
+
 #define CONVOLUTION                                                                                \
     .since = 1, .kind = OPERATOR_REDUCTION, .inputs = "TTt", .infer = infer_convolution,           \
     .choose_arithmetic = choose_convolution, LATER_TYPES(.integers = NO_OPSET, .bfloat16 = 22)
@@ -140,6 +161,6 @@ const Operator convolution_operators[] = {
      .attributes = SPECS(
          {"activation", .type = ATTRIBUTE_STRING, .string = "none", .choices = "none|silu|swish"},
          {"dilation", .type = ATTRIBUTE_INT, .number = 1, .since = 29}),
-     .infer = infer_causal_conv, .expand = expand_causal_conv},
+     .infer = infer_causal_conv, .index = index_causal_conv, .expand = expand_causal_conv},
     {0},
 };
