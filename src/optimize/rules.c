@@ -4,11 +4,16 @@
 
 #define FAMILIES(X)                                                                                \
     X(folding)                                                                                     \
+    X(shapes)                                                                                      \
     X(sequence)                                                                                    \
+    X(views)                                                                                       \
+    X(pieces)                                                                                      \
     X(algebra)                                                                                     \
     X(recognition)                                                                                 \
     X(affine)                                                                                      \
     X(layer)                                                                                       \
+    X(absorbing)                                                                                   \
+    X(journey)                                                                                     \
     X(sharing)
 
 #define DECLARE(family) extern const Rule family##_rules[];
