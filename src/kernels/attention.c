@@ -51,8 +51,8 @@ static void multiply(Matrix a, int64_t rows, int64_t depth, const PackedMatrix *
         starts[row] = a.data + row * a.row_stride;
     int64_t offset = 0;
     Product product = {{rows, starts, &offset, depth > 0, depth}, NULL, b, y};
-    for (int64_t index = 0; index * b->panel_width < columns; index++)
-        KERNEL_SELECT(product_kernels, isa)->multiply(&product, packed_panel(b, index));
+    for (int64_t index = 0; index * b->panel_width < columns; index++) { Panel panel = packed_panel(b, index);
+ KERNEL_SELECT(product_kernels, isa)->multiply(&product, &panel);}
 }
 
 static void run_task(void *argument, int64_t task, int thread) {

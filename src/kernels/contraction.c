@@ -18,7 +18,7 @@ typedef struct Job {
 } Job;
 
 int64_t contraction_block_rows(int64_t depth, int64_t columns) {
-    if (depth * columns <= FIRST_CACHE_FLOATS)
+ if (depth * columns <= FIRST_CACHE_FLOATS)
         return 96;
     return integer_clamp(BLOCK_FLOATS / depth, 64, 240);
 }
@@ -91,7 +91,7 @@ static void run_task(void *argument, int64_t task, int thread) {
             Matrix operands[TAIL_MAX_INPUTS];
             Product product = {line_of(rows, line), scratch + job->operand + line * job->prepared_line, b,
                                line ? destination_from(rows->y, line * rows->line_step, 1, 0, operands) : rows->y};
-            KERNEL_SELECT(product_kernels, isa)->multiply(&product, panel);
+            KERNEL_SELECT(product_kernels, isa)->multiply(&product, &panel);
         }
     }
 }

@@ -62,7 +62,7 @@ typedef struct Product {
 
 typedef struct ProductKernels {
     int panel_vectors, paired_rows;
-    void (*multiply)(const Product *product, Panel panel);
+    void (*multiply)(const Product *product, const Panel *panel);
 } ProductKernels;
 
 KERNEL_DECLARE(ProductKernels, product_kernels);

@@ -212,7 +212,7 @@ static void run_panel(const Job *job, char *scratch, int64_t index) {
         panel.column = 0;
         panel.next = p + 1 < job->positions ? packed_panel(&matrices[p + 1], index).values
                                             : packed_panel(matrices, index).next;
-        KERNEL_SELECT(product_kernels, isa)->multiply(&product, panel);
+        KERNEL_SELECT(product_kernels, isa)->multiply(&product, &panel);
     }
     KERNEL_SELECT(winograd_kernels, isa)->transform_outputs(job->convolution, hand->tiles, hand->count, outputs, column,
                             integer_min(matrices->panel_width, matrices->columns - column));

@@ -12,12 +12,16 @@ enum {
     CACHE_LINE = 64,
 };
 
-/* One panel's work. While it lasts, the next panel is fetched a little at each step. */
+/* While one panel is used, the next is brought into cache a line at each step, or several if there
+ * are too few tiles for that. */
+typedef struct Fetch { const char *at; int64_t step; bool hurried; } Fetch;
+
+/* One panel's work. */
 typedef struct Pass {
     Finish finish;
-    Rows a;
+    const Rows *a;
     const float *panel;
-    uintptr_t ahead, ahead_step;
+    Fetch fetch;
     const char *prepared;
     size_t tile_size;
     const float *column_scales, *column_terms;
@@ -26,9 +30,24 @@ typedef struct Pass {
 
 typedef void (*TileKernel)(Pass *pass, int64_t row);
 
-VECTOR_INLINE uintptr_t fetch_ahead(uintptr_t ahead, uintptr_t step) {
-    __builtin_prefetch((const void *)ahead, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
-    return ahead + step;
+/* For a step that uses `vectors` vectors of the panel. */
+VECTOR_INLINE void fetch_ahead(Fetch *fetch, int vectors) {
+    __builtin_prefetch(fetch->at);
+    fetch->at += fetch->step;
+    if (__builtin_expect(!fetch->hurried, true))
+        return;
+    UNROLLED
+    for (int i = 1; i < vectors * (int)sizeof(Vector) / CACHE_LINE; i++, fetch->at += fetch->step)
+        __builtin_prefetch(fetch->at);
+}
+
+/* Spreads the fetching of a panel over the steps of all tiles. */
+VECTOR_INLINE Fetch plan_fetch(const Panel *panel, uint32_t step_bytes, uint32_t tiles) {
+    if (!panel->next)
+        return (Fetch){(const char *)panel->values, 0, false};
+    bool hurried = step_bytes > tiles * CACHE_LINE && step_bytes >= 2 * CACHE_LINE;
+    uint32_t fetches = hurried ? tiles * (step_bytes / CACHE_LINE) : tiles;
+    return (Fetch){(const char *)panel->next, step_bytes / fetches, hurried};
 }
 
 VECTOR_INLINE void plain_tile(Pass *pass, int64_t row, int rows, int vectors) {
@@ -36,14 +55,15 @@ VECTOR_INLINE void plain_tile(Pass *pass, int64_t row, int rows, int vectors) {
     const float *a[MAX_ROWS], *b = pass->panel;
     UNROLLED
     for (int i = 0; i < rows; i++) {
-        a[i] = pass->a.starts[row + i];
+        a[i] = pass->a->starts[row + i];
         UNROLLED
         for (int j = 0; j < vectors; j++)
             sums[i * vectors + j] = pass->finish.bias[j];
     }
-    uintptr_t ahead = pass->ahead;
-    for (int64_t segment = 0; segment < pass->a.segments; segment++) {
-        int64_t k = pass->a.offsets[segment], end = k + pass->a.length;
+    Fetch fetch = pass->fetch;
+    const int64_t *offset = pass->a->offsets, *last = offset + pass->a->segments;
+    for (int64_t length = pass->a->length; offset != last; offset++) {
+        int64_t k = *offset, end = k + length;
         do {
             Vector columns[PANEL_VECTORS];
             UNROLLED
@@ -56,10 +76,10 @@ VECTOR_INLINE void plain_tile(Pass *pass, int64_t row, int rows, int vectors) {
                 for (int j = 0; j < vectors; j++)
                     sums[i * vectors + j] = vector_fma(x, columns[j], sums[i * vectors + j]);
             }
-            ahead = fetch_ahead(ahead, pass->ahead_step);
-        } while (++k < end);
+            fetch_ahead(&fetch, vectors);
+        } while (++k != end);
     }
-    pass->ahead = ahead;
+    pass->fetch.at = fetch.at;
     finish_tile(&pass->finish, row, 1, rows, 0, vectors, sums);
 }
 
@@ -95,17 +115,17 @@ VECTOR_INLINE void paired_sums(Pass *pass, const PairedTile *tile, int rows, boo
         sums[i] = plain ? vector_zero() : tile->terms[i / PAIRED_VECTORS] - terms;
     }
     const float *b = pass->panel, *chunk = tile->chunks[0][0][0];
-    uintptr_t ahead = pass->ahead, ahead_step = pass->ahead_step;
+    Fetch fetch = pass->fetch;
     for (int64_t left = paired_steps(pass->depth); left > 0; left -= VECTOR_LANES) {
         const float *a = chunk, *end = a + integer_min(left, VECTOR_LANES);
         do {
             paired_step(sums, rows, a, b, plain);
             b += (int64_t)3 * PAIRED_WIDTH;
-            ahead = fetch_ahead(fetch_ahead(ahead, ahead_step), ahead_step);
-        } while (++a < end);
+            fetch_ahead(&fetch, 3 * PAIRED_VECTORS);
+        } while (++a != end);
         chunk += (int64_t)PAIRED_ROWS * PAIRED_CHUNK;
     }
-    pass->ahead = ahead;
+    pass->fetch.at = fetch.at;
 }
 
 VECTOR_INLINE void paired_tile(Pass *pass, int64_t row, int rows) {
@@ -141,11 +161,11 @@ VECTOR_INLINE void narrow_step(Vector *sums, const float *const *a, int64_t a_of
 
 /* Missing rows and columns repeat the last. */
 static void narrow_tile(Pass *pass, int64_t row) {
-    int64_t rows = integer_min(NARROW_ROWS, pass->a.count - row), length = pass->a.length;
+    int64_t rows = integer_min(NARROW_ROWS, pass->a->count - row), length = pass->a->length;
     const float *a[NARROW_ROWS], *b[NARROW_COLUMNS];
     UNROLLED
     for (int i = 0; i < NARROW_ROWS; i++)
-        a[i] = pass->a.starts[row + integer_min(i, rows - 1)];
+        a[i] = pass->a->starts[row + integer_min(i, rows - 1)];
     UNROLLED
     for (int j = 0; j < NARROW_COLUMNS; j++)
         b[j] = pass->panel + integer_min(j, pass->columns - 1) * pass->depth;
@@ -153,8 +173,8 @@ static void narrow_tile(Pass *pass, int64_t row) {
     UNROLLED
     for (int i = 0; i < VECTOR_LANES; i++)
         sums[i] = vector_zero();
-    for (int64_t segment = 0; segment < pass->a.segments; segment++) {
-        int64_t offset = pass->a.offsets[segment], k = 0;
+    for (int64_t segment = 0; segment < pass->a->segments; segment++) {
+        int64_t offset = pass->a->offsets[segment], k = 0;
         for (; k + VECTOR_LANES <= length; k += VECTOR_LANES)
             narrow_step(sums, a, offset + k, b, segment * length + k, VECTOR_LANES);
         if (k < length)
@@ -199,18 +219,18 @@ DEFINE_TILES(8)
 static const TileKernel tile_kernels[MAX_ROWS][5] = {TILES(1), TILES(2), TILES(3), TILES(4),
                                                      TILES(5), TILES(6), TILES(7), TILES(8)};
 
-static void multiply(const Product *product, Panel panel) {
+static void multiply(const Product *product, const Panel *panel) {
     const PackedMatrix *b = product->b;
-    int64_t column = panel.index * b->panel_width, count = product->a.count;
+    int64_t column = panel->index * b->panel_width, count = product->a.count;
     Pass pass;
-    pass.a = product->a;
-    pass.panel = panel.values;
+    pass.a = &product->a;
+    pass.panel = panel->values;
     pass.depth = b->depth;
     pass.columns = integer_min(b->panel_width, b->columns - column);
-    finish_begin(&pass.finish, &product->y, panel.column, pass.columns);
+    finish_begin(&pass.finish, &product->y, panel->column, pass.columns);
     int vectors = (int)integer_ceil_divide(pass.columns, VECTOR_LANES);
     int tile_rows = b->kind == PANEL_NARROW ? NARROW_ROWS : plain_rows(vectors);
-    uint32_t step_bytes = b->panel_width * sizeof(float);
+    uint32_t step_bytes = vectors * sizeof(Vector);
     if (b->kind == PANEL_PAIRED) {
         pass.prepared = product->prepared;
         pass.tile_size = paired_tile_size(b->depth);
@@ -218,11 +238,9 @@ static void multiply(const Product *product, Panel panel) {
         pass.column_terms = b->column_terms + column;
         vectors = 0;
         tile_rows = PAIRED_ROWS;
-        step_bytes = step_bytes * 3 / 2;
+        step_bytes = 3 * sizeof(Vector[PAIRED_VECTORS]);
     }
-    uint32_t tiles = integer_ceil_divide(count, tile_rows);
-    pass.ahead = (uintptr_t)(panel.next ? panel.next : panel.values);
-    pass.ahead_step = panel.next ? integer_min(CACHE_LINE, (step_bytes + tiles - 1) / tiles) : 0;
+    pass.fetch = plan_fetch(panel, step_bytes, (uint32_t)(count + tile_rows - 1) / tile_rows);
     for (int64_t first = 0; first < count; first += TAIL_ROWS) {
         int64_t end = integer_min(first + TAIL_ROWS, count);
         for (int64_t row = first; row < end; row += tile_rows) {
@@ -231,7 +249,7 @@ static void multiply(const Product *product, Panel panel) {
             else
                 tile_kernels[integer_min(tile_rows, end - row) - 1][vectors](&pass, row);
         }
-        finish_rest(&product->y, first, panel.column, end - first, pass.columns);
+        finish_rest(&product->y, first, panel->column, end - first, pass.columns);
     }
 }
 

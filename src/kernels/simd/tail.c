@@ -244,14 +244,34 @@ static void run_block(Machine *machine, const TailProgram *program, Block *block
     }
 }
 
-static void run(const TailProgram *program, const Destination *y, int64_t row, int64_t column, int64_t rows, int64_t columns) {
-    Machine machine;
-    machine.operands = y->operands;
-    int64_t width = columns, height = rows;
-    if (program->count > 1) {
-        width = integer_min(columns, (int64_t)BLOCK_VECTORS * VECTOR_LANES);
-        height = BLOCK_VECTORS / integer_ceil_divide(width, VECTOR_LANES);
+/* The commonest programs are one instruction, which needs neither blocks nor temporaries. */
+static void run_single(const TailInstruction *instruction, const Destination *y, int64_t row, int64_t column, int64_t rows, int64_t columns) {
+    Block block;
+    block.rows = rows;
+    block.columns = columns;
+    block.target = y->data + row * y->row_stride + column;
+    block.target_stride = y->row_stride;
+    block.instruction = instruction;
+    View *views[] = {&block.x, &block.y, &block.z};
+    UNROLLED
+    for (int i = 0; i < 3; i++) {
+        int place = instruction->operands[i < instruction->operand_count ? i : 0];
+        bool input = place != TAIL_OUTPUT_PLACE;
+        views[i]->data = input ? matrix_from(y->operands[place], row, column).data : block.target;
+        views[i]->row_stride = input ? y->operands[place].row_stride : y->row_stride;
+        views[i]->spread = 1;
     }
+    map_of(instruction)(&block);
+}
+
+static void run(const TailProgram *program, const Destination *y, int64_t row, int64_t column, int64_t rows, int64_t columns) {
+    if (program->count == 1) {
+ run_single(program->items, y, row, column, rows, columns);
+ return; }
+Machine machine;
+    machine.operands = y->operands;
+    int64_t width = integer_min(columns, (int64_t)BLOCK_VECTORS * VECTOR_LANES);
+    int64_t height = BLOCK_VECTORS / integer_ceil_divide(width, VECTOR_LANES);
     Block block;
     for (machine.row = row; machine.row < row + rows; machine.row += height) {
         for (machine.column = column; machine.column < column + columns; machine.column += width) {
