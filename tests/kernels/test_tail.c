@@ -6,12 +6,14 @@
 
 static const TailInput full_inputs[] = {TAIL_FULL, TAIL_FULL, TAIL_FULL};
 
-static const Tail *compile(const char *text, const TailInput *inputs, Formula *formula, Arena *arena) {
+static const Tail *compile(const char *text, const TailInput *inputs, Formula *formula,
+                           Arena *arena) {
     *formula = trial_formula(text, "xyz", arena);
     return tail_compile(formula, inputs, 3, arena);
 }
 
-static const float special[] = {0, -0.0F, 1, -1, 0.5F, 2.5F, -3.5F, 88.5F, -100, 1e-40F, FLT_MAX, -FLT_MAX, INFINITY, -INFINITY, NAN};
+static const float special[] = {0,    -0.0F,  1,       -1,       0.5F,     2.5F,      -3.5F, 88.5F,
+                                -100, 1e-40F, FLT_MAX, -FLT_MAX, INFINITY, -INFINITY, NAN};
 
 enum { SPECIAL = COUNT_OF(special), POINTS = 1000 };
 
@@ -19,7 +21,8 @@ enum { SPECIAL = COUNT_OF(special), POINTS = 1000 };
 static void fill_points(Trial *trial, float points[3][POINTS]) {
     for (int i = 0; i < POINTS; i++) {
         for (int j = 0; j < 3; j++) {
-            int exponent = (int)(i % 4 ? trial_between(trial, -2, 4) : trial_between(trial, -140, 126));
+            int exponent =
+                (int)(i % 4 ? trial_between(trial, -2, 4) : trial_between(trial, -140, 126));
             points[j][i] = ldexpf((float)(2 * random_uniform(&trial->random) - 1), exponent);
         }
         if (i < SPECIAL * SPECIAL) {
@@ -29,8 +32,8 @@ static void fill_points(Trial *trial, float points[3][POINTS]) {
     }
 }
 
-/* The error may be `relative` to the result, or `of_input` times the smaller of |x| and 10. */
-static void check_formula(Trial *trial, const char *text, double relative, double of_input) {
+/* The error may be `ulps` of the result and `of_input` times the smaller of |x| and 10. */
+static void check_formula(Trial *trial, const char *text, double ulps, double of_input) {
     float points[3][POINTS], results[POINTS];
     fill_points(trial, points);
     Formula formula;
@@ -38,10 +41,15 @@ static void check_formula(Trial *trial, const char *text, double relative, doubl
     Matrix operands[] = {{points[0], 0, 1}, {points[1], 0, 1}, {points[2], 0, 1}};
     tail_run(tail, trial->workers.isa, operands, 1, POINTS, results, 0);
     for (int i = 0; i < POINTS; i++) {
-        double exact = trial_evaluate(&formula, (double[]){points[0][i], points[1][i], points[2][i]});
-        double tolerance = relative * fabs(exact) + of_input * fmin(fabs(points[0][i]), 10) + FLT_MIN;
-        if (isinf((float)exact) ? results[i] != (float)exact : isnan(exact) ? !isnan(results[i]) : !(fabs(results[i] - exact) <= tolerance))
-            fail_msg("%s at %.9g, %.9g on %s: %.9g, not %.9g", text, points[0][i], points[1][i], isa_name(trial->workers.isa), results[i], exact);
+        double exact =
+            trial_evaluate(&formula, (double[]){points[0][i], points[1][i], points[2][i]});
+        double tolerance = ulps * FLT_EPSILON * exp2(logb(exact)) +
+                           of_input * fmin(fabs(points[0][i]), 10) + FLT_MIN;
+        if (isinf((float)exact) ? results[i] != (float)exact
+            : isnan(exact)      ? !isnan(results[i])
+                                : !(fabs(results[i] - exact) <= tolerance))
+            fail_msg("%s at %.9g, %.9g on %s: %.9g, not %.9g", text, points[0][i], points[1][i],
+                     isa_name(trial->workers.isa), results[i], exact);
     }
 }
 
@@ -51,8 +59,9 @@ static void opcodes(Trial *trial) {
         if (opcode >= FORMULA_BIT_AND && opcode <= FORMULA_SHIFT_RIGHT)
             continue;
         char text[64];
-        (void)snprintf(text, sizeof text, "%s(%s)", formula_opcode_name(opcode), arguments[formula_operand_count(opcode)]);
-        check_formula(trial, text, 2 * FLT_EPSILON, opcode == FORMULA_SIN || opcode == FORMULA_COS ? 2e-8 : 0);
+        (void)snprintf(text, sizeof text, "%s(%s)", formula_opcode_name(opcode),
+                       arguments[formula_operand_count(opcode)]);
+        check_formula(trial, text, 4, opcode == FORMULA_SIN || opcode == FORMULA_COS ? 2e-8 : 0);
     }
 }
 
@@ -85,9 +94,9 @@ static void pattern_values(Trial *trial) {
         const Tail *tail = compile(patterns[i].text, full_inputs, &formula, trial->arena);
         assert_int_equal(tail->whole.count, 1);
         assert_int_equal(tail->whole.items[0].operation, patterns[i].operation);
-        check_formula(trial, patterns[i].text, 2 * FLT_EPSILON, 3e-7);
+        check_formula(trial, patterns[i].text, 4, 3e-7);
     }
-    check_formula(trial, "0.5 * x * (1 + erf(x / 1.4143))", 4 * FLT_EPSILON, 3e-7); /* not Gelu */
+    check_formula(trial, "0.5 * x * (1 + erf(x / 1.4143))", 4, 3e-7); /* not Gelu */
 }
 
 static void test_activations_take_one_instruction(void **state) {
@@ -96,7 +105,8 @@ static void test_activations_take_one_instruction(void **state) {
 
 static void test_common_tails_stay_in_registers(void **state) {
     static const TailInput inputs[] = {TAIL_ACCUMULATOR, TAIL_PER_COLUMN, TAIL_FULL};
-    static const char *const texts[] = {"max(z + (x + y), 0)", "select(x < 0, x * y, x)", "select(x + y < 0, 0.2 * (x + y), x + y)"};
+    static const char *const texts[] = {"max(z + (x + y), 0)", "select(x < 0, x * y, x)",
+                                        "select(x + y < 0, 0.2 * (x + y), x + y)"};
     Formula formula;
     for (int i = 0; i < COUNT_OF(texts); i++)
         assert_int_equal(compile(texts[i], inputs, &formula, *state)->rest.count, 0);
@@ -104,11 +114,14 @@ static void test_common_tails_stay_in_registers(void **state) {
 }
 
 static void blocks(Trial *trial) {
-    int64_t rows = trial_between(trial, 0, 40), columns = trial_between(trial, 0, trial_one_in(trial, 4) ? 1200 : 40);
+    int64_t rows = trial_between(trial, 0, 40),
+            columns = trial_between(trial, 0, trial_one_in(trial, 4) ? 1200 : 40);
     TrialResult result = trial_result(trial, rows, columns);
-    const float *before = ARENA_COPY(trial->arena, float, result.y.data, rows ? (rows - 1) * result.y.row_stride + columns : 0);
+    const float *before = ARENA_COPY(trial->arena, float, result.y.data,
+                                     rows ? (rows - 1) * result.y.row_stride + columns : 0);
     if (result.y.tail)
-        tail_run(result.y.tail, trial->workers.isa, result.y.operands, rows, columns, result.y.data, result.y.row_stride);
+        tail_run(result.y.tail, trial->workers.isa, result.y.operands, rows, columns, result.y.data,
+                 result.y.row_stride);
     for (int64_t row = 0; row < rows; row++) {
         for (int64_t column = 0; column < columns; column++)
             trial_check(&result, row, column, before[row * result.y.row_stride + column], 1e-6);

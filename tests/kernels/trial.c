@@ -2,15 +2,21 @@
 
 #include "base/integer.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+static bool is_tested(Isa isa) {
+    const char *only = getenv("GIMBAL_ISA");
+    return only ? strcmp(only, isa_name(isa)) == 0 : isa_supported(isa);
+}
 
 void trial_repeat(Arena *arena, int count, void (*run)(Trial *trial)) {
     ThreadPool *pool = thread_pool_create(3, arena);
     Trial trial = {.arena = arena_create(arena)};
     for (Isa isa = 0; isa < ISA_COUNT; isa++) {
-        for (int i = 0; i < count && isa_supported(isa); i++) {
+        for (int i = 0; i < count && is_tested(isa); i++) {
             trial.random.state = (uint64_t)i * ISA_COUNT + isa;
             trial.workers = (Workers){isa, i % 4 == 3 ? pool : NULL, NULL};
             run(&trial);
@@ -34,10 +40,12 @@ static void unmap(void *resource) {
 
 static void *fenced(Trial *trial, int64_t size) {
     int64_t page = sysconf(_SC_PAGESIZE), usable = integer_round_up(size, page);
-    uint8_t *memory = mmap(NULL, usable + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    uint8_t *memory =
+        mmap(NULL, usable + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     assert_true(memory != MAP_FAILED);
     assert_int_equal(mprotect(memory + usable, page, PROT_NONE), 0);
-    arena_defer(trial->arena, unmap, ARENA_COPY(trial->arena, Bytes, (&(Bytes){memory, usable + page}), 1));
+    arena_defer(trial->arena, unmap,
+                ARENA_COPY(trial->arena, Bytes, (&(Bytes){memory, usable + page}), 1));
     return memory + usable - size;
 }
 
@@ -95,7 +103,8 @@ double trial_evaluate(const Formula *formula, const double *inputs) {
         if (step->opcode == FORMULA_INPUT || step->opcode == FORMULA_CONSTANT)
             values[i] = step->opcode == FORMULA_INPUT ? inputs[step->input] : step->constant;
         else
-            values[i] = formula_apply(step->opcode, values[step->operands[0]], values[step->operands[1]], values[step->operands[2]]);
+            values[i] = formula_apply(step->opcode, values[step->operands[0]],
+                                      values[step->operands[1]], values[step->operands[2]]);
     }
     return values[formula->result];
 }
@@ -117,15 +126,22 @@ static const char *const tails[] = {
 enum { TAIL_INPUTS = 5 };
 
 TrialResult trial_result(Trial *trial, int64_t rows, int64_t columns) {
-    static const TailInput inputs[] = {TAIL_ACCUMULATOR, TAIL_PER_COLUMN, TAIL_PER_COLUMN, TAIL_FULL, TAIL_ANY};
+    static const TailInput inputs[] = {TAIL_ACCUMULATOR, TAIL_PER_COLUMN, TAIL_PER_COLUMN,
+                                       TAIL_FULL, TAIL_ANY};
     int64_t choice = trial_between(trial, 0, COUNT_OF(tails) - 1);
     Matrix output = row_major(trial, rows, columns, 1);
     TrialResult result = {{(float *)output.data, .row_stride = output.row_stride},
-                          trial_formula(tails[choice], "xbsrg", trial->arena), rows, columns, 7};
+                          trial_formula(tails[choice], "xbsrg", trial->arena),
+                          rows,
+                          columns,
+                          7};
     for (int64_t row = 0; row + 1 < rows && output.row_stride > columns; row++)
         result.y.data[row * output.row_stride + columns] = result.gap;
-    Matrix operands[] = {{0}, {trial_floats(trial, columns), 0, 1}, {trial_floats(trial, columns), 0, 1},
-                         row_major(trial, rows, columns, 1), trial_matrix(trial, rows, columns)};
+    Matrix operands[] = {{0},
+                         {trial_floats(trial, columns), 0, 1},
+                         {trial_floats(trial, columns), 0, 1},
+                         row_major(trial, rows, columns, 1),
+                         trial_matrix(trial, rows, columns)};
     if (trial_one_in(trial, 2))
         operands[TAIL_INPUTS - 1].column_stride = 0;
     result.y.operands = ARENA_COPY(trial->arena, Matrix, operands, TAIL_INPUTS);
@@ -135,16 +151,19 @@ TrialResult trial_result(Trial *trial, int64_t rows, int64_t columns) {
 }
 
 void trial_assert_close(double actual, double expected, double tolerance) {
-    if (!(actual == expected || fabs(actual - expected) <= tolerance || (isnan(actual) && isnan(expected))))
+    if (!(actual == expected || fabs(actual - expected) <= tolerance ||
+          (isnan(actual) && isnan(expected))))
         fail_msg("%.9g is not within %.3g of %.9g", actual, tolerance, expected);
 }
 
-void trial_check(const TrialResult *result, int64_t row, int64_t column, double sum, double tolerance) {
+void trial_check(const TrialResult *result, int64_t row, int64_t column, double sum,
+                 double tolerance) {
     double inputs[TAIL_INPUTS] = {sum};
     for (int i = 1; i < TAIL_INPUTS; i++)
         inputs[i] = matrix_at(result->y.operands[i], row, column);
     const float *actual = result->y.data + row * result->y.row_stride + column;
     trial_assert_close(*actual, trial_evaluate(&result->formula, inputs), tolerance);
-    if (column + 1 == result->columns && row + 1 < result->rows && result->y.row_stride > result->columns)
+    if (column + 1 == result->columns && row + 1 < result->rows &&
+        result->y.row_stride > result->columns)
         trial_assert_close(actual[1], result->gap, 0);
 }

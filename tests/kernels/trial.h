@@ -12,7 +12,7 @@ typedef struct Trial {
     Workers workers;
 } Trial;
 
-/* Runs `count` trials on each supported instruction set. */
+/* Runs `count` trials on each supported instruction set, or on the one that GIMBAL_ISA names. */
 void trial_repeat(Arena *arena, int count, void (*run)(Trial *trial));
 
 int64_t trial_between(Trial *trial, int64_t low, int64_t high);
@@ -44,7 +44,8 @@ TrialResult trial_result(Trial *trial, int64_t rows, int64_t columns);
 
 /* Checks one element, given the contraction's exact sum. After the last column of a row it also
  * checks that the gap is untouched. */
-void trial_check(const TrialResult *result, int64_t row, int64_t column, double sum, double tolerance);
+void trial_check(const TrialResult *result, int64_t row, int64_t column, double sum,
+                 double tolerance);
 
 /* Equal infinities, and two NaNs, are close. */
 void trial_assert_close(double actual, double expected, double tolerance);
