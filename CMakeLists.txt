@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(gimbal VERSION 0.1.0 LANGUAGES C)
+project(gimbal VERSION 0.1.0 DESCRIPTION "Optimize, convert, verify and run ONNX models" LANGUAGES C)
 
 option(GIMBAL_TESTS "Build the C tests" OFF)
 option(GIMBAL_PYTHON "Build the Python package" ${GIMBAL_TESTS})
@@ -38,12 +38,17 @@ set_source_files_properties(src/api/job.c PROPERTIES COMPILE_DEFINITIONS
 include(cmake/kernels.cmake)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
-add_executable(gimbal EXCLUDE_FROM_ALL ${cli_sources})
+add_executable(gimbal ${cli_sources})
 target_link_libraries(gimbal PRIVATE gimbal_core)
 
 if(GIMBAL_PYTHON)
     include(cmake/python.cmake)
 endif()
+if(NOT SKBUILD)
+    include(cmake/install.cmake)
+endif()
 if(GIMBAL_TESTS)
     include(cmake/tests.cmake)
+    add_executable(classify examples/classify.c)
+    target_link_libraries(classify PRIVATE gimbal_core)
 endif()

@@ -5,8 +5,6 @@
 #include "graph/evaluation.h"
 #include "graph/inference.h"
 
-#include <string.h>
-
 /* Symbolic size number k is shown to the shape callback as FIRST_SYMBOL - k. */
 enum { UNKNOWN_SIZE = -1, FIRST_SYMBOL = -2 };
 
@@ -28,37 +26,11 @@ typedef struct Answer {
 } Answer;
 
 static bool describe_attribute(const Attribute *attribute, gimbal_value *value, Arena *arena) {
-    *value = (gimbal_value){.name = attribute->name, .dims = {attribute->count}};
-    switch (attribute->type) {
-    case ATTRIBUTE_INT:
-    case ATTRIBUTE_INTS:
-        value->element = GIMBAL_INT64;
-        value->rank = attribute->type == ATTRIBUTE_INTS;
-        value->data = value->rank ? attribute->integers : &attribute->integer;
-        return true;
-    case ATTRIBUTE_REAL:
-    case ATTRIBUTE_REALS:
-        value->element = GIMBAL_FLOAT;
-        value->rank = attribute->type == ATTRIBUTE_REALS;
-        value->data = value->rank ? attribute->reals
-                                  : ARENA_COPY(arena, float, &(float){(float)attribute->real}, 1);
-        return true;
-    case ATTRIBUTE_STRING:
-    case ATTRIBUTE_STRINGS: {
-        Bytes single = {(const uint8_t *)attribute->string, attribute->count};
-        value->element = GIMBAL_STRING;
-        value->rank = attribute->type == ATTRIBUTE_STRINGS;
-        value->data = value->rank ? attribute->strings : ARENA_COPY(arena, Bytes, &single, 1);
-        return true;
-    }
-    case ATTRIBUTE_TENSOR:
-        if (attribute->tensor->missing)
-            return false;
-        *value = value_from_tensor(tensor_copy(arena, attribute->tensor), attribute->name, arena);
-        return true;
-    default:
+    const Tensor *tensor = attribute_to_tensor(attribute, arena);
+    if (!tensor->element || tensor->missing)
         return false;
-    }
+    *value = value_from_tensor(tensor_copy(arena, tensor), attribute->name, arena);
+    return true;
 }
 
 static int64_t label_size(Call *call, Dim size) {

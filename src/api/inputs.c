@@ -2,6 +2,7 @@
 
 #include "api/load.h"
 #include "api/value.h"
+#include "evaluate/runnable.h"
 #include "formats/formats.h"
 #include "graph/interface.h"
 #include "graph/numbers.h"
@@ -176,4 +177,8 @@ const Tensor **job_inputs(Job *job, const Model *model) {
         if (!read_file(&reader, *text))
             return NULL;
     return reader.tensors;
+}
+
+bool job_draw_inputs(Job *job, const Model *model, const Tensor **inputs) {
+    return graph_check_inputs(model->graph, inputs, job->arena, job->error);
 }

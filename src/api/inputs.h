@@ -19,6 +19,9 @@ bool inputs_bind(const InputIndex *index, const gimbal_value *values, size_t cou
 /* One entry for each input, from the job's options: NULL where they give none. */
 const Tensor **job_inputs(Job *job, const Model *model);
 
+/* Fills the NULL entries with seeded values, but not those of inputs that have a default. */
+bool job_draw_inputs(Job *job, const Model *model, const Tensor **inputs);
+
 static inline bool job_has_inputs(const Job *job) {
     return job->options.value_count || (job->options.input && *job->options.input);
 }

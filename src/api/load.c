@@ -1,6 +1,7 @@
 #include "api/load.h"
 
 #include "api/custom.h"
+#include "base/file.h"
 #include "formats/formats.h"
 #include "graph/interface.h"
 #include "ops/families.h"
@@ -104,6 +105,12 @@ bool job_prepare(Job *job, Model *model) {
 Model *job_load(Job *job, const gimbal_source *source, Arena *arena) {
     Model *model = job_read(job, source, arena);
     return model && job_prepare(job, model) ? model : NULL;
+}
+
+bool job_check_not_model(Job *job, const char *output, const gimbal_source *model) {
+    return !output || !model->path || !path_same_file(output, model->path) ||
+           job_misuse(job, "%s is the model, and writing there would lose it",
+                      string_printable(job->arena, output));
 }
 
 bool job_blame(Job *job, const Model *model) {

@@ -16,5 +16,8 @@ bool job_prepare(Job *job, Model *model);
 /* Both steps. */
 Model *job_load(Job *job, const gimbal_source *source, Arena *arena);
 
+/* Refuses to write what is no model over the file that the model came from. */
+bool job_check_not_model(Job *job, const char *output, const gimbal_source *model);
+
 /* Puts the model's name before the job's error. Returns false. */
 bool job_blame(Job *job, const Model *model);

@@ -1,5 +1,6 @@
 /* Fills in a command's structs from text, through its table of options. */
 #include "api/command.h"
+#include "base/decimal.h"
 #include "base/suggestion.h"
 
 #include <errno.h>
@@ -83,9 +84,7 @@ static bool parse_count(const char *text, int64_t *count) {
 }
 
 static bool parse_real(const char *text, double *real) {
-    char *end = NULL;
-    *real = strtod(text, &end);
-    return end != text && !*end && isfinite(*real) && *real >= 0;
+    return decimal_parse(text, PRECISION_DOUBLE, real) && isfinite(*real) && *real >= 0;
 }
 
 /* Returns what the text should have been, or NULL once it is stored. */

@@ -3,7 +3,7 @@
 #include "api/load.h"
 #include "api/session.h"
 #include "formats/formats.h"
-#include "report/outputs.h"
+#include "report/tensors.h"
 
 static bool save_outputs(Job *job, const Graph *graph, const Tensor *const *outputs,
                          const char *path) {

@@ -5,6 +5,7 @@
 #include "api/value.h"
 #include "base/integer.h"
 #include "base/thread_pool.h"
+#include "graph/interface.h"
 
 typedef struct OpenSession {
     gimbal_session visible;
@@ -75,18 +76,6 @@ static gimbal_port describe_port(const char *name, const Type *type, Arena *aren
     return port;
 }
 
-/* What inference found, with the model's own names for the sizes that it could not name. */
-static Type output_type(const Graph *graph, int position) {
-    const Type *declared = &graph->outputs.items[position].type;
-    Type type = graph_output(graph, position)->type;
-    if (!type_is_ranked(&type))
-        return declared->container == CONTAINER_UNKNOWN ? type : *declared;
-    for (int axis = 0; axis < type.shape.rank && declared->shape.rank == type.shape.rank; axis++)
-        if (!dim_is_constant(type.shape.dims[axis]) && !dim_name(type.shape.dims[axis]))
-            type.shape.dims[axis] = declared->shape.dims[axis];
-    return type;
-}
-
 static gimbal_session describe_interface(const Graph *graph, Arena *arena) {
     gimbal_port *inputs = ARENA_ARRAY(arena, gimbal_port, graph->inputs.count);
     for (int i = 0; i < graph->inputs.count; i++) {
@@ -96,7 +85,7 @@ static gimbal_session describe_interface(const Graph *graph, Arena *arena) {
     }
     gimbal_port *outputs = ARENA_ARRAY(arena, gimbal_port, graph->outputs.count);
     for (int i = 0; i < graph->outputs.count; i++) {
-        Type type = output_type(graph, i);
+        Type type = graph_output_type(graph, i);
         outputs[i] = describe_port(graph->outputs.items[i].name, &type, arena);
     }
     return (gimbal_session){inputs, outputs, graph->inputs.count, graph->outputs.count};

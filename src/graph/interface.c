@@ -325,3 +325,14 @@ bool model_edit_interface(Model *model, const InterfaceEdit *edit, Error *error)
     arena_destroy(arena);
     return done;
 }
+
+Type graph_output_type(const Graph *graph, int position) {
+    const Type *declared = &graph->outputs.items[position].type;
+    Type type = graph_output(graph, position)->type;
+    if (!type_is_ranked(&type))
+        return declared->container == CONTAINER_UNKNOWN ? type : *declared;
+    for (int axis = 0; axis < type.shape.rank && declared->shape.rank == type.shape.rank; axis++)
+        if (!dim_is_constant(type.shape.dims[axis]) && !dim_name(type.shape.dims[axis]))
+            type.shape.dims[axis] = declared->shape.dims[axis];
+    return type;
+}

@@ -35,3 +35,6 @@ Value *model_find_value(const Model *model, const char *name, Error *error);
 
 /* Fails, saying that the graph has no input of this name and which ones it has. */
 bool graph_refuse_input(const Graph *graph, const char *name, Arena *arena, Error *error);
+
+/* What inference found, with the model's own names for the sizes that it could not name. */
+Type graph_output_type(const Graph *graph, int position);

@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "report/columns.h"
+#include "report/phrases.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -12,10 +13,6 @@ typedef struct Tally {
     Table positions; /* from an operator's name to its place in the list */
     int depth;
 } Tally;
-
-const char *operator_name(const char *domain, const char *name, Arena *arena) {
-    return domain && *domain ? string_format(arena, "%s.%s", domain, name) : name;
-}
 
 static void count_tensor(Tally *tally, const Tensor *tensor) {
     Figures *figures = &tally->figures;

@@ -18,8 +18,5 @@ typedef struct Figures {
 Figures figures_of(const Model *model, Arena *arena);
 json_t *figures_json(const Report *report, const Figures *figures);
 
-/* Such as "Conv" or "com.microsoft.Gelu". */
-const char *operator_name(const char *domain, const char *name, Arena *arena);
-
 /* The table of both, as the members "before" and "after". */
 void report_change(Report *report, const Figures *before, const Figures *after);

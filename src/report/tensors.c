@@ -1,33 +1,13 @@
-#include "report/outputs.h"
+#include "report/tensors.h"
 
 #include "base/integer.h"
 #include "graph/numbers.h"
 #include "report/columns.h"
+#include "report/phrases.h"
 
-#include <inttypes.h>
 #include <math.h>
 
-enum { ELEMENTS_SHOWN = 6, CHUNK = 512 };
-
-static const char *element_text(const Tensor *tensor, int64_t position, Arena *arena) {
-    if (tensor->element == ELEMENT_STRING) {
-        Bytes string = ((const Bytes *)tensor->data)[position];
-        return string_quote(arena, string_from_bytes(arena, string.data, string.size));
-    }
-    if (element_is(tensor->element, CLASS_REAL))
-        return string_format(arena, "%.6g", tensor_real(tensor, position));
-    return string_format(arena, element_is(tensor->element, CLASS_SIGNED) ? "%" PRId64 : "%" PRIu64,
-                         tensor_integer(tensor, position));
-}
-
-static const char *first_elements(const Tensor *tensor, Arena *arena) {
-    Text text = {.arena = arena};
-    int64_t count = tensor_count(tensor);
-    for (int64_t i = 0; i < integer_min(count, ELEMENTS_SHOWN); i++)
-        text_format(&text, "%s%s", i ? " " : "", element_text(tensor, i, arena));
-    text_append(&text, count > ELEMENTS_SHOWN ? " ..." : "");
-    return text_string(&text);
-}
+enum { CHUNK = 512 };
 
 static const char *describe_range(const Tensor *tensor, json_t *json, Arena *arena) {
     double lowest = NAN;
@@ -46,7 +26,7 @@ static const char *describe_range(const Tensor *tensor, json_t *json, Arena *are
     }
     json_object_update_new(json, json_pack("{so so sI}", "min", report_real(lowest), "max",
                                            report_real(highest), "nan_count", nan_count));
-    if (count <= ELEMENTS_SHOWN)
+    if (count <= 1)
         return "";
     return string_format(arena, "(from %.6g to %.6g%s)", lowest, highest,
                          nan_count ? string_format(arena, ", %lld NaN", nan_count) : "");
@@ -63,12 +43,25 @@ void report_outputs(Report *report, const Graph *graph, const Tensor *const *out
         json_t *json = json_pack("{so ss}", "name", report_name(report, name), "type",
                                  type_text(&type, arena));
         json_array_append_new(list, json);
-        unsigned classes = tensor->container == CONTAINER_TENSOR ? CLASS_NUMBER | CLASS_BOOL : 0;
-        bool is_numeric = element_is(tensor->element, classes);
-        bool is_text = classes && tensor->element == ELEMENT_STRING;
+        bool is_plain = tensor->container == CONTAINER_TENSOR;
         COLUMNS_ADD(&columns, string_printable(arena, name), type_text(&type, arena),
-                    is_numeric || is_text ? first_elements(tensor, arena) : "",
-                    is_numeric ? describe_range(tensor, json, arena) : "");
+                    is_plain ? elements_phrase(tensor, arena) : "",
+                    is_plain && element_is(tensor->element, CLASS_NUMBER)
+                        ? describe_range(tensor, json, arena)
+                        : "");
     }
     columns_print(&columns, &report->text);
+}
+
+void report_inputs(Report *report, const Graph *graph, const Tensor *const *inputs) {
+    Arena *arena = report->scratch;
+    json_t *json = report_set(report, "inputs", json_object());
+    for (int i = 0; i < graph->inputs.count; i++) {
+        if (!inputs[i])
+            continue;
+        const char *name = string_printable(arena, graph->inputs.items[i]->name);
+        Type type = type_of_tensor(inputs[i], arena);
+        json_object_set_new(json, name, json_string(type_text(&type, arena)));
+        text_format(&report->text, "input %s: %s\n", name, type_text(&type, arena));
+    }
 }

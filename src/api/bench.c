@@ -1,0 +1,95 @@
+#include "api/command.h"
+#include "api/inputs.h"
+#include "api/load.h"
+#include "api/session.h"
+#include "base/integer.h"
+#include "report/tensors.h"
+#include "report/timing.h"
+
+enum { FEWEST_RUNS = 3, MOST_PROFILED_RUNS = 20 };
+
+static const double default_seconds = 1;
+
+typedef struct Bench {
+    Job *job;
+    Session *session;
+    const Tensor **inputs, **outputs;
+    Arena *results;
+} Bench;
+
+static bool time_run(Bench *bench, double *seconds) {
+    Job *job = bench->job;
+    double start = clock_seconds();
+    arena_reset(bench->results);
+    bool done = session_run(bench->session, bench->inputs, bench->outputs, &job->monitor,
+                            bench->results, job->error);
+    *seconds = clock_seconds() - start;
+    return done && monitor_continue(&job->monitor, job->error);
+}
+
+static bool time_runs(Bench *bench, int64_t wanted, Timing *timing) {
+    if (!time_run(bench, &timing->first_seconds))
+        return false;
+    double start = clock_seconds();
+    for (double fraction = 0; fraction < 1 || (!wanted && timing->runs.count < FEWEST_RUNS);) {
+        double seconds = 0;
+        if (!time_run(bench, &seconds))
+            return false;
+        LIST_PUSH(bench->job->arena, &timing->runs, seconds);
+        fraction = wanted ? timing->runs.count / (double)wanted
+                          : (clock_seconds() - start) / default_seconds;
+        if (wanted)
+            monitor_progress(&bench->job->monitor, "timing", fraction);
+    }
+    return true;
+}
+
+static bool measure(Job *job, const void *argument) {
+    const gimbal_bench_job *arguments = argument;
+    double start = clock_seconds();
+    const Model *model = job_load(job, &arguments->model, job->arena);
+    Bench bench = {job, .session = model ? job_open_session(job, model, job->arena) : NULL};
+    Timing timing = {.load_seconds = clock_seconds() - start};
+    if (!bench.session || !(bench.inputs = job_inputs(job, model)) ||
+        !job_draw_inputs(job, model, bench.inputs))
+        return false;
+    bench.outputs = ARENA_ARRAY(job->arena, const Tensor *, model->graph->outputs.count);
+    bench.results = arena_create(job->arena);
+    if (!time_runs(&bench, arguments->runs, &timing))
+        return job_blame(job, model);
+    if (arguments->profile) {
+        Profile profile = {0};
+        if (!session_profile(bench.session, bench.inputs,
+                             (int)integer_min(timing.runs.count, MOST_PROFILED_RUNS), &profile,
+                             &job->monitor, job->arena, job->error))
+            return job_blame(job, model);
+        report_profile(&job->report, &profile);
+    }
+    report_inputs(&job->report, model->graph, bench.inputs);
+    report_timing(&job->report, bench.session, &timing);
+    return true;
+}
+
+static const gimbal_option bench_options[] = {
+    MODEL_OPERAND(gimbal_bench_job),
+    {"runs", GIMBAL_OPTION_COUNT, offsetof(gimbal_bench_job, runs), "N",
+     .help = "how many runs to time (default: as many as fit in a second)"},
+    {"profile", GIMBAL_OPTION_FLAG, offsetof(gimbal_bench_job, profile),
+     .help = "give each step's time, GFLOP/s and GB/s beside the machine's limits"},
+    {0},
+};
+
+const Command command_bench = {
+    .about = {"bench", "time a model",
+              "Times repeated runs of a model, after a first one that plans it. Inputs that "
+              "--input does not give are seeded random ones.",
+              "gimbal bench model.onnx --set batch=1 --threads 2 --profile"},
+    .options = bench_options,
+    .groups = OPTIONS_LOADING | OPTIONS_RUNNING | OPTIONS_REWRITING,
+    .job_size = sizeof(gimbal_bench_job),
+    .run = measure,
+};
+
+const gimbal_result *gimbal_bench(const gimbal_bench_job *job, const gimbal_options *options) {
+    return command_call(&command_bench, job, options);
+}

@@ -1,0 +1,17 @@
+/* Short printable descriptions of the parts of a graph. */
+#pragma once
+
+#include "graph/graph.h"
+
+/* Such as "Conv" or "com.microsoft.Gelu"; not yet printable, as it is also a key. */
+const char *operator_name(const char *domain, const char *name, Arena *arena);
+
+/* The first elements between commas, with "..." if there are more. */
+const char *elements_phrase(const Tensor *tensor, Arena *arena);
+
+/* A value as a node's operand: a small constant's elements, a weight's name and shape, or else
+ * the name. An omitted one is "_". */
+const char *operand_phrase(const Value *value, Arena *arena);
+
+/* Such as "axis=1 mode="edge"", without subgraphs. */
+const char *attributes_phrase(const Node *node, Arena *arena);

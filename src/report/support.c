@@ -1,0 +1,125 @@
+#include "report/support.h"
+
+#include "base/integer.h"
+#include "report/columns.h"
+#include "report/phrases.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const char *shape_source(const Operator *op) {
+    if (op->infer)
+        return "rule";
+    return op->kind == OPERATOR_ELEMENTWISE ? "broadcast" : "expansion";
+}
+
+static const char *map_source(const Operator *op) {
+    if (op->index || op->kind == OPERATOR_ELEMENTWISE)
+        return "yes";
+    return op->expand ? "expansion" : "no";
+}
+
+static const char *evaluation_source(const Operator *op) {
+    if (op->evaluate)
+        return "code";
+    if (op->kind)
+        return op->kind == OPERATOR_VIEW ? "map" : "formula";
+    return op->expand ? "expansion" : "no";
+}
+
+/* The columns after the name and the opsets. Each speaks of an operator's newest meaning. */
+static const struct {
+    const char *key, *title, *meaning;
+    const char *(*cell)(const Operator *op);
+} aspects[] = {
+    {"shapes", "Shapes",
+     "Output shapes come from the operator's own rule, from broadcasting, or from its expansion "
+     "into simpler operators.",
+     shape_source},
+    {"index_map", "Index map",
+     "An index map says which input elements make each output element. An operator without one "
+     "is taken to need all of them.",
+     map_source},
+    {"evaluation", "Runs by",
+     "An operator runs by its own code, by its index map, by its map and scalar formula, or by "
+     "its expansion.",
+     evaluation_source},
+};
+
+enum { COLUMN_COUNT = 2 + COUNT_OF(aspects) };
+
+static const char *domain_of(const Operator *op) {
+    return op->domain ? op->domain : "";
+}
+
+static int compare_names(const Operator *a, const Operator *b) {
+    int order = strcmp(domain_of(a), domain_of(b));
+    return order ? order : strcmp(a->name, b->name);
+}
+
+static int by_name_and_age(const void *left, const void *right) {
+    const Operator *a = *(const Operator *const *)left;
+    const Operator *b = *(const Operator *const *)right;
+    return compare_names(a, b) ? compare_names(a, b) : a->since - b->since;
+}
+
+static void add_row(Report *report, json_t *list, Columns *columns, const Operator *oldest,
+                    const Operator *newest) {
+    Arena *arena = report->scratch;
+    int since = (int)integer_max(oldest->since, oldest->domain ? 1 : OLDEST_OPSET);
+    const char *cells[COLUMN_COUNT] = {operator_name(newest->domain, newest->name, arena),
+                                       newest->until
+                                           ? string_format(arena, "%d-%d", since, newest->until - 1)
+                                           : string_format(arena, "%d+", since)};
+    json_t *json =
+        json_pack("{ss ss si so}", "domain", domain_of(newest), "name", newest->name, "since",
+                  since, "until", newest->until ? json_integer(newest->until) : json_null());
+    for (int i = 0; i < COUNT_OF(aspects); i++) {
+        cells[2 + i] = aspects[i].cell(newest);
+        json_object_set_new(json, aspects[i].key, json_string(cells[2 + i]));
+    }
+    json_array_append_new(list, json);
+    columns_add(columns, cells);
+}
+
+static void print_page(const Columns *columns, Text *text) {
+    text_format(text,
+                "# Operators\n\nThis page is the output of `gimbal ops --markdown`. Gimbal reads "
+                "opsets %d to %d of the\ndefault domain. Any other operator passes through "
+                "untouched, and runs if you [give it a callback](run.md#your-own-operators).\n\n",
+                OLDEST_OPSET, NEWEST_OPSET);
+    for (int i = 0; i < COUNT_OF(aspects); i++)
+        text_format(text, "- **%s.** %s\n", aspects[i].title, aspects[i].meaning);
+    text_append(text, "\n");
+    for (int i = 0; i < columns->cells.count; i++) {
+        text_format(text, "| %s %s", columns->cells.items[i], (i + 1) % COLUMN_COUNT ? "" : "|\n");
+        for (int rule = 0; i + 1 == COLUMN_COUNT && rule <= COLUMN_COUNT; rule++)
+            text_append(text, rule < COLUMN_COUNT ? "|---" : "|\n");
+    }
+}
+
+void report_support(Report *report, const Vocabulary *vocabulary, bool markdown) {
+    Arena *arena = report->scratch;
+    int count = vocabulary->operators.count;
+    const Operator **sorted =
+        ARENA_COPY(arena, const Operator *, vocabulary->operators.items, count);
+    qsort(sorted, count, sizeof *sorted, by_name_and_age);
+
+    Columns columns = {
+        arena, .alignment = memset(ARENA_ARRAY(arena, char, COLUMN_COUNT + 1), 'l', COLUMN_COUNT)};
+    const char *titles[COLUMN_COUNT] = {"Operator", "Opsets"};
+    for (int i = 0; i < COUNT_OF(aspects); i++)
+        titles[2 + i] = aspects[i].title;
+    columns_add(&columns, titles);
+
+    json_t *list = report_set(report, "operators", json_array());
+    for (int oldest = 0, newest = 0; oldest < count; oldest = ++newest) {
+        while (newest + 1 < count && !compare_names(sorted[oldest], sorted[newest + 1]))
+            newest++;
+        add_row(report, list, &columns, sorted[oldest], sorted[newest]);
+    }
+    if (markdown)
+        print_page(&columns, &report->text);
+    else
+        columns_print(&columns, &report->text);
+}
