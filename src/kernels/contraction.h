@@ -19,6 +19,7 @@ typedef struct Contraction {
     int64_t blocks, lines, rows; /* at most so many lines in a block, and rows in a line */
     int64_t depth, columns;
     bool packed;
+    const PackedMatrix *compressed; /* the right operand, if it is of that kind */
     size_t stage_size;
     /* Describes a block. It fills in `starts`, and may keep `stage_size` bytes in `stage`. */
     void (*locate)(const void *owner, int64_t block, const float **starts, void *stage,
@@ -28,6 +29,10 @@ typedef struct Contraction {
 
 /* How many rows a block should have at most, so that they and a panel stay in cache. */
 int64_t contraction_block_rows(int64_t depth, int64_t columns);
+
+/* The same or fewer, if the threads should share out the rows, which they do if those outweigh the
+ * columns: each thread must read all of the operand that is not shared out. */
+int64_t contraction_share_rows(int64_t rows, int64_t columns, int64_t limit, int threads);
 
 /* Into how many tasks to split the panels of each block. */
 int64_t contraction_parts(int64_t blocks, int64_t panels, int64_t multiply_adds, int threads);

@@ -5,10 +5,7 @@
 enum { METHOD_DIRECT, METHOD_DEPTHWISE };
 
 int convolution_method(const ConvolutionShape *shape, Isa isa) {
-    if (shape->groups > 1 && shape->groups == shape->input_channels &&
-        shape->groups == shape->output_channels)
-        return METHOD_DEPTHWISE;
-    return winograd_tile(shape, isa);
+    return convolution_is_depthwise(shape) ? METHOD_DEPTHWISE : winograd_tile(shape, isa);
 }
 
 const ConvolutionFilter *convolution_pack(const ConvolutionShape *shape, const float *weights,
@@ -44,9 +41,11 @@ static void copy_line(void *job, int64_t line, int thread) {
     const ConvolutionAxis *axes = copy->convolution->shape.axes;
     int64_t channels = copy->convolution->shape.input_channels, plane = line / axes[1].input;
     Matrix source = {x->data + plane / axes[0].input * x->batch_stride +
-                         plane % axes[0].input * x->strides[0] + line % axes[1].input * x->strides[1],
+                         plane % axes[0].input * x->strides[0] +
+                         line % axes[1].input * x->strides[1],
                      x->strides[2], x->channel_stride};
-    matrix_copy(copy->isa, source, axes[2].input, channels, copy->target + line * axes[2].input * channels, channels);
+    matrix_copy(copy->isa, source, axes[2].input, channels,
+                copy->target + line * axes[2].input * channels, channels);
 }
 
 static Image copy_channels_last(const Convolution *convolution, const Workers *workers) {
@@ -54,7 +53,11 @@ static Image copy_channels_last(const Convolution *convolution, const Workers *w
     InputCopy copy = {convolution, workers->isa, workers->scratch};
     thread_pool_run(pool_for(workers, 4 * (int64_t)copy_size(convolution)),
                     shape->batch * shape->axes[0].input * shape->axes[1].input, copy_line, &copy);
-    Image x = {copy.target, shape->input_channels, .channel_stride = 1};
+    return image_channels_last(shape, copy.target);
+}
+
+Image image_channels_last(const ConvolutionShape *shape, const float *data) {
+    Image x = {data, shape->input_channels, .channel_stride = 1};
     for (int axis = CONVOLUTION_AXES - 1; axis >= 0; axis--) {
         x.strides[axis] = x.batch_stride;
         x.batch_stride *= shape->axes[axis].input;

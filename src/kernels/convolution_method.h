@@ -24,6 +24,24 @@ struct ConvolutionFilter {
 /* The size of tile that is faster than a direct convolution, or 0. */
 int winograd_tile(const ConvolutionShape *shape, Isa isa);
 
+static inline bool convolution_is_depthwise(const ConvolutionShape *shape) {
+    return shape->groups > 1 && shape->groups == shape->input_channels &&
+           shape->groups == shape->output_channels;
+}
+
+static inline bool axis_is_pointwise(const ConvolutionAxis *axis) {
+    return axis->taps == 1 && axis->stride == 1 && axis->pad == 0 && axis->input == axis->output;
+}
+
+/* The input that `tap` of `output` reads; negative in the padding. */
+static inline int64_t axis_input(const ConvolutionAxis *axis, int64_t output, int64_t tap) {
+    int64_t input = output * axis->stride + tap * axis->dilation - axis->pad;
+    return input < axis->input ? input : -1;
+}
+
+/* A dense input. */
+Image image_channels_last(const ConvolutionShape *shape, const float *data);
+
 static inline int64_t convolution_taps(const ConvolutionAxis *axes) {
     return axes[0].taps * axes[1].taps * axes[2].taps;
 }
@@ -55,5 +73,6 @@ static inline void range_inside(int64_t start, int64_t step, int64_t count, int6
                                 int64_t *first, int64_t *end) {
     *first = start >= 0 ? 0 : integer_min(count, integer_ceil_divide(-start, step));
     bool reaches_past = start + (count - 1) * step >= size;
-    *end = reaches_past ? integer_clamp(integer_ceil_divide(size - start, step), *first, count) : count;
+    *end = reaches_past ? integer_clamp(integer_ceil_divide(size - start, step), *first, count)
+                        : count;
 }

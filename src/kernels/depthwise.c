@@ -4,6 +4,7 @@ enum { BAND_FLOATS = 48 << 10, WIDEST_PART = 256 };
 
 typedef struct Job {
     const Convolution *convolution;
+    const QuantizedConvolution *quantized;
     const Workers *workers;
     Phase phase;
     int64_t lines, band, width, parts, block, blocks;
@@ -23,16 +24,25 @@ static void run_task(void *argument, int64_t task, int thread) {
     int64_t channel = task % job->blocks * job->block;
     int64_t output = task / job->blocks % job->parts * job->width;
     int64_t line = task / job->blocks / job->parts * job->band;
-    DepthwisePart part = {job->convolution, &job->phase, line, integer_min(line + job->band, job->lines),
-                          output, integer_min(output + job->width, job->phase.axes[2].output),
-                          channel, integer_min(job->block, shape->groups - channel),
-                          (DepthwiseTaps *)((char *)job->workers->scratch + thread * thread_scratch_size(shape))};
+    DepthwisePart part = {
+        job->convolution,
+        job->quantized,
+        &job->phase,
+        line,
+        integer_min(line + job->band, job->lines),
+        output,
+        integer_min(output + job->width, job->phase.axes[2].output),
+        channel,
+        integer_min(job->block, shape->groups - channel),
+        (DepthwiseTaps *)((char *)job->workers->scratch + thread * thread_scratch_size(shape))};
     KERNEL_SELECT(depthwise_kernels, job->workers->isa)->run(&part);
 }
 
-static void run(const Convolution *convolution, const Workers *workers) {
+void depthwise_run(const Convolution *convolution, const QuantizedConvolution *quantized,
+                   const Workers *workers) {
     const ConvolutionShape *shape = &convolution->shape;
-    Job job = {convolution, workers, .block = (int64_t)DEPTHWISE_VECTORS * isa_lanes(workers->isa)};
+    Job job = {convolution, quantized, workers,
+               .block = (int64_t)DEPTHWISE_VECTORS * isa_lanes(workers->isa)};
     job.blocks = integer_ceil_divide(shape->groups, job.block);
     for (int64_t index = 0; index < phase_count(shape); index++) {
         job.phase = phase_at(shape, index);
@@ -42,12 +52,18 @@ static void run(const Convolution *convolution, const Workers *workers) {
         job.parts = integer_ceil_divide(axes[2].output, job.width);
         int64_t line_work = axes[2].output * shape->groups;
         ThreadPool *pool = pool_for(workers, job.lines * line_work * (convolution_taps(axes) + 8));
-        int64_t band = integer_max(BAND_FLOATS / (job.width * shape->groups * axes[1].stride * axes[2].stride), 4);
+        int64_t band = integer_max(
+            BAND_FLOATS / (job.width * shape->groups * axes[1].stride * axes[2].stride), 4);
         if (job.lines * axes[2].output > shape->groups / 2)
             band = integer_min(band, integer_ceil_divide(job.lines, thread_pool_size(pool)));
         job.band = even_part(job.lines, band, 1);
-        thread_pool_run(pool, integer_ceil_divide(job.lines, job.band) * job.parts * job.blocks, run_task, &job);
+        thread_pool_run(pool, integer_ceil_divide(job.lines, job.band) * job.parts * job.blocks,
+                        run_task, &job);
     }
+}
+
+static void run(const Convolution *convolution, const Workers *workers) {
+    depthwise_run(convolution, NULL, workers);
 }
 
 static void pack(ConvolutionFilter *filter, const ConvolutionShape *shape, const float *weights,

@@ -1,7 +1,7 @@
 /* One thread's part of a depthwise convolution. Private to src/kernels. */
 #pragma once
 
-#include "kernels/convolution_method.h"
+#include "kernels/quantized_product.h"
 
 enum { DEPTHWISE_VECTORS = 4 };
 
@@ -14,10 +14,15 @@ typedef struct DepthwiseTaps {
  * at most DEPTHWISE_VECTORS vectors of channels. */
 typedef struct DepthwisePart {
     const Convolution *convolution;
+    const QuantizedConvolution *quantized;
     const Phase *phase;
     int64_t first_line, end_line, first_output, end_output, first_channel, channels;
     DepthwiseTaps *taps; /* room for each line of the filter */
 } DepthwisePart;
+
+/* If `quantized` is set, it gives the input's bytes and the kind of result. */
+void depthwise_run(const Convolution *convolution, const QuantizedConvolution *quantized,
+                   const Workers *workers);
 
 typedef struct DepthwiseKernels {
     void (*run)(const DepthwisePart *part);

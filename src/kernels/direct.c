@@ -68,7 +68,8 @@ static float *stage_line(const DirectPlan *plan, const float *line, const Span *
     return target;
 }
 
-static void stage_box(const DirectPlan *plan, const float *image, const Span *spans, float *target) {
+static void stage_box(const DirectPlan *plan, const float *image, const Span *spans,
+                      float *target) {
     const ConvolutionAxis *axes = plan->phase.axes;
     for (int64_t plane = 0; plane < (plan->planar ? plan->channels : 1); plane++) {
         for (int64_t i = 0; i < span_size(&spans[0]); i++) {
@@ -76,8 +77,10 @@ static void stage_box(const DirectPlan *plan, const float *image, const Span *sp
                 int64_t z = span_input(&spans[0], i), y = span_input(&spans[1], j);
                 const float *line = NULL;
                 if (z >= 0 && z < axes[0].input && y >= 0 && y < axes[1].input)
-                    line = image + plane * plan->x.channel_stride + z * plan->x.strides[0] + y * plan->x.strides[1];
-                target = stage_line(plan, line, &spans[2], plan->planar ? 1 : plan->channels, target);
+                    line = image + plane * plan->x.channel_stride + z * plan->x.strides[0] +
+                           y * plan->x.strides[1];
+                target =
+                    stage_line(plan, line, &spans[2], plan->planar ? 1 : plan->channels, target);
             }
         }
     }
@@ -89,7 +92,8 @@ typedef struct Window {
     int64_t output_steps[CONVOLUTION_AXES], tap_steps[CONVOLUTION_AXES], channel_step;
 } Window;
 
-static Window open_window(const DirectPlan *plan, const float *image, const Span *spans, float *stage) {
+static Window open_window(const DirectPlan *plan, const float *image, const Span *spans,
+                          float *stage) {
     bool in_place = spans[0].inside && spans[1].inside && spans[2].inside &&
                     (plan->planar || plan->x.channel_stride == 1);
     if (in_place) {
@@ -117,11 +121,13 @@ static Window open_window(const DirectPlan *plan, const float *image, const Span
 static Rows list_segments(const DirectPlan *plan, const Window *window, int64_t *offsets) {
     const ConvolutionAxis *axes = plan->phase.axes;
     bool merged = !plan->planar && window->tap_steps[2] == plan->channels;
-    Rows a = {.offsets = offsets, .length = plan->planar ? 1 : plan->channels * (merged ? axes[2].taps : 1)};
+    Rows a = {.offsets = offsets,
+              .length = plan->planar ? 1 : plan->channels * (merged ? axes[2].taps : 1)};
     for (int64_t i = 0; i < axes[0].taps; i++) {
         for (int64_t j = 0; j < axes[1].taps; j++) {
             for (int64_t k = 0; k < (merged ? 1 : axes[2].taps); k++) {
-                int64_t offset = i * window->tap_steps[0] + j * window->tap_steps[1] + k * window->tap_steps[2];
+                int64_t offset =
+                    i * window->tap_steps[0] + j * window->tap_steps[1] + k * window->tap_steps[2];
                 for (int64_t channel = 0; channel < (plan->planar ? plan->channels : 1); channel++)
                     offsets[a.segments++] = offset + channel * window->channel_step;
             }
@@ -130,7 +136,8 @@ static Rows list_segments(const DirectPlan *plan, const Window *window, int64_t 
     return a;
 }
 
-static void locate(const void *owner, int64_t block, const float **starts, void *stage, RowBlock *rows) {
+static void locate(const void *owner, int64_t block, const float **starts, void *stage,
+                   RowBlock *rows) {
     const DirectPlan *plan = owner;
     const Convolution *convolution = plan->convolution;
     const Phase *phase = &plan->phase;
@@ -145,7 +152,8 @@ static void locate(const void *owner, int64_t block, const float **starts, void 
         row += first * phase->row_steps[axis];
     }
     row += block * convolution_outputs(convolution->shape.axes);
-    const float *image = plan->x.data + block * plan->x.batch_stride + group * plan->channels * plan->x.channel_stride;
+    const float *image = plan->x.data + block * plan->x.batch_stride +
+                         group * plan->channels * plan->x.channel_stride;
     Window window = open_window(plan, image, spans, (float *)((char *)stage + plan->offsets_size));
 
     rows->a = list_segments(plan, &window, stage);
@@ -158,7 +166,8 @@ static void locate(const void *owner, int64_t block, const float **starts, void 
     }
     rows->line_step = phase->row_steps[1] / phase->row_steps[2];
     rows->packed = &convolution->filter->matrices[phase->tap_set * groups + group];
-    rows->y = destination_from(convolution->y, row, phase->row_steps[2], group * plan->contraction.columns, rows->operands);
+    rows->y = destination_from(convolution->y, row, phase->row_steps[2],
+                               group * plan->contraction.columns, rows->operands);
 }
 
 static void choose_box(DirectPlan *plan, int64_t depth, int64_t columns, int threads) {
@@ -167,7 +176,8 @@ static void choose_box(DirectPlan *plan, int64_t depth, int64_t columns, int thr
     int64_t limit = contraction_block_rows(depth, columns);
     /* With little to multiply, larger boxes save staging the inputs that neighbours share. */
     if (depth * columns <= SMALL_FILTER && axes[1].taps > 1)
-        limit = integer_clamp(STAGE_FLOATS / (plan->channels * axes[1].stride * axes[2].stride), limit, 512);
+        limit = integer_clamp(STAGE_FLOATS / (plan->channels * axes[1].stride * axes[2].stride),
+                              limit, 512);
     int64_t outputs = axes[1].output * axes[2].output;
     if (outputs > columns / 2)
         limit = integer_clamp(integer_ceil_divide(outputs, threads), 24, limit);
@@ -179,7 +189,8 @@ static void choose_box(DirectPlan *plan, int64_t depth, int64_t columns, int thr
     plan->whole_lines = plan->box[2] * phase->row_steps[2] == phase->row_steps[1];
 }
 
-static void plan_phase(DirectPlan *plan, const Convolution *convolution, int64_t index, const Workers *workers) {
+static void plan_phase(DirectPlan *plan, const Convolution *convolution, int64_t index,
+                       const Workers *workers) {
     const ConvolutionShape *shape = &convolution->shape;
     *plan = (DirectPlan){convolution, workers->isa, phase_at(shape, index), convolution->x,
                          .channels = shape->input_channels / shape->groups};
@@ -197,7 +208,8 @@ static void plan_phase(DirectPlan *plan, const Convolution *convolution, int64_t
         blocks *= plan->boxes[axis];
         staged *= span_size(&span);
     }
-    plan->offsets_size = scratch_round((plan->planar ? depth : depth / plan->channels) * sizeof(int64_t));
+    plan->offsets_size =
+        scratch_round((plan->planar ? depth : depth / plan->channels) * sizeof(int64_t));
     int64_t lines = plan->whole_lines ? 1 : plan->box[1];
     plan->contraction = (Contraction){
         .blocks = blocks,
@@ -216,14 +228,19 @@ static void plan_phase(DirectPlan *plan, const Convolution *convolution, int64_t
 static bool as_gemm(const Convolution *convolution, Gemm *gemm) {
     const ConvolutionShape *shape = &convolution->shape;
     const Image *x = &convolution->x;
-    *gemm = (Gemm){1, shape->input_channels, shape->output_channels, {x->data, 0, x->channel_stride},
-                   convolution->filter->matrices, .y = convolution->y};
+    *gemm = (Gemm){1,
+                   shape->input_channels,
+                   shape->output_channels,
+                   {x->data, 0, x->channel_stride},
+                   convolution->filter->matrices,
+                   .y = convolution->y};
     for (int i = CONVOLUTION_AXES - 1; i >= -1; i--) {
-        ConvolutionAxis axis = i < 0 ? (ConvolutionAxis){shape->batch, shape->batch, 1, 1, 1, 0} : shape->axes[i];
+        ConvolutionAxis axis =
+            i < 0 ? (ConvolutionAxis){shape->batch, shape->batch, 1, 1, 1, 0} : shape->axes[i];
         int64_t stride = i < 0 ? x->batch_stride : x->strides[i];
         if (gemm->rows == 1)
             gemm->a.row_stride = stride;
-        if (axis.taps != 1 || axis.stride != 1 || axis.pad != 0 || axis.input != axis.output ||
+        if (!axis_is_pointwise(&axis) ||
             (axis.input > 1 && stride != gemm->rows * gemm->a.row_stride))
             return false;
         gemm->rows *= axis.input;
@@ -259,13 +276,15 @@ static void run(const Convolution *convolution, const Workers *workers) {
 }
 
 /* Where in the weights of one output channel each (tap, input channel) of the phase is. */
-static const int64_t *weight_order(const Phase *phase, int64_t channels, int64_t channel_stride, Arena *arena) {
+static const int64_t *weight_order(const Phase *phase, int64_t channels, int64_t channel_stride,
+                                   Arena *arena) {
     const ConvolutionAxis *axes = phase->axes;
     int64_t *order = ARENA_ARRAY(arena, int64_t, convolution_taps(axes) * channels);
     for (int64_t tap = 0; tap < convolution_taps(axes); tap++) {
         int64_t line = tap / axes[2].taps;
         int64_t at = phase->first_tap + line / axes[1].taps * phase->tap_steps[0] +
-                     line % axes[1].taps * phase->tap_steps[1] + tap % axes[2].taps * phase->tap_steps[2];
+                     line % axes[1].taps * phase->tap_steps[1] +
+                     tap % axes[2].taps * phase->tap_steps[2];
         for (int64_t channel = 0; channel < channels; channel++)
             order[tap * channels + channel] = at + channel * channel_stride;
     }
@@ -281,10 +300,14 @@ static void pack(ConvolutionFilter *filter, const ConvolutionShape *shape, const
     Arena *scratch = arena_create(arena);
     for (int64_t set = 0; set < sets; set++) {
         Phase phase = phase_of_tap_set(shape, set);
-        const int64_t *order = weight_order(&phase, channels, shape->transposed ? columns * taps : taps, scratch);
+        const int64_t *order =
+            weight_order(&phase, channels, shape->transposed ? columns * taps : taps, scratch);
         for (int64_t group = 0; group < groups; group++) {
-            Matrix source = {weights + group * channels * columns * taps, 1, shape->transposed ? taps : channels * taps};
-            matrices[set * groups + group] = packed_create(source, order, convolution_taps(phase.axes) * channels, columns, true, workers, arena);
+            Matrix source = {weights + group * channels * columns * taps, 1,
+                             shape->transposed ? taps : channels * taps};
+            matrices[set * groups + group] =
+                packed_create(source, order, convolution_taps(phase.axes) * channels, columns, true,
+                              workers, arena);
         }
     }
     arena_destroy(scratch);

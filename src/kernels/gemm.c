@@ -37,21 +37,20 @@ static void locate(const void *owner, int64_t block, const float **starts, void 
     if (!gemm->packed)
         rows->b.data += outer * batches[0].b + inner * batches[1].b;
     rows->y = destination_from(gemm->y, product * gemm->rows + first, 1, 0, rows->operands);
-    rows->y.data = gemm->y.data + outer * batches[0].y + inner * batches[1].y + first * gemm->y.row_stride;
+    rows->y.data =
+        gemm->y.data + outer * batches[0].y + inner * batches[1].y + first * gemm->y.row_stride;
 }
 
 static void plan_gemm(GemmPlan *plan, const Gemm *gemm, const Workers *workers) {
     int64_t inner_count = integer_max(gemm->batches[1].count, 1);
     int64_t products = integer_max(gemm->batches[0].count, 1) * inner_count;
     int64_t limit = contraction_block_rows(gemm->depth, gemm->columns);
-    /* Threads share out whichever operand is larger, since each must read all of the other. */
-    int threads = thread_pool_size(workers->pool);
-    if (products == 1 && gemm->rows > gemm->columns / 2) {
-        int64_t blocks = integer_round_up(integer_ceil_divide(gemm->rows, limit), threads);
-        limit = integer_max(integer_ceil_divide(gemm->rows, blocks), 24);
-    }
+    if (products == 1)
+        limit = contraction_share_rows(gemm->rows, gemm->columns, limit,
+                                       thread_pool_size(workers->pool));
     int64_t rows = integer_max(even_part(gemm->rows, limit, 8), 1);
-    *plan = (GemmPlan){gemm, workers->isa, integer_ceil_divide(gemm->rows, rows), .inner_count = inner_count};
+    *plan = (GemmPlan){gemm, workers->isa, integer_ceil_divide(gemm->rows, rows),
+                       .inner_count = inner_count};
     plan->contraction = (Contraction){
         .blocks = products * plan->row_blocks,
         .lines = 1,
@@ -59,6 +58,7 @@ static void plan_gemm(GemmPlan *plan, const Gemm *gemm, const Workers *workers) 
         .depth = gemm->depth,
         .columns = gemm->columns,
         .packed = gemm->packed != NULL,
+        .compressed = gemm->packed && gemm->packed->kind == PANEL_COMPRESSED ? gemm->packed : NULL,
         .stage_size = needs_stage(gemm) ? rows * gemm->depth * sizeof(float) : 0,
         .locate = locate,
         .owner = plan,

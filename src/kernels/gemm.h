@@ -10,6 +10,20 @@ typedef struct PackedMatrix PackedMatrix;
 const PackedMatrix *gemm_pack(Matrix matrix, int64_t depth, int64_t columns, const Workers *workers,
                               Arena *arena);
 
+/* Weights of 2, 4 or 8 bits, each standing for (field - zero point) * scale, where every
+ * `block_size` weights of a column share a scale and a zero point. */
+typedef struct CompressedMatrix {
+    int64_t depth, columns;
+    int bits;
+    int64_t block_size;       /* a multiple of 16 */
+    const uint8_t *fields;    /* [column][whole blocks], low bits first */
+    const float *scales;      /* [column][block], at any alignment */
+    const float *zero_points; /* whole numbers, likewise; NULL for the middle of the range */
+} CompressedMatrix;
+
+/* The result is as small as the original: weights are expanded only in registers or in cache. */
+const PackedMatrix *gemm_pack_compressed(const CompressedMatrix *matrix, Isa isa, Arena *arena);
+
 /* y[rows, columns] = tail(a[rows, depth] b[depth, columns]) */
 typedef struct Gemm {
     int64_t rows, depth, columns;

@@ -3,6 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#if defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
 static const struct {
     const char *name;
     int lanes;
@@ -43,6 +47,17 @@ bool isa_has_spare_adders(Isa isa) {
     (void)isa;
     return false;
 #endif
+}
+
+Isa isa_for_bytes(Isa isa) {
+#if defined(__x86_64__)
+    if (isa == ISA_AVX512 && !__builtin_cpu_supports("avx512vnni"))
+        return ISA_AVX2;
+#elif defined(__aarch64__) && defined(__linux__)
+    if (!(getauxval(AT_HWCAP) & HWCAP_ASIMDDP))
+        return ISA_PORTABLE;
+#endif
+    return isa;
 }
 
 bool isa_choose(Isa *isa, Error *error) {

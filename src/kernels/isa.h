@@ -22,6 +22,9 @@ bool isa_choose(Isa *isa, Error *error);
 /* Whether additions have units of their own beside the multiply-adds, as on AMD's Zen. */
 bool isa_has_spare_adders(Isa isa);
 
+/* `isa`, or the one below it if the processor lacks its dot product of bytes. */
+Isa isa_for_bytes(Isa isa);
+
 /* The floats in one vector. */
 int isa_lanes(Isa isa);
 

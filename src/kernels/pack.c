@@ -7,7 +7,8 @@ PackedMatrix packed_layout(PanelKind kind, int64_t depth, int64_t columns, Isa i
     PackedMatrix b = {kind, depth, columns, .panel_width = NARROW_COLUMNS};
     int64_t lanes = isa_lanes(isa), vectors = integer_ceil_divide(integer_max(columns, 1), lanes);
     if (kind == PANEL_PLAIN) {
-        int64_t panels = integer_ceil_divide(vectors, KERNEL_SELECT(product_kernels, isa)->panel_vectors);
+        int64_t panels =
+            integer_ceil_divide(vectors, KERNEL_SELECT(product_kernels, isa)->panel_vectors);
         b.panel_width = integer_ceil_divide(vectors, panels) * lanes;
     } else if (kind == PANEL_PAIRED) {
         b.panel_width = PAIRED_VECTORS * lanes;
@@ -24,7 +25,8 @@ int64_t packed_cost(PanelKind kind, int64_t depth, int64_t columns, Isa isa) {
     if (kind == PANEL_NARROW)
         return NARROW_COLUMNS * integer_ceil_divide(depth, lanes) + 16;
     int64_t preparing = 6 * integer_ceil_divide(depth, lanes) + 40;
-    return integer_round_up(vectors, PAIRED_VECTORS) * (paired_steps(depth) * 21 / 10 + 5) + preparing;
+    return integer_round_up(vectors, PAIRED_VECTORS) * (paired_steps(depth) * 21 / 10 + 5) +
+           preparing;
 }
 
 PanelKind packed_kind(int64_t depth, int64_t columns, bool may_pair, Isa isa) {
@@ -32,7 +34,8 @@ PanelKind packed_kind(int64_t depth, int64_t columns, bool may_pair, Isa isa) {
     if (!narrow && !(may_pair && isa_has_spare_adders(isa)))
         return PANEL_PLAIN;
     PanelKind kind = narrow ? PANEL_NARROW : PANEL_PAIRED;
-    bool faster = packed_cost(kind, depth, columns, isa) < packed_cost(PANEL_PLAIN, depth, columns, isa);
+    bool faster =
+        packed_cost(kind, depth, columns, isa) < packed_cost(PANEL_PLAIN, depth, columns, isa);
     return faster ? kind : PANEL_PLAIN;
 }
 
@@ -82,7 +85,8 @@ static void pack_panel(void *job, int64_t panel_index, int thread) {
     int64_t columns = panel_columns(b, panel_index);
     if (b->kind == PANEL_NARROW) {
         for (int64_t row = 0; row < b->depth; row++) {
-            Matrix column = {matrix_from(source, packing->order[row], 0).data, source.column_stride, 1};
+            Matrix column = {matrix_from(source, packing->order[row], 0).data, source.column_stride,
+                             1};
             matrix_copy(packing->isa, column, columns, 1, panel + row, b->depth);
         }
         return;
@@ -98,11 +102,13 @@ static void pack_panel(void *job, int64_t panel_index, int thread) {
         if (columns < row_size || packing->order[row] < 0)
             memset(target, 0, row_size * sizeof(float));
         if (packing->order[row] >= 0)
-            matrix_copy(packing->isa, matrix_from(source, packing->order[row], 0), 1, columns, target, 0);
+            matrix_copy(packing->isa, matrix_from(source, packing->order[row], 0), 1, columns,
+                        target, 0);
     }
 }
 
-static const int64_t *paired_order(const int64_t *order, int64_t depth, int64_t lanes, Arena *arena) {
+static const int64_t *paired_order(const int64_t *order, int64_t depth, int64_t lanes,
+                                   Arena *arena) {
     int64_t *paired = ARENA_ARRAY(arena, int64_t, 3 * paired_steps(depth));
     for (int64_t chunk = 0; chunk < depth; chunk += 3 * lanes) {
         int64_t part = integer_min(lanes, paired_steps(depth - chunk));
@@ -123,11 +129,13 @@ static void fill_panels(const PackedMatrix *b, Matrix source, const int64_t *ord
         order = paired_order(order, b->depth, isa_lanes(workers->isa), scratch);
     Packing packing = {b, source, order, NULL, workers->isa};
     if (order && transpose)
-        packing.transposed = arena_reserve(scratch, thread_pool_size(workers->pool) * b->panel_size, sizeof(float));
+        packing.transposed =
+            arena_reserve(scratch, thread_pool_size(workers->pool) * b->panel_size, sizeof(float));
     thread_pool_run(workers->pool, b->panel_count, pack_panel, &packing);
 }
 
-PackedMatrix packed_create(Matrix source, const int64_t *order, int64_t depth, int64_t columns, bool may_pair, const Workers *workers, Arena *arena) {
+PackedMatrix packed_create(Matrix source, const int64_t *order, int64_t depth, int64_t columns,
+                           bool may_pair, const Workers *workers, Arena *arena) {
     Isa isa = workers->isa;
     PackedMatrix b = packed_layout(packed_kind(depth, columns, may_pair, isa), depth, columns, isa);
     PackedMatrix plain = packed_layout(PANEL_PLAIN, depth, columns, isa);
@@ -139,8 +147,8 @@ PackedMatrix packed_create(Matrix source, const int64_t *order, int64_t depth, i
     fill_panels(&b, source, order, workers, scratch);
     if (b.kind == PANEL_PAIRED) {
         b.depth_scales = ARENA_ARRAY(arena, float, depth + 3 * isa_lanes(isa));
-        b.column_scales = ARENA_ARRAY(arena, float, b.panel_count * b.panel_width);
-        b.column_terms = ARENA_ARRAY(arena, float, b.panel_count * b.panel_width);
+        b.column_scales = ARENA_ARRAY(arena, float, b.panel_count *b.panel_width);
+        b.column_terms = ARENA_ARRAY(arena, float, b.panel_count *b.panel_width);
         if (!KERNEL_SELECT(pairing_kernels, isa)->balance(&b, scratch)) {
             b = plain;
             fill_panels(&b, source, order, workers, scratch);
@@ -153,5 +161,35 @@ PackedMatrix packed_create(Matrix source, const int64_t *order, int64_t depth, i
 const PackedMatrix *gemm_pack(Matrix matrix, int64_t depth, int64_t columns, const Workers *workers,
                               Arena *arena) {
     PackedMatrix b = packed_create(matrix, NULL, depth, columns, true, workers, arena);
+    return ARENA_COPY(arena, PackedMatrix, &b, 1);
+}
+
+/* Panels of 32-bit words, from `count` of them for each column. */
+static float *pack_words(const PackedMatrix *b, const void *words, int64_t count, Isa isa,
+                         Arena *arena) {
+    float *panels = ARENA_ARRAY(arena, float, b->panel_count *count * b->panel_width);
+    for (int64_t index = 0; index < b->panel_count; index++)
+        matrix_copy(isa, matrix_from((Matrix){words, 1, count}, 0, index * b->panel_width), count,
+                    panel_columns(b, index), panels + index * count * b->panel_width,
+                    b->panel_width);
+    return panels;
+}
+
+const PackedMatrix *gemm_pack_compressed(const CompressedMatrix *matrix, Isa isa, Arena *arena) {
+    int64_t width = (int64_t)KERNEL_SELECT(product_kernels, isa)->panel_vectors * isa_lanes(isa);
+    int64_t blocks = integer_ceil_divide(matrix->depth, matrix->block_size);
+    int64_t words = blocks * matrix->block_size * matrix->bits / 32;
+    PackedMatrix b = {PANEL_COMPRESSED,
+                      matrix->depth,
+                      matrix->columns,
+                      integer_ceil_divide(matrix->columns, width),
+                      width,
+                      words * width,
+                      .bits = matrix->bits,
+                      .block_size = matrix->block_size};
+    b.panels = pack_words(&b, matrix->fields, words, isa, arena);
+    b.block_scales = pack_words(&b, matrix->scales, blocks, isa, arena);
+    if (matrix->zero_points)
+        b.block_zero_points = pack_words(&b, matrix->zero_points, blocks, isa, arena);
     return ARENA_COPY(arena, PackedMatrix, &b, 1);
 }

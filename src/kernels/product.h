@@ -20,6 +20,8 @@ typedef enum PanelKind {
      * b are of one size, so rows, columns and depths are scaled by powers of two, and a matrix
      * with many entries near zero is refused. Panels are [step][3][two vectors]. */
     PANEL_PAIRED,
+    /* Fields of a few bits, in panels of [32-bit word of depth][the most vectors]. */
+    PANEL_COMPRESSED,
 } PanelKind;
 
 enum { NARROW_COLUMNS = 4, PAIRED_VECTORS = 2 };
@@ -31,6 +33,10 @@ struct PackedMatrix {
     float *panels;
     /* Of paired panels: what multiplies a, what multiplies the result, and the sums of b0 b1. */
     float *depth_scales, *column_scales, *column_terms;
+    /* Of compressed panels; scales and zero points are [panel][block][width]. */
+    int bits;
+    int64_t block_size;
+    const float *block_scales, *block_zero_points;
 };
 
 /* Row i of a left operand is `segments` runs of `length` floats, at starts[i] + offsets[run]. */
@@ -77,12 +83,21 @@ typedef struct PairingKernels {
     /* Scales freshly packed panels and fills in the rest of `b`; false if they are unfit. */
     bool (*balance)(PackedMatrix *b, Arena *scratch);
     /* The bytes that each `paired_rows` rows take once prepared. */
- size_t (*tile_size)(int64_t depth);
+    size_t (*tile_size)(int64_t depth);
     /* Scales the rows and lays them out for the paired kernel. `buffer` has `tile_size` bytes. */
     void (*prepare)(const Rows *a, const PackedMatrix *b, void *prepared, float *buffer);
 } PairingKernels;
 
 KERNEL_DECLARE(PairingKernels, pairing_kernels);
+
+typedef struct CompressedKernels {
+    /* Writes a panel as a plain one. */
+    void (*expand)(const PackedMatrix *b, int64_t index, float *panel);
+    /* Without expanding it, a row of one segment at a time. */
+    void (*multiply)(const Product *product, int64_t index);
+} CompressedKernels;
+
+KERNEL_DECLARE(CompressedKernels, compressed_kernels);
 
 /* The shape of a matrix's panels, without their values. */
 PackedMatrix packed_layout(PanelKind kind, int64_t depth, int64_t columns, Isa isa);
@@ -98,4 +113,5 @@ void packed_fill_panel(const PackedMatrix *layout, Matrix source, int64_t panel_
                        Isa isa);
 
 /* Like gemm_pack, with row i taken from row order[i] of `source`; `order` may be NULL. */
-PackedMatrix packed_create(Matrix source, const int64_t *order, int64_t depth, int64_t columns, bool may_pair, const Workers *workers, Arena *arena);
+PackedMatrix packed_create(Matrix source, const int64_t *order, int64_t depth, int64_t columns,
+                           bool may_pair, const Workers *workers, Arena *arena);

@@ -1,5 +1,5 @@
 #include "base/integer.h"
-#include "kernels/convolution.h"
+#include "kernels/quantized_product.h"
 #include "kernels/trial.h"
 
 /* The input that `tap` joins to `output`, or -1. */
@@ -13,12 +13,14 @@ static int64_t input_of(ConvolutionAxis axis, bool transposed, int64_t output, i
 }
 
 /* Adds what `tap` gives each channel of one output pixel to `sums`. */
-static void add_tap(const Convolution *convolution, const float *weights, int64_t pixel, int64_t tap, double *sums) {
+static void add_tap(const Convolution *convolution, const float *weights, int64_t pixel,
+                    int64_t tap, double *sums) {
     const ConvolutionShape *shape = &convolution->shape;
     int64_t offset = 0, taps = 1;
     for (int i = CONVOLUTION_AXES - 1; i >= 0; i--) {
         ConvolutionAxis axis = shape->axes[i];
-        int64_t input = input_of(axis, shape->transposed, pixel % axis.output, tap / taps % axis.taps);
+        int64_t input =
+            input_of(axis, shape->transposed, pixel % axis.output, tap / taps % axis.taps);
         if (input < 0)
             return;
         offset += input * convolution->x.strides[i];
@@ -26,12 +28,14 @@ static void add_tap(const Convolution *convolution, const float *weights, int64_
         taps *= axis.taps;
     }
     const float *x = convolution->x.data + pixel * convolution->x.batch_stride + offset;
-    int64_t inputs = shape->input_channels / shape->groups, outputs = shape->output_channels / shape->groups;
+    int64_t inputs = shape->input_channels / shape->groups,
+            outputs = shape->output_channels / shape->groups;
     for (int64_t o = 0; o < shape->output_channels; o++) {
         int64_t first = o / outputs * inputs, own = o % outputs;
         for (int64_t c = 0; c < inputs; c++) {
             int64_t pair = shape->transposed ? (first + c) * outputs + own : o * inputs + c;
-            sums[o] += (double)x[(first + c) * convolution->x.channel_stride] * weights[pair * taps + tap];
+            sums[o] +=
+                (double)x[(first + c) * convolution->x.channel_stride] * weights[pair * taps + tap];
         }
     }
 }
@@ -51,22 +55,40 @@ static Image random_image(Trial *trial, const ConvolutionShape *shape) {
     return x;
 }
 
+static int64_t taps_of(const ConvolutionShape *shape) {
+    return shape->axes[0].taps * shape->axes[1].taps * shape->axes[2].taps;
+}
+
+static int64_t depth_of(const ConvolutionShape *shape) {
+    return taps_of(shape) * shape->input_channels / shape->groups;
+}
+
+static const double *sums_of(const Convolution *convolution, const float *weights, int64_t pixel,
+                             Arena *arena) {
+    double *sums = ARENA_ARRAY(arena, double, convolution->shape.output_channels);
+    for (int64_t tap = 0; tap < taps_of(&convolution->shape); tap++)
+        add_tap(convolution, weights, pixel, tap, sums);
+    return sums;
+}
+
+static TrialResult random_result(Trial *trial, const ConvolutionShape *shape) {
+    return trial_result(trial, shape->batch * convolution_outputs(shape->axes),
+                        shape->output_channels);
+}
+
 /* The filter is packed for `hint`, which differs from `shape` at most in its sizes. */
 static void check(Trial *trial, const ConvolutionShape *shape, const ConvolutionShape *hint) {
-    const ConvolutionAxis *axes = shape->axes;
-    int64_t taps = axes[0].taps * axes[1].taps * axes[2].taps, depth = taps * shape->input_channels / shape->groups;
-    TrialResult result = trial_result(trial, shape->batch * axes[0].output * axes[1].output * axes[2].output, shape->output_channels);
-    const float *weights = trial_floats(trial, depth * shape->output_channels);
-    Convolution convolution = {*shape, convolution_pack(hint, weights, &trial->workers, trial->arena),
+    TrialResult result = random_result(trial, shape);
+    const float *weights = trial_floats(trial, depth_of(shape) * shape->output_channels);
+    Convolution convolution = {*shape,
+                               convolution_pack(hint, weights, &trial->workers, trial->arena),
                                random_image(trial, shape), result.y};
     trial_give_scratch(trial, convolution_scratch_size(&convolution, &trial->workers));
     convolution_run(&convolution, &trial->workers);
     for (int64_t pixel = 0; pixel < result.rows; pixel++) {
-        double *sums = ARENA_ARRAY(trial->arena, double, result.columns);
-        for (int64_t tap = 0; tap < taps; tap++)
-            add_tap(&convolution, weights, pixel, tap, sums);
+        const double *sums = sums_of(&convolution, weights, pixel, trial->arena);
         for (int64_t column = 0; column < result.columns; column++)
-            trial_check(&result, pixel, column, sums[column], 5e-6 * sqrt((double)depth));
+            trial_check(&result, pixel, column, sums[column], 5e-6 * sqrt((double)depth_of(shape)));
     }
 }
 
@@ -79,16 +101,22 @@ static void set_output(Trial *trial, ConvolutionAxis *axis, bool transposed) {
     axis->output = integer_max(output, 1);
 }
 
-static ConvolutionShape random_shape(Trial *trial, int64_t groups, int64_t inputs, int64_t outputs) {
-    ConvolutionShape shape = {trial_between(trial, 1, 2), groups, groups * inputs, groups * outputs,
-                              {CONVOLUTION_UNUSED_AXIS, CONVOLUTION_UNUSED_AXIS}, trial_one_in(trial, 4)};
+static ConvolutionShape random_shape(Trial *trial, int64_t groups, int64_t inputs,
+                                     int64_t outputs) {
+    ConvolutionShape shape = {trial_between(trial, 1, 2),
+                              groups,
+                              groups * inputs,
+                              groups * outputs,
+                              {CONVOLUTION_UNUSED_AXIS, CONVOLUTION_UNUSED_AXIS},
+                              trial_one_in(trial, 4)};
     int rank = trial_one_in(trial, 8) ? 3 : (int)trial_between(trial, 1, 2);
     for (int i = CONVOLUTION_AXES - rank; i < CONVOLUTION_AXES; i++) {
         int64_t longest = rank == 1 ? 300 : i == 2 && rank == 2 ? 24 : 5;
         ConvolutionAxis *axis = &shape.axes[i];
         axis->input = trial_between(trial, 1, shape.transposed ? longest / 2 : longest);
         axis->taps = trial_between(trial, 1, i == 2 && rank < 3 ? 7 : 3);
-        axis->stride = trial_one_in(trial, 2) ? 1 : trial_between(trial, 2, 4 - trial_between(trial, 0, 2));
+        axis->stride =
+            trial_one_in(trial, 2) ? 1 : trial_between(trial, 2, 4 - trial_between(trial, 0, 2));
         axis->dilation = trial_one_in(trial, 3) ? trial_between(trial, 2, 4) : 1;
         set_output(trial, axis, shape.transposed);
     }
@@ -103,10 +131,15 @@ static void dense(Trial *trial) {
     check(trial, &shape, &shape);
 }
 
-static void pointwise(Trial *trial) {
-    ConvolutionShape shape = random_shape(trial, 1, trial_between(trial, 1, 40), trial_between(trial, 1, 40));
+static void make_pointwise(ConvolutionShape *shape) {
     for (int i = 0; i < CONVOLUTION_AXES; i++)
-        shape.axes[i] = (ConvolutionAxis){shape.axes[i].input, shape.axes[i].input, 1, 1, 1, 0};
+        shape->axes[i] = (ConvolutionAxis){shape->axes[i].input, shape->axes[i].input, 1, 1, 1, 0};
+}
+
+static void pointwise(Trial *trial) {
+    ConvolutionShape shape =
+        random_shape(trial, 1, trial_between(trial, 1, 40), trial_between(trial, 1, 40));
+    make_pointwise(&shape);
     check(trial, &shape, &shape);
 }
 
@@ -117,8 +150,8 @@ static void depthwise(Trial *trial) {
 
 /* Filters packed for a large image, which are Winograd's, and for a small one. */
 static void three_by_three(Trial *trial) {
-    ConvolutionShape shape = {trial_between(trial, 1, 2), 1, trial_between(trial, 8, 90), trial_between(trial, 5, 70),
-                              .axes = {CONVOLUTION_UNUSED_AXIS}};
+    ConvolutionShape shape = {trial_between(trial, 1, 2), 1, trial_between(trial, 8, 90),
+                              trial_between(trial, 5, 70), .axes = {CONVOLUTION_UNUSED_AXIS}};
     ConvolutionShape hint = shape;
     int64_t hinted = trial_one_in(trial, 2) ? 64 : 6;
     for (int i = 1; i < CONVOLUTION_AXES; i++) {
@@ -130,6 +163,105 @@ static void three_by_three(Trial *trial) {
     }
     hint.batch = 1;
     check(trial, &shape, &hint);
+}
+
+static Quantization random_quantization(Trial *trial, float scale) {
+    bool is_signed = trial_one_in(trial, 2);
+    return (Quantization){is_signed, (int32_t)trial_between(trial, 0, 255) - (is_signed ? 128 : 0),
+                          scale};
+}
+
+static int32_t byte_value(uint8_t byte, bool is_signed) {
+    return is_signed ? (int8_t)byte : byte;
+}
+
+/* Random weights, with their values less the zero points in `values`. */
+static QuantizedWeights random_weights(Trial *trial, const ConvolutionShape *shape, float *values) {
+    int64_t outputs = shape->output_channels, depth = depth_of(shape);
+    int32_t *zero_points = ARENA_ARRAY(trial->arena, int32_t, outputs),
+            *biases = ARENA_ARRAY(trial->arena, int32_t, outputs);
+    QuantizedWeights weights = {trial_bytes(trial, outputs * depth),
+                                depth,
+                                taps_of(shape),
+                                trial_one_in(trial, 2),
+                                zero_points,
+                                biases,
+                                trial_floats(trial, outputs)};
+    bool symmetric = trial_one_in(trial, 2);
+    for (int64_t o = 0; o < outputs; o++) {
+        zero_points[o] = (weights.is_signed ? 0 : 128) +
+                         (symmetric ? 0 : (int32_t)trial_between(trial, -128, 127));
+        biases[o] = (int32_t)trial_between(trial, -9999, 9999);
+        for (int64_t i = o * depth; i < (o + 1) * depth; i++)
+            values[i] = (float)(byte_value(weights.data[i], weights.is_signed) - zero_points[o]);
+    }
+    return weights;
+}
+
+static void check_quantized(const QuantizedConvolution *convolution, const TrialResult *result,
+                            int64_t pixel, int64_t column, double sum, float scale) {
+    int64_t at = pixel * convolution->y.row_stride + column;
+    scale *= convolution->x_quantization.scale;
+    const ByteRange *range = &convolution->range;
+    if (convolution->result == QUANTIZED_SUMS) {
+        trial_assert_close(((const int32_t *)convolution->y.data)[at], sum, 0);
+    } else if (convolution->result == QUANTIZED_FLOATS) {
+        trial_check(result, pixel, column, sum * scale, 1e-6 * (1 + fabs(sum * scale)));
+    } else {
+        int64_t rounded = llrintf((float)sum * (scale / range->quantization.scale));
+        assert_int_equal(
+            byte_value(convolution->bytes[at], range->quantization.is_signed),
+            integer_clamp(rounded + range->quantization.zero_point, range->low, range->high));
+    }
+}
+
+static void quantized(Trial *trial) {
+    ConvolutionShape shape =
+        trial_one_in(trial, 3)
+            ? random_shape(trial, trial_between(trial, 2, 70), 1, 1)
+            : random_shape(trial, trial_one_in(trial, 5) ? 2 : 1, trial_between(trial, 1, 20),
+                           trial_between(trial, 1, 70));
+    if (trial_one_in(trial, 4))
+        make_pointwise(&shape);
+    shape.transposed = false;
+    const ConvolutionAxis *axes = shape.axes;
+    TrialResult result = random_result(trial, &shape);
+    float *values = ARENA_ARRAY(trial->arena, float, shape.output_channels *depth_of(&shape));
+    QuantizedWeights weights = random_weights(trial, &shape, values);
+    int64_t inputs =
+        shape.batch * axes[0].input * axes[1].input * axes[2].input * shape.input_channels;
+    QuantizedConvolution convolution = {
+        shape,
+        quantized_pack(&shape, &weights, trial->workers.isa, trial->arena),
+        trial_bytes(trial, inputs),
+        random_quantization(trial, 2e-5F),
+        trial_between(trial, 0, QUANTIZED_BYTES),
+        result.y,
+        trial_bytes(trial, result.rows * result.y.row_stride),
+        byte_range(random_quantization(trial, 0.01F))};
+    convolution.range.low += (int32_t)trial_between(trial, 0, 9);
+    if (convolution.result != QUANTIZED_FLOATS)
+        convolution.y.tail = NULL;
+    trial_give_scratch(trial, quantized_scratch_size(&convolution, &trial->workers));
+    quantized_run(&convolution, &trial->workers);
+
+    float *x = ARENA_ARRAY(trial->arena, float, inputs);
+    KERNEL_SELECT(byte_kernels, trial->workers.isa)
+        ->dequantize(convolution.x, inputs,
+                     &(Quantization){convolution.x_quantization.is_signed,
+                                     convolution.x_quantization.zero_point, 1},
+                     x);
+    Convolution plain = {shape, .x = image_channels_last(&shape, x)};
+    for (int64_t pixel = 0; pixel < result.rows; pixel++) {
+        const double *sums = sums_of(&plain, values, pixel, trial->arena);
+        for (int64_t column = 0; column < result.columns; column++)
+            check_quantized(&convolution, &result, pixel, column,
+                            sums[column] + weights.biases[column], weights.scales[column]);
+    }
+}
+
+static void test_quantized(void **state) {
+    trial_repeat(*state, 100, quantized);
 }
 
 static void test_dense_and_grouped(void **state) {
@@ -150,9 +282,8 @@ static void test_three_by_three(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        ARENA_TEST(test_dense_and_grouped),
-        ARENA_TEST(test_pointwise),
-        ARENA_TEST(test_depthwise),
+        ARENA_TEST(test_dense_and_grouped), ARENA_TEST(test_pointwise),
+        ARENA_TEST(test_quantized),         ARENA_TEST(test_depthwise),
         ARENA_TEST(test_three_by_three),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,7 +1,7 @@
 /* Depthwise convolution: a tile is a few neighbouring outputs of one vector of channels. For the
  * common filters each input of a line is loaded once and added to every output that it reaches. */
 #include "kernels/depthwise.h"
-#include "kernels/simd/finish.h"
+#include "kernels/simd/requantize.h"
 
 enum { WIDEST_TILE = 8, MOST_TAPS = 7 };
 
@@ -9,112 +9,163 @@ enum { WIDEST_TILE = 8, MOST_TAPS = 7 };
  * undilated filter over every spacing-th input. */
 typedef struct Line {
     Finish finish;
-    const float *image, *weights;
+    Requantize requantize;
+    ByteReader reader;
+    Vector starts[FINISH_VECTORS]; /* of the sums */
+    const char *image;
+    const float *weights;
     const DepthwiseTaps *taps;
     int64_t tap_lines, vectors, vector_weights, tap_step;
     int64_t pixel_stride, spacing, row_step;
     ConvolutionAxis axis;
 } Line;
 
-/* The tile whose first output is row `row` of the destination, and has its first tap at `x`. */
-typedef void (*TileKernel)(const Line *line, int64_t row, int64_t x);
+/* What a tile's code is compiled for. `taps` is 0 for a filter of any size. */
+typedef struct Form {
+    bool bytes;
+    int taps, stride, width;
+} Form;
+
+VECTOR_INLINE Vector load_input(const Line *line, Form form, int64_t offset, int lanes) {
+    if (form.bytes)
+        return read_bytes(line->reader, (const uint8_t *)line->image + offset, lanes);
+    return load_lanes((const float *)line->image + offset, lanes);
+}
 
 /* Bit i of `inside` says that input i is not padding. */
-VECTOR_INLINE void add_sliding(const Line *line, const float *image, int64_t offset, const float *weights,
-                               uint32_t inside, int lanes, int width, int taps, int stride, Vector *sums) {
+VECTOR_INLINE void add_sliding(const Line *line, Form form, int64_t offset, const float *weights,
+                               uint32_t inside, int lanes, Vector *sums) {
     Vector factors[MOST_TAPS];
     UNROLLED
-    for (int tap = 0; tap < taps; tap++)
+    for (int tap = 0; tap < form.taps; tap++)
         factors[tap] = vector_load(weights + tap * line->tap_step);
     int64_t step = line->spacing * line->pixel_stride;
     UNROLLED
-    for (int i = 0; i < (width - 1) * stride + taps; i++, offset += step) {
+    for (int i = 0; i < (form.width - 1) * form.stride + form.taps; i++, offset += step) {
         if (__builtin_expect(!(inside >> i & 1), false))
             continue;
-        Vector x = load_lanes(image + offset, lanes);
+        Vector x = load_input(line, form, offset, lanes);
         UNROLLED
-        for (int tap = 0; tap < taps; tap++) {
-            if (i >= tap && (i - tap) % stride == 0 && (i - tap) / stride < width)
-                sums[(i - tap) / stride] = vector_fma(x, factors[tap], sums[(i - tap) / stride]);
+        for (int tap = 0; tap < form.taps; tap++) {
+            int output = (i - tap) / form.stride;
+            if (i >= tap && (i - tap) % form.stride == 0 && output < form.width)
+                sums[output] = vector_fma(x, factors[tap], sums[output]);
         }
     }
 }
 
-VECTOR_INLINE void add_any(const Line *line, const float *inputs, int64_t x, const float *weights,
-                           int lanes, int width, Vector *sums) {
+VECTOR_INLINE void add_any(const Line *line, Form form, int64_t offset, int64_t x,
+                           const float *weights, int lanes, Vector *sums) {
     for (int64_t tap = 0; tap < line->axis.taps; tap++, x += line->axis.dilation) {
         Vector factor = vector_load(weights + tap * line->tap_step);
         UNROLLED
-        for (int i = 0; i < width; i++) {
+        for (int i = 0; i < form.width; i++) {
             int64_t at = x + i * line->axis.stride;
             if (__builtin_expect((uint64_t)at < (uint64_t)line->axis.input, true))
-                sums[i] = vector_fma(load_lanes(inputs + at * line->pixel_stride, lanes), factor, sums[i]);
+                sums[i] =
+                    vector_fma(load_input(line, form, offset + at * line->pixel_stride, lanes),
+                               factor, sums[i]);
         }
     }
 }
 
-/* `taps` is 0 for a filter of any size. */
-VECTOR_INLINE void tile(const Line *line, int64_t row, int64_t x, int width, int taps, int stride) {
+VECTOR_INLINE void store_sums(const Line *line, Form form, int64_t row, int vector, Vector *sums) {
+    if (!form.bytes) {
+        finish_tile(&line->finish, row, line->row_step, form.width, vector, 1, sums);
+        return;
+    }
+    if (line->requantize.result == QUANTIZED_SUMS) {
+        UNROLLED
+        for (int i = 0; i < form.width; i++)
+            sums[i] = (Vector) __builtin_convertvector(sums[i], VectorInt);
+    }
+    requantize_tile(&line->requantize, &line->finish, row, line->row_step, form.width, vector, 1,
+                    sums);
+}
+
+/* The tile whose first output is row `row` of the destination, and has its first tap at `x`. */
+VECTOR_INLINE void tile(const Line *line, Form form, int64_t row, int64_t x) {
     int64_t first = 0, end = 0;
-    if (taps > 0)
-        range_inside(x, line->spacing, (width - 1) * stride + taps, line->axis.input, &first, &end);
+    if (form.taps > 0)
+        range_inside(x, line->spacing, (form.width - 1) * form.stride + form.taps, line->axis.input,
+                     &first, &end);
     uint32_t inside = (1U << end) - (1U << first);
     for (int64_t j = 0; j < line->vectors; j++) {
-        const float *image = line->image + j * VECTOR_LANES;
         int lanes = line->finish.lanes[j];
         Vector sums[WIDEST_TILE];
         UNROLLED
-        for (int i = 0; i < width; i++)
-            sums[i] = line->finish.bias[j];
+        for (int i = 0; i < form.width; i++)
+            sums[i] = line->starts[j];
         for (const DepthwiseTaps *own = line->taps; own < line->taps + line->tap_lines; own++) {
-            const float *weights = line->weights + j * line->vector_weights + own->weights * VECTOR_LANES;
-            if (taps > 0)
-                add_sliding(line, image, own->input + x * line->pixel_stride, weights, inside, lanes, width, taps, stride, sums);
+            const float *weights =
+                line->weights + j * line->vector_weights + own->weights * VECTOR_LANES;
+            int64_t offset = own->input + j * VECTOR_LANES;
+            if (form.taps > 0)
+                add_sliding(line, form, offset + x * line->pixel_stride, weights, inside, lanes,
+                            sums);
             else
-                add_any(line, image + own->input, x, weights, lanes, width, sums);
+                add_any(line, form, offset, x, weights, lanes, sums);
         }
-        finish_tile(&line->finish, row, line->row_step, width, (int)j, 1, sums);
+        store_sums(line, form, row, (int)j, sums);
     }
 }
 
-#define DEFINE_TILE(taps, stride, width)                                                           \
-    static void tile_##taps##_##stride##_##width(const Line *line, int64_t row, int64_t x) {       \
-        tile(line, row, x, width, taps, stride);                                                   \
-    }
-#define DEFINE_TILES(taps, stride)                                                                 \
-    DEFINE_TILE(taps, stride, 4) DEFINE_TILE(taps, stride, 7) DEFINE_TILE(taps, stride, 8)
-#define TILES(taps, stride)                                                                        \
-    {taps, stride, {[4] = tile_##taps##_##stride##_4, [7] = tile_##taps##_##stride##_7, [8] = tile_##taps##_##stride##_8}}
+typedef void (*TileKernel)(const Line *line, int64_t row, int64_t x);
 
-DEFINE_TILES(3, 1)
-DEFINE_TILES(3, 2)
-DEFINE_TILES(5, 1)
-DEFINE_TILES(5, 2)
-DEFINE_TILES(7, 1)
-DEFINE_TILES(0, 0)
-DEFINE_TILE(0, 0, 1)
+#define TILE(bytes, taps, stride, width) tile_##bytes##_##taps##_##stride##_##width
+#define DEFINE_TILE(bytes, taps, stride, width)                                                    \
+    static void TILE(bytes, taps, stride, width)(const Line *line, int64_t row, int64_t x) {       \
+        tile(line, (Form){bytes, taps, stride, width}, row, x);                                    \
+    }
+#define DEFINE_FAMILY(...)                                                                         \
+    DEFINE_TILE(__VA_ARGS__, 4) DEFINE_TILE(__VA_ARGS__, 7) DEFINE_TILE(__VA_ARGS__, 8)
+#define FAMILY(bytes, ...)                                                                         \
+    {                                                                                              \
+        bytes, __VA_ARGS__, {                                                                      \
+            [1] = TILE(bytes, 0, 0, 1), [4] = TILE(bytes, __VA_ARGS__, 4),                         \
+            [7] = TILE(bytes, __VA_ARGS__, 7), [8] = TILE(bytes, __VA_ARGS__, 8)                   \
+        }                                                                                          \
+    }
+
+DEFINE_FAMILY(0, 3, 1)
+DEFINE_FAMILY(0, 3, 2)
+DEFINE_FAMILY(0, 5, 1)
+DEFINE_FAMILY(0, 5, 2)
+DEFINE_FAMILY(0, 7, 1)
+DEFINE_FAMILY(0, 0, 0)
+DEFINE_TILE(0, 0, 0, 1)
+DEFINE_FAMILY(1, 3, 1)
+DEFINE_FAMILY(1, 3, 2)
+DEFINE_FAMILY(1, 5, 1)
+DEFINE_FAMILY(1, 0, 0)
+DEFINE_TILE(1, 0, 0, 1)
 
 typedef struct Family {
+    bool bytes;
     int taps, stride;
     TileKernel by_width[WIDEST_TILE + 1];
 } Family;
 
-static const Family families[] = {TILES(3, 1), TILES(3, 2), TILES(5, 1), TILES(5, 2), TILES(7, 1), TILES(0, 0)};
+static const Family families[] = {
+    FAMILY(0, 3, 1), FAMILY(0, 3, 2), FAMILY(0, 5, 1), FAMILY(0, 5, 2), FAMILY(0, 7, 1),
+    FAMILY(0, 0, 0), FAMILY(1, 3, 1), FAMILY(1, 3, 2), FAMILY(1, 5, 1), FAMILY(1, 0, 0)};
 
-static const Family *choose_family(const ConvolutionAxis *axis, int64_t outputs) {
+static const Family *choose_family(bool bytes, const ConvolutionAxis *axis, int64_t outputs) {
     bool slides = outputs >= 4 * axis->dilation && (axis->dilation == 1 || axis->stride == 1);
     const Family *family = families;
-    while (family->taps > 0 && !(slides && family->taps == axis->taps && family->stride == axis->stride))
+    while (family->bytes != bytes || (family->taps > 0 && !(slides && family->taps == axis->taps &&
+                                                            family->stride == axis->stride)))
         family++;
     return family;
 }
 
 /* A last tile that would be ragged overlaps the one before instead. */
-static void run_line(const Line *line, const Family *family, int64_t row, int64_t x, int64_t count) {
+static void run_line(const Line *line, const Family *family, int64_t row, int64_t x,
+                     int64_t count) {
     int width = count < 4 ? 1 : count < 7 ? 4 : 7;
     if (count >= 8 && (count + 7) / 8 < (count + 6) / 7)
         width = 8;
-    TileKernel kernel = width == 1 ? tile_0_0_1 : family->by_width[width];
+    TileKernel kernel = family->by_width[width];
     for (int64_t next = 0; next < count; next += width) {
         int64_t i = integer_min(next, count - width);
         kernel(line, row + i * line->row_step, x + i * line->spacing * line->axis.stride);
@@ -127,22 +178,37 @@ static int64_t list_taps(const DepthwisePart *part, int64_t z, int64_t y) {
     int64_t count = 0;
     for (int64_t i = 0; i < phase->axes[0].taps; i++) {
         for (int64_t j = 0; j < phase->axes[1].taps; j++) {
-            int64_t plane = z * phase->axes[0].stride - phase->axes[0].pad + i * phase->axes[0].dilation;
-            int64_t line = y * phase->axes[1].stride - phase->axes[1].pad + j * phase->axes[1].dilation;
-            if (plane >= 0 && plane < phase->axes[0].input && line >= 0 && line < phase->axes[1].input)
+            int64_t plane = axis_input(&phase->axes[0], z, i),
+                    line = axis_input(&phase->axes[1], y, j);
+            if (plane >= 0 && line >= 0)
                 part->taps[count++] = (DepthwiseTaps){plane * strides[0] + line * strides[1],
-                    phase->first_tap + i * phase->tap_steps[0] + j * phase->tap_steps[1]};
+                                                      phase->first_tap + i * phase->tap_steps[0] +
+                                                          j * phase->tap_steps[1]};
         }
     }
     return count;
+}
+
+static void begin_sums(Line *line, const DepthwisePart *part) {
+    finish_begin(&line->finish, &part->convolution->y, part->first_channel, part->channels);
+    memcpy(line->starts, line->finish.bias, sizeof line->starts);
+    if (!part->quantized)
+        return;
+    requantize_begin(&line->requantize, part->quantized, part->first_channel);
+    line->reader = byte_reader(&part->quantized->x_quantization);
+    const int32_t *biases = part->quantized->filter->biases + part->first_channel;
+    for (int64_t j = 0; j < FINISH_VECTORS; j++)
+        line->starts[j] =
+            vector_from_integers((VectorInt)vector_load((const float *)biases + j * VECTOR_LANES));
 }
 
 static void run(const DepthwisePart *part) {
     const Convolution *convolution = part->convolution;
     const Phase *phase = part->phase;
     const ConvolutionAxis *axes = phase->axes;
-    int64_t outputs = part->end_output - part->first_output, taps = convolution_taps(convolution->shape.axes);
-    const Family *family = choose_family(&axes[2], outputs);
+    int64_t outputs = part->end_output - part->first_output,
+            taps = convolution_taps(convolution->shape.axes);
+    const Family *family = choose_family(part->quantized, &axes[2], outputs);
     Line line;
     line.weights = convolution->filter->weights + part->first_channel * taps;
     line.taps = part->taps;
@@ -153,18 +219,23 @@ static void run(const DepthwisePart *part) {
     line.spacing = family->taps > 0 ? axes[2].dilation : 1;
     line.row_step = line.spacing * phase->row_steps[2];
     line.axis = axes[2];
-    finish_begin(&line.finish, &convolution->y, part->first_channel, part->channels);
+    begin_sums(&line, part);
     for (int64_t index = part->first_line; index < part->end_line; index++) {
         int64_t y = index % axes[1].output, z = index / axes[1].output % axes[0].output;
         int64_t image = index / axes[1].output / axes[0].output;
         int64_t row = image * convolution_outputs(convolution->shape.axes) + phase->first_row +
-                      z * phase->row_steps[0] + y * phase->row_steps[1] + part->first_output * phase->row_steps[2];
-        line.image = convolution->x.data + image * convolution->x.batch_stride + part->first_channel;
+                      z * phase->row_steps[0] + y * phase->row_steps[1] +
+                      part->first_output * phase->row_steps[2];
+        int64_t offset = image * convolution->x.batch_stride + part->first_channel;
+        line.image = part->quantized ? (const char *)part->quantized->x + offset
+                                     : (const char *)(convolution->x.data + offset);
         line.tap_lines = list_taps(part, z, y);
         for (int64_t i = 0; i < line.spacing; i++)
-            run_line(&line, family, row + i * phase->row_steps[2], (part->first_output + i) * axes[2].stride - axes[2].pad,
+            run_line(&line, family, row + i * phase->row_steps[2],
+                     (part->first_output + i) * axes[2].stride - axes[2].pad,
                      integer_ceil_divide(outputs - i, line.spacing));
-        finish_rest_spaced(&convolution->y, row, phase->row_steps[2], part->first_channel, outputs, part->channels);
+        finish_rest_spaced(&convolution->y, row, phase->row_steps[2], part->first_channel, outputs,
+                           part->channels);
     }
 }
 

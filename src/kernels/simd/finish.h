@@ -31,20 +31,25 @@ VECTOR_INLINE void store_lanes(float *target, Vector x, int lanes) {
         vector_store_up_to(target, x, lanes);
 }
 
-VECTOR_INLINE void finish_begin(Finish *finish, const Destination *y, int64_t column, int64_t columns) {
+VECTOR_INLINE void finish_begin(Finish *finish, const Destination *y, int64_t column,
+                                int64_t columns) {
     static const TailHead none = {.bias = -1, .residual = -1, .slopes = -1};
     const TailHead *head = y->tail ? &y->tail->head : &none;
     for (int64_t j = 0; j < FINISH_VECTORS; j++) {
-        int lanes = finish->lanes[j] = (int)integer_clamp(columns - j * VECTOR_LANES, 0, VECTOR_LANES);
+        int lanes = finish->lanes[j] =
+            (int)integer_clamp(columns - j * VECTOR_LANES, 0, VECTOR_LANES);
         int64_t at = column + j * VECTOR_LANES;
-        finish->bias[j] = head->bias < 0 ? vector_zero() : load_lanes(y->operands[head->bias].data + at, lanes);
-        finish->slopes[j] = head->slopes < 0 ? vector_splat(head->slope) : load_lanes(y->operands[head->slopes].data + at, lanes);
+        finish->bias[j] =
+            head->bias < 0 ? vector_zero() : load_lanes(y->operands[head->bias].data + at, lanes);
+        finish->slopes[j] = head->slopes < 0
+                                ? vector_splat(head->slope)
+                                : load_lanes(y->operands[head->slopes].data + at, lanes);
     }
     finish->clamps = head->clamps;
     finish->leaks = head->leaks;
     finish->low = head->low;
     finish->high = head->high;
-    finish->output = y->data + column;
+    finish->output = y->data ? y->data + column : NULL; /* bytes go elsewhere */
     finish->output_stride = y->row_stride;
     finish->residual = head->residual < 0 ? NULL : y->operands[head->residual].data + column;
     finish->residual_stride = head->residual < 0 ? 0 : y->operands[head->residual].row_stride;
