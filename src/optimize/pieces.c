@@ -166,9 +166,11 @@ static bool is_constant_part(const Node *node, Part *part, Arena *arena) {
            dim_is_constant(part->end) && part->end.constant > part->begin.constant;
 }
 
+/* The parts of a shape are left to the rules for sizes. */
 static void slices_to_split(Patch *patch, Node *node) {
     Part first;
-    if (!is_constant_part(node, &first, patch->scratch) || !dim_is(first.begin, 0))
+    if (node->outputs[0]->contents || !is_constant_part(node, &first, patch->scratch) ||
+        !dim_is(first.begin, 0))
         return;
     Part parts[MAX_PARTS];
     int found = 0;
@@ -197,9 +199,7 @@ static bool read_pick(const Patch *patch, Value *value, Part *pick) {
         if (source.value->type.shape.rank == value->type.shape.rank + 1 &&
             view_plan(patch, source.view, false, &plan) && plan.count == 1 &&
             plan.steps[0].kind == STEP_GATHER) {
-            int axis = plan.steps[0].axis;
-            *pick = (Part){value, source.value, axis,
-                           .begin = view_sole_access(source.view)->index[axis]};
+            *pick = (Part){value, source.value, plan.steps[0].axis, .begin = plan.steps[0].picked};
             return true;
         }
     }

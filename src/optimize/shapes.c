@@ -3,6 +3,8 @@
 #include "graph/inference.h"
 #include "optimize/sizes.h"
 
+enum { MAX_LIFT = 256 };
+
 static bool has_computed_input(const Node *node, int input) {
     return node_input(node, input) && !node_tensor(node, input);
 }
@@ -77,20 +79,54 @@ static bool reads_input_shape(const Node *node) {
 }
 
 /* No one patch shows the gain of sharing, so this asks only that the nodes do not grow in number.
- * It ends because what it builds is what it would build again. */
+ * It builds the same sizes once in a sweep, so no other rule can keep it busy. */
 static void share_sizes(Patch *patch, Node *node) {
     Value *value = recompute(patch, node);
     int added = 0;
     LIST_EACH (created, &patch->builder.created)
         added += node_is(node, "Shape") || !reads_input_shape(*created);
-    if (value && added <= 1)
-        patch_replace(patch, node->outputs[0], value);
+    if (!value || added > 1)
+        return;
+    if (patch->builder.created.count) {
+        const Shape *shape = &value->type.shape;
+        size_t size = (size_t)shape_count(shape).constant * sizeof(Dim);
+        void **built = table_slot(patch_memory(patch), value->contents, size);
+        const Value *before = *built;
+        if (before && before->graph == value->graph && before->type.shape.rank == shape->rank)
+            return;
+        *built = value;
+    }
+    patch_replace(patch, node->outputs[0], value);
 }
 
 static void shorten_sizes(Patch *patch, Node *node) {
     Value *value = recompute(patch, node);
     if (value && patch->builder.created.count)
         patch_replace(patch, node->outputs[0], value);
+}
+
+/* An input of the value's producer that has the same shape, or NULL. */
+static Value *earlier_alike(const Value *value) {
+    const Node *producer = value->producer;
+    for (int i = 0; producer && i < producer->input_count; i++) {
+        Value *input = node_input(producer, i);
+        if (input && type_is_ranked(&input->type) &&
+            shape_equal(&input->type.shape, &value->type.shape))
+            return input;
+    }
+    return NULL;
+}
+
+/* For sizes that depend on data. Equal reads then meet at one value and are shared. */
+static void lift_shape(Patch *patch, Node *node) {
+    if (!node_is(node, "Shape") && !node_is(node, "Size"))
+        return;
+    Value *source = node_input(node, 0);
+    for (int step = 0; step < MAX_LIFT && earlier_alike(source); step++)
+        source = earlier_alike(source);
+    if (source != node_input(node, 0))
+        patch_replace_node(patch, node,
+                           build_like(&patch->builder, node, VALUES(source), NO_ATTRIBUTES));
 }
 
 const Rule shapes_rules[] = {
@@ -100,5 +136,7 @@ const Rule shapes_rules[] = {
      NULL},
     {"shorten-sizes", "Computes a size from the inputs' shapes where that takes fewer steps",
      shorten_sizes, 0, NULL},
+    {"lift-shape", "Reads a shape from the earliest value that has it", lift_shape, RULE_ANY_COST,
+     NULL},
     {0},
 };

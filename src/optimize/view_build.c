@@ -43,6 +43,7 @@ bool source_step(Source *source, Arena *arena) {
     source->dying += !source->is_shared;
     source->transposes += !source->is_shared && node_is(node, "Transpose");
     source->gathers |= node_is(node, "Gather");
+    source->expands |= node_is(node, "Expand");
     source->value = node_input(node, view->accesses.items[0]->input);
     view->accesses.items[0]->input = 0;
     source->view = view;
@@ -105,25 +106,25 @@ static Value *build_planned_slice(Patch *patch, const ViewStep *step, Value *inp
     return result;
 }
 
-static Value *build_planned_gather(Patch *patch, const IndexMap *view, int axis, Value *input) {
-    const Access *access = view_sole_access(view);
-    int rank = view->rank - access->shape.rank + 1;
+static Value *build_planned_gather(Patch *patch, const ViewStep *step, Value *input) {
+    int axis = step->axis;
+    int rank = step->shape.rank - input->type.shape.rank + 1;
     int64_t sizes[MAX_RANK];
     for (int i = 0; i < rank; i++)
-        sizes[i] = view->loops.items[axis + i].extent.constant;
+        sizes[i] = step->shape.dims[axis + i].constant;
     Tensor *indices = tensor_create(builder_arena(&patch->builder), ELEMENT_INT64, sizes, rank);
     for (int64_t i = 0; i < tensor_count(indices); i++) {
         int64_t positions[MAX_RANK] = {0};
         for (int64_t k = rank - 1, rest = i; k >= 0; rest /= sizes[k--])
             positions[axis + k] = rest % sizes[k];
-        tensor_set_integer(indices, i, dim_evaluate(access->index[axis], positions));
+        tensor_set_integer(indices, i, dim_evaluate(step->picked, positions));
     }
     return build_with(&patch->builder, "Gather",
                       VALUES(input, build_constant(&patch->builder, indices)),
                       ATTRIBUTES(attribute_int("axis", axis)));
 }
 
-static Value *build_step(Patch *patch, const ViewPlan *plan, const ViewStep *step, Value *input) {
+static Value *build_step(Patch *patch, const ViewStep *step, Value *input) {
     Attribute blocks[] = {
         attribute_int("blocksize", llabs(step->kind == STEP_BLOCKS ? step->block : 0)),
         attribute_string("mode", "CRD")};
@@ -137,7 +138,7 @@ static Value *build_step(Patch *patch, const ViewPlan *plan, const ViewStep *ste
     case STEP_EXPAND:
         return patch_expand(patch, input, &step->shape);
     case STEP_GATHER:
-        return build_planned_gather(patch, plan->view, step->axis, input);
+        return build_planned_gather(patch, step, input);
     default:
         /* Runtimes have these for few element types. */
         if (input->type.element != ELEMENT_FLOAT)
@@ -149,6 +150,6 @@ static Value *build_step(Patch *patch, const ViewPlan *plan, const ViewStep *ste
 
 Value *view_build(Patch *patch, const ViewPlan *plan, Value *input) {
     for (int i = 0; i < plan->count && !patch->builder.error->failed; i++)
-        input = build_step(patch, plan, &plan->steps[i], input);
+        input = build_step(patch, &plan->steps[i], input);
     return input;
 }

@@ -34,6 +34,12 @@ static Shape add_transpose(ViewPlan *plan, const Shape *from, const int *permuta
     return step->shape;
 }
 
+static void add_gather(ViewPlan *plan, const Shape *shape, int axis, Dim picked) {
+    ViewStep *step = add_step(plan, STEP_GATHER, shape);
+    step->axis = axis;
+    step->picked = picked;
+}
+
 /* Whether `axis` of the input is picked by the output's axes that stand in its place. */
 static bool gathers_along(const IndexMap *view, const Access *access, int axis) {
     int index_rank = view->rank - access->shape.rank + 1;
@@ -58,7 +64,7 @@ static bool plan_gather(const IndexMap *view, const Access *access, bool may_lis
     for (int axis = 0;
          axis < access->shape.rank && (index_rank == 0 || (index_rank > 0 && may_list)); axis++) {
         if (gathers_along(view, access, axis)) {
-            add_step(plan, STEP_GATHER, &output)->axis = axis;
+            add_gather(plan, &output, axis, access->index[axis]);
             return true;
         }
     }
@@ -307,7 +313,27 @@ static bool plan_shuffle(const Patch *patch, const Shuffle *shuffle, const Shape
     return can_go_first || transpose_between(shuffle, from, to, plan);
 }
 
-static bool plan_strided(const Patch *patch, const IndexMap *view, ViewPlan *plan) {
+/* The position along an output axis without the digits that only repeat elements, and its extent.
+ */
+static Dim without_repeats(const Shuffle *shuffle, const IndexMap *view, int axis, Dim *extent) {
+    Dim position = dim_of(0);
+    Dim rest = index_map_variable(view, axis);
+    *extent = dim_of(1);
+    for (int digit = shuffle->digits.count - 1; digit >= 0; digit--) {
+        Dim radix = shuffle->digits.extents[digit];
+        if (shuffle->digits.loops[digit] != axis)
+            continue;
+        if (shuffle->used >> digit & 1) {
+            position = dim_add(position, dim_multiply(dim_modulo(rest, radix), *extent));
+            *extent = dim_multiply(*extent, radix);
+        }
+        rest = dim_floor_divide(rest, radix);
+    }
+    return position;
+}
+
+static bool plan_strided(const Patch *patch, const IndexMap *view, bool may_gather,
+                         ViewPlan *plan) {
     const Access *access = view_sole_access(view);
     Shuffle shuffle = {0};
     for (int axis = 0; axis < access->shape.rank; axis++)
@@ -319,15 +345,25 @@ static bool plan_strided(const Patch *patch, const IndexMap *view, ViewPlan *pla
     Shape from = plan->count ? plan->steps[0].shape : access->shape;
     Shape output = index_map_output_shape(view);
     Shape compact = output;
+    int repeated = -1; /* the axis on which some digits repeat elements and others do not */
     for (int axis = 0; axis < output.rank; axis++) {
         uint64_t digits = dim_loops(shuffle.digits.values[axis]);
-        if (digits & shuffle.used && digits & ~shuffle.used)
-            return false;
         compact.dims[axis] = digits & shuffle.used ? output.dims[axis] : dim_of(1);
+        if (!(digits & shuffle.used) || !(digits & ~shuffle.used))
+            continue;
+        if (!may_gather || repeated >= 0 || !dim_is_constant(output.dims[axis]) ||
+            output.dims[axis].constant > MAX_GATHERED)
+            return false;
+        repeated = axis;
     }
+    Shape gathered = compact;
+    Dim picked = repeated < 0 ? dim_of(0)
+                              : without_repeats(&shuffle, view, repeated, &compact.dims[repeated]);
     if (!plan_shuffle(patch, &shuffle, &from, &compact, plan))
         return false;
-    if (!shape_equal(&compact, &output))
+    if (repeated >= 0)
+        add_gather(plan, &gathered, repeated, picked);
+    if (!shape_equal(&gathered, &output))
         add_step(plan, STEP_EXPAND, &output);
     return true;
 }
@@ -336,5 +372,5 @@ bool view_plan(const Patch *patch, const IndexMap *view, bool may_gather, ViewPl
     plan->view = view;
     plan->count = plan->transposes = 0;
     return plan_single(patch, view, may_gather, plan) ||
-           (!index_map_is_empty(view) && plan_strided(patch, view, plan));
+           (!index_map_is_empty(view) && plan_strided(patch, view, may_gather, plan));
 }

@@ -19,11 +19,12 @@ typedef struct ViewStep {
     int64_t numbers[MAX_RANK]; /* a Transpose's permutation, or a Slice's steps */
     Dim starts[MAX_RANK];      /* of a Slice */
     int axis;                  /* of a Gather */
-    int64_t block;             /* of DepthToSpace, or negative for SpaceToDepth */
+    Dim picked;    /* the position that a Gather reads there, over the loops of its result */
+    int64_t block; /* of DepthToSpace, or negative for SpaceToDepth */
     bool is_depth_first;
 } ViewStep;
 
-enum { MAX_VIEW_STEPS = 5 };
+enum { MAX_VIEW_STEPS = 6 };
 
 typedef struct ViewPlan {
     const IndexMap *view;
@@ -37,7 +38,7 @@ typedef struct Source {
     const IndexMap *view;  /* reads `value`, through its sole access */
     int dying, transposes; /* of the nodes passed, those that only the view reads */
     bool is_shared;        /* a node passed has other readers */
-    bool gathers;          /* one of them is a Gather */
+    bool gathers, expands; /* one of them is a Gather, or an Expand */
 } Source;
 
 /* The map of an output that is a view of the node's inputs, else NULL. */

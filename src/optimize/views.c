@@ -7,6 +7,9 @@
 /* Chains collapse as they are met, so few nodes of one are ever left. */
 enum { MAX_CHAIN = 8 };
 
+/* A Gather is as fast as an Expand where each index moves this many elements. */
+enum { MIN_GATHERED_BLOCK = 256 };
+
 /* Stores the value seen through one node, two nodes and so on, and returns how many. */
 static int trace(Value *value, Source *sources, Arena *arena) {
     int count = 0;
@@ -24,21 +27,41 @@ static bool may_gain(const Source *source, const ViewPlan *plan) {
                                 plan->steps[plan->count - 1].kind == STEP_EXPAND));
 }
 
-static void collapse_views(Patch *patch, Node *node) {
+static bool gathers_blocks(const ViewPlan *plan) {
+    const ViewStep *last = plan->count ? &plan->steps[plan->count - 1] : NULL;
+    return last && last->kind == STEP_GATHER &&
+           dim_nominal(shape_product(&last->shape, last->axis + 1, last->shape.rank)) >=
+               MIN_GATHERED_BLOCK;
+}
+
+static void collapse(Patch *patch, Node *node, bool gathers_repeats) {
     if (node->output_count != 1 ||
         (!node_has_kind(node, OPERATOR_VIEW) && !node_is(node, "Gather")))
         return;
     Source sources[MAX_CHAIN];
     for (int i = trace(node->outputs[0], sources, patch->scratch) - 1; i >= 0; i--) {
         ViewPlan plan;
-        if (!view_plan(patch, sources[i].view, sources[i].gathers, &plan) ||
-            !may_gain(&sources[i], &plan))
+        bool may_gather = gathers_repeats ? sources[i].expands : sources[i].gathers;
+        if ((gathers_repeats && !may_gather) ||
+            !view_plan(patch, sources[i].view, may_gather, &plan) ||
+            !may_gain(&sources[i], &plan) || (gathers_repeats && !gathers_blocks(&plan)))
             continue;
         patch_restart(patch);
         patch_replace(patch, node->outputs[0], view_build(patch, &plan, sources[i].value));
         if (patch_check(patch))
             return;
     }
+}
+
+static void collapse_views(Patch *patch, Node *node) {
+    collapse(patch, node, false);
+}
+
+/* Our own kernels would rather read a repeat through strides. */
+static void gather_repeats(Patch *patch, Node *node) {
+    if (node_is(node, "Reshape") && node_is(node_input(node, 0)->producer, "Expand") &&
+        !patch->optimizer->options->for_runtime)
+        collapse(patch, node, true);
 }
 
 /* The outputs of a Split go together, since it stays while one is read. */
@@ -129,6 +152,9 @@ static void leave_to_broadcasting(Patch *patch, Node *node) {
 const Rule views_rules[] = {
     {"collapse-views", "Writes a chain of views in the cheapest spelling of its composed map",
      collapse_views, 0, NULL},
+    {"gather-repeats",
+     "Repeats heads or rows by one Gather in place of Unsqueeze, Expand and Reshape",
+     gather_repeats, 0, NULL},
     {"collapse-split", "Removes a Split that undoes a Concat, or of which one part is read",
      collapse_split, 0, NULL},
     {"merge-reshapes", "Keeps the last of two Reshapes whose sizes are not known", merge_reshapes,
