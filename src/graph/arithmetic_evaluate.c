@@ -6,12 +6,16 @@
 #include "formula/block.h"
 #include "graph/evaluation.h"
 #include "graph/numbers.h"
+#include "index/linear.h"
 #include "index/walk.h"
 
 #include <math.h>
 #include <string.h>
 
 enum { RUNS_BETWEEN_POLLS = 4096 };
+
+/* What starting a run costs, and a point whose position is not linear, in strided loads. */
+enum { RUN_COST = 32, LISTED_COST = 16 };
 
 typedef struct Task {
     Evaluation *evaluation;
@@ -52,12 +56,24 @@ static bool is_strided(const Access *access, int loop) {
     return false;
 }
 
+static uint64_t nonlinear_loops(const IndexMap *map) {
+    uint64_t loops = 0;
+    LIST_EACH (access, &map->accesses) {
+        Linear linear;
+        index_linear_form(access_position(*access), &linear);
+        loops |= dim_loops(linear.rest);
+    }
+    return loops;
+}
+
 /* The loops in their own order, but with the one whose runs cost least per point last. */
 static void order_loops(const IndexMap *map, int *order) {
     int best = 0;
     double lowest_cost = INFINITY;
+    uint64_t listed = nonlinear_loops(map);
     for (int loop = 0; loop < map->loops.count; loop++) {
-        double cost = 32 / ((double)map->loops.items[loop].extent.constant + 1);
+        double cost = RUN_COST / ((double)map->loops.items[loop].extent.constant + 1);
+        cost += listed >> loop & 1 ? LISTED_COST : 0;
         LIST_EACH (access, &map->accesses)
             cost += is_strided(*access, loop);
         if (cost <= lowest_cost) {

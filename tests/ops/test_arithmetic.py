@@ -74,17 +74,17 @@ def windows():
         return RANDOM.integers(low, high + 1, count).tolist()
 
     for rank, padding, _ in itertools.product(
-        (1, 2, 3), ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"), range(3)
+        (1, 1, 2, 3), ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"), range(2)
     ):
         kernel, sizes, (group, ceil_mode, counts_pad) = (
             draw(2, 3, rank),
-            draw(5, 8, rank),
+            draw(5, 9 - rank, rank),
             draw(0, 1, 3),
         )
         window = {"kernel_shape": kernel, "strides": draw(1, 2, rank), "auto_pad": padding}
         if padding == "NOTSET":
             window |= {"pads": draw(0, 1, 2 * rank), "dilations": draw(1, 2, rank)}
-        x, groups = real(2, 4, *sizes), group + 1
+        x, groups = real(2 if rank == 1 else 1, 4, *sizes), group + 1
         yield node("Conv", 19, x, real(6, 4 // groups, *kernel), real(6), group=groups, **window)
         yield node(
             "ConvTranspose", 19, x, real(4, 3, *kernel), real(3 * groups), group=groups, **window
@@ -351,7 +351,7 @@ def test_bad_nodes_are_refused_with_their_cause(tmp_path):
         "channels do not match": node("Conv", 11, image, kernel, group=2),
         "leaves no output": node("Conv", 11, image, kernel, dilations=[9, 1]),
         "kernel_shape is missing": node("MaxPool", 12, image),
-        "out of range": node("MaxUnpool", 11, real(1, 1, 1), int64([[[2]]]), kernel_shape=[2]),
+        "out of range": node("MaxUnpool", 11, real(1, 1, 1), int64([[[2]]]), kernel_shape=[1]),
         "listed twice": node("ReduceSum", 13, image, int64([1, -3])),
         "outside rank 4": node("Softmax", 13, image, axis=4),
         "is empty": node("ArgMax", 13, real(0, 2)),

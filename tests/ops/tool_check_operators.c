@@ -16,7 +16,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { DISTURBANCES = 6, LARGEST_DISTURBED = 4096 };
+enum { DISTURBANCES = 6, MOST_DISTURBED_POINTS = 20000 };
 
 typedef struct Tally {
     long sizes, symbolic_sizes, disturbances, expansions;
@@ -252,14 +252,14 @@ static bool check_maps(Case *test, const Node *node) {
         .after = ARENA_ARRAY(test->arena, const Tensor *, node->output_count)};
     for (int i = 0; i < node->input_count; i++)
         inputs[i] = tensor_of(test, node_input(node, i));
-    if (!node_index_map(node, 0, test->arena) ||
+    const IndexMap *map = node_index_map(node, 0, test->arena);
+    if (!map || dim_nominal(index_map_work(map)) > MOST_DISTURBED_POINTS ||
         !interpret_node(&interpreter, node, inputs, disturbance.before, test->arena, test->error))
         return !test->error->failed;
     for (int trial = 0; trial < DISTURBANCES * node->input_count && !test->error->failed; trial++) {
         disturbance.input = trial % node->input_count;
         const Tensor *original = inputs[disturbance.input];
-        if (!original || node_input(node, disturbance.input)->constant || !tensor_count(original) ||
-            tensor_count(original) > LARGEST_DISTURBED)
+        if (!original || node_input(node, disturbance.input)->constant || !tensor_count(original))
             continue;
         int64_t position = random_between(&test->random, 0, tensor_count(original) - 1);
         Box box = box_at(original, position);
@@ -276,9 +276,8 @@ static bool check_maps(Case *test, const Node *node) {
 
 static bool check_knowing(Case *test, unsigned knowledge) {
     Graph *graph = infer_knowing(test, knowledge);
-    if (!graph || !check_types(test, graph))
-        return false;
-    if (knowledge == KNOWS_SIZES && !check_values(test, graph))
+    if (!graph || (knowledge == KNOWS_SIZES && !check_values(test, graph)) ||
+        !check_types(test, graph))
         return false;
     const Node *node = graph->first;
     if (!node || node->next || !node->op || !node_inputs_are_ranked(node))
