@@ -154,7 +154,8 @@ bool infer_window(Inference *inference, const Node *node, Window *window) {
         !infer_window_list(inference, "kernel_shape", rank, 1) ||
         !infer_window_list(inference, "strides", rank, 1) ||
         !infer_window_list(inference, "dilations", rank, 1) ||
-        !infer_window_list(inference, "pads", 2 * rank, 0) ||
+        !infer_window_list(inference, "pads", 2 * rank,
+                           kind == WINDOW_TRANSPOSED ? -INT32_MAX : 0) ||
         !infer_kernel(inference, node, rank) ||
         (kind == WINDOW_TRANSPOSED && !infer_transposed_lists(inference, node, rank)))
         return false;

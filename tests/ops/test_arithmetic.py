@@ -54,7 +54,18 @@ def old_opsets():
     x = real(2, 3, 4)
     for name, axis in itertools.product(("Softmax", "LogSoftmax", "Hardmax"), (0, 1, -1)):
         yield node(name, 11, x, axis=axis)
-    for name in "Sum Mean Max Min Prod L1 L2 LogSum LogSumExp SumSquare".split():
+    for name in (
+        "Sum",
+        "Mean",
+        "Max",
+        "Min",
+        "Prod",
+        "L1",
+        "L2",
+        "LogSum",
+        "LogSumExp",
+        "SumSquare",
+    ):
         yield node(f"Reduce{name}", 11, positive(2, 3, 4), axes=[0, -1], keepdims=0)
         yield node(f"Reduce{name}", 7, positive(2, 3))
     yield node("Clip", 7, x, min=-0.5)
