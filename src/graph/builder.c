@@ -143,6 +143,8 @@ const Operator operator_call = {
 
 Value **build_expansion(Builder *builder, const Node *node) {
     Value **outputs = ARENA_ARRAY(builder_arena(builder), Value *, node_output_capacity(node));
+    if (!(node->op->flags & OPERATOR_UNRANKED) && !node_inputs_are_ranked(node))
+        builder_fail(builder, "the type or rank of an input is not known");
     if (!builder->error->failed)
         node->op->expand(builder, node, outputs);
     for (int i = 0; i < node->output_count; i++) {

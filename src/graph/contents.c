@@ -72,6 +72,18 @@ static bool is_cheap_to_compute(const Node *node) {
     return true;
 }
 
+/* Small operands do not bound a reduction: a pool's window may be nearly all padding. */
+static bool has_few_terms(const Node *node, Arena *parent) {
+    if (node->op->kind != OPERATOR_REDUCTION)
+        return true;
+    Arena *arena = arena_create(parent);
+    const IndexMap *map = node_index_map(node, 0, arena);
+    bool few =
+        map && dim_highest(index_map_work(map)) <= MAX_INFERRED_CONSTANT * MAX_INFERRED_CONSTANT;
+    arena_destroy(arena);
+    return few;
+}
+
 static void compute_constants(Inference *inference, const Node *node) {
     Arena *arena = arena_create(inference->arena);
     const Tensor **inputs = ARENA_ARRAY(arena, const Tensor *, node->input_count);
@@ -151,7 +163,7 @@ void infer_values(Inference *inference) {
     const Node *node = inference->node;
     if (!node->output_count || node->outputs[0]->constant || node->outputs[0]->contents)
         return;
-    if (is_cheap_to_compute(node))
+    if (is_cheap_to_compute(node) && has_few_terms(node, inference->arena))
         compute_constants(inference, node);
     else if (node->op->kind == OPERATOR_ELEMENTWISE || node->op->kind == OPERATOR_REDUCTION) {
         if (contents_count(node->outputs[0]) >= 0)
