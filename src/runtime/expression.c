@@ -40,7 +40,7 @@ const Expression *expression_of_value(Planner *planner, const Value *value, int6
     if (pending && view_count(&pending->shape) == count)
         return pending;
     View view = planner_view(planner, value);
-    return expression_of_view(planner, plan_conversion(planner, view, ELEMENT_FLOAT));
+    return expression_of_view(planner, plan_conversion(planner, view, ELEMENT_FLOAT, NULL));
 }
 
 void nodes_include(Nodes *nodes, const Node *node, Arena *arena) {

@@ -13,14 +13,17 @@ static size_t room_for(size_t size) {
     return (size_t)integer_round_up((int64_t)size, ALIGNMENT);
 }
 
-static void find_lifetimes(const Plan *plan) {
+void plan_find_lifetimes(const Plan *plan) {
+    for (int number = 0; number < plan->steps.count; number++) {
+        LIST_EACH (operand, &plan->steps.items[number].operands) {
+            if (operand->buffer)
+                operand->buffer->last = number;
+        }
+    }
     for (int number = plan->steps.count - 1; number >= 0; number--) {
         LIST_EACH (operand, &plan->steps.items[number].operands) {
-            Buffer *buffer = operand->buffer;
-            if (!buffer)
-                continue;
-            buffer->first = number;
-            buffer->last = number > buffer->last ? number : buffer->last;
+            if (operand->buffer)
+                operand->buffer->first = number;
         }
     }
 }
@@ -63,11 +66,12 @@ static void release_buffers(Buffers *live, int step) {
     live->count = kept;
 }
 
-static size_t scratch_size_of(const Step *step, const Workers *workers, Arena *scratch) {
+size_t step_scratch_size(const Step *step, const Workers *workers) {
     if (!step->kind->scratch_size)
         return 0;
     Matrix inputs[TAIL_MAX_INPUTS];
-    Call call = {ARENA_ARRAY(scratch, void *, step->operands.count), .workers = *workers};
+    void *data[MOST_BAND_OPERANDS] = {0};
+    Call call = {data, .workers = *workers};
     call.y = sink_destination(step->sink, call.data, inputs);
     return step->kind->scratch_size(step->job, &call);
 }
@@ -77,7 +81,7 @@ static size_t larger(size_t a, size_t b) {
 }
 
 void plan_place_buffers(Plan *plan, const Workers *workers, Arena *scratch) {
-    find_lifetimes(plan);
+    plan_find_lifetimes(plan);
     Buffers live = {0};
     for (int number = 0; number < plan->steps.count; number++) {
         const Step *step = &plan->steps.items[number];
@@ -90,7 +94,7 @@ void plan_place_buffers(Plan *plan, const Workers *workers, Arena *scratch) {
             plan->working_size = larger(plan->working_size, buffer->place + room_for(buffer->size));
         }
         release_buffers(&live, number);
-        plan->scratch_size = larger(plan->scratch_size, scratch_size_of(step, workers, scratch));
+        plan->scratch_size = larger(plan->scratch_size, step_scratch_size(step, workers));
         if (step->operands.count > plan->most_operands)
             plan->most_operands = step->operands.count;
     }

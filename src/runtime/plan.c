@@ -26,7 +26,7 @@ bool plan_run(const Plan *plan, const Execution *execution) {
     Matrix inputs[TAIL_MAX_INPUTS];
     Call call = execution->call;
     call.data = execution->addresses;
-    call.workers.scratch = execution->workspace + plan->working_size;
+    call.execution = execution;
     double work = 0;
     LIST_EACH (step, &plan->steps) {
         double start = execution->seconds ? clock_seconds() : 0;

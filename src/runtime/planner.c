@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "graph/evaluation.h"
+#include "runtime/chain.h"
 #include "runtime/expression.h"
 #include "runtime/movement.h"
 #include "runtime/steps/steps.h"
@@ -130,10 +131,16 @@ Step step_create(Planner *planner, const StepKind *kind, const void *job, size_t
 
 void step_add_operand(Planner *planner, Step *step, const View *view) {
     int64_t size = view->buffer ? item_size(view) : 0;
-    LIST_PUSH(planner->arena, &step->operands, (Operand){view->buffer, view->offset * size});
+    LIST_PUSH(planner->arena, &step->operands, (Operand){view->buffer, view->offset * size, 0});
     for (int axis = 0; axis < view->rank; axis++)
         size *= view->strides[axis] ? view->dims[axis] : 1;
     step->bytes += (double)size;
+}
+
+void step_add_rows(Planner *planner, Step *step, const View *view, int64_t row_stride) {
+    step_add_operand(planner, step, view);
+    if (view->buffer)
+        step->operands.items[step->operands.count - 1].row_stride = row_stride * item_size(view);
 }
 
 void planner_add_step(Planner *planner, Step step) {
@@ -286,6 +293,7 @@ Plan *plan_create(const Stage *stage, Weights *weights, const Workers *workers, 
             plan_interpreted(&planner, node);
         write_outputs(&planner, node);
     }
+    plan_form_chains(planner.plan, workers, arena, scratch);
     plan_place_buffers(planner.plan, workers, scratch);
     arena_destroy(scratch);
     return planner.plan;

@@ -87,4 +87,7 @@ const void *view_data(const View *constant);
 /* A step that stands for the current node, with a copy of `job` and no operand yet. */
 Step step_create(Planner *planner, const StepKind *kind, const void *job, size_t job_size);
 void step_add_operand(Planner *planner, Step *step, const View *view);
+/* The same for an operand that moves on by `row_stride` elements with each of the step's rows. */
+void step_add_rows(Planner *planner, Step *step, const View *view, int64_t row_stride);
+
 void planner_add_step(Planner *planner, Step step);

@@ -133,6 +133,7 @@ static bool run_stage(Runner *runner, const Node **node, Arena *arena, Error *er
                                     .interpreter = &request->interpreter,
                                     .arena = runner->scratch,
                                     .error = error}};
+    execution.call.workers.scratch = runner->workspace + program->plan->working_size;
     if (observer)
         execution.seconds = observer->plan(observer->user, program->plan, seconds_to_make);
     bool done = plan_run(program->plan, &execution);

@@ -23,6 +23,7 @@ static View wanted_for(Planner *planner, const Value *value, const View *layout)
 typedef struct Pass {
     Nest nest;
     const Tail *tail;
+    int64_t points_per_row; /* of the outermost loop */
 } Pass;
 
 static bool run_pass(const void *job, const Call *call) {
@@ -34,7 +35,14 @@ static bool run_pass(const void *job, const Call *call) {
     return true;
 }
 
-static const StepKind pass_step = {"element-wise", run_pass, NULL};
+static const void *cut_pass(const void *job, const Band *band, Arena *arena) {
+    Pass *pass = ARENA_COPY(arena, Pass, job, 1);
+    pass->nest.loops = ARENA_COPY(arena, NestLoop, pass->nest.loops, pass->nest.count);
+    pass->nest.loops[0].size = band->rows * pass->points_per_row;
+    return pass;
+}
+
+static const StepKind pass_step = {.name = "element-wise", .run = run_pass, .cut = cut_pass};
 
 static int64_t distinct_elements(const View *view) {
     int64_t count = 1;
@@ -92,9 +100,13 @@ static View store_pass(Planner *planner, const Expression *expression, const Val
         inputs[i] = kind_of(nest_inner(&pass.nest, 1)->strides[i + 1],
                             nest_inner(&pass.nest, 0)->strides[i + 1]);
     pass.tail = tail_compile(&expression->formula, inputs, count, planner->arena);
+    /* Rows that were merged into one loop can still be told apart. */
+    pass.points_per_row = pass.nest.count == 1 ? layout.dims[view_contiguous_axis(&layout)] : 1;
+    const NestLoop *rows = nest_inner(&pass.nest, pass.nest.count > 1);
     Step step = step_create(planner, &pass_step, &pass, sizeof pass);
+    step.rows = pass.nest.count == 1 || pass.nest.count == 2 ? rows->size / pass.points_per_row : 0;
     for (int i = 0; i <= count; i++)
-        step_add_operand(planner, &step, &views[i]);
+        step_add_rows(planner, &step, &views[i], rows->strides[i] * pass.points_per_row);
     step.flops = (double)view_count(&layout) * (expression->formula.steps.count - count);
     add_step(planner, step, &expression->nodes);
     return views[0];
@@ -131,10 +143,10 @@ static View store_producer(Planner *planner, const Expression *expression, const
     sink.row_stride = strides.row_stride ? strides.row_stride : producer->columns;
     Step step = producer->step;
     step.operands.capacity = 0; /* so that the list moves to grow, and the producer keeps its own */
-    sink.operand = step.operands.count;
-    step_add_operand(planner, &step, &target);
+    step.written = sink.operand = step.operands.count;
+    step_add_rows(planner, &step, &target, sink.row_stride);
     for (int i = 0; i < sink.input_count; i++)
-        step_add_operand(planner, &step, &expression->leaves.items[i]);
+        step_add_rows(planner, &step, &expression->leaves.items[i], sink.inputs[i].row_stride);
     step.sink = ARENA_COPY(planner->arena, Sink, &sink, 1);
     add_step(planner, step, &expression->nodes);
     return target;
@@ -157,5 +169,5 @@ static View store_floats(Planner *planner, const Expression *expression, const V
 View expression_store(Planner *planner, const Expression *expression, const Value *value) {
     ElementType element = value ? value->type.element : ELEMENT_FLOAT;
     View floats = store_floats(planner, expression, element == ELEMENT_FLOAT ? value : NULL);
-    return plan_conversion(planner, floats, element);
+    return plan_conversion(planner, floats, element, value);
 }

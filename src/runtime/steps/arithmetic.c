@@ -71,7 +71,8 @@ static bool run_reduction(const void *job, const Call *call) {
     return true;
 }
 
-static const StepKind reduction_step = {"reduction", run_reduction, reduction_scratch_size};
+static const StepKind reduction_step = {
+    .name = "reduction", .run = run_reduction, .scratch_size = reduction_scratch_size};
 
 /* For a reduction of whole axes of one input, the output axis of each of its axes, or -1 for one
  * that is reduced or has size 1. */

@@ -29,7 +29,8 @@ static bool run_attention(const void *job, const Call *call) {
     return true;
 }
 
-static const StepKind attention_step = {"attention", run_attention, scratch_size};
+static const StepKind attention_step = {
+    .name = "attention", .run = run_attention, .scratch_size = scratch_size};
 
 static Node *weighing_product(const Node *softmax) {
     Node *reader = node_is(softmax, "Softmax") ? value_only_reader(softmax->outputs[0]) : NULL;

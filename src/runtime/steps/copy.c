@@ -16,7 +16,7 @@ static bool run_copy(const void *job, const Call *call) {
     return true;
 }
 
-static const StepKind copy_step = {"copy", run_copy, NULL};
+static const StepKind copy_step = {.name = "copy", .run = run_copy};
 
 static Copy prepare_copy(Planner *planner, Nest nest, ElementType element) {
     nest_simplify(&nest);
@@ -62,9 +62,9 @@ static bool run_conversion(const void *job, const Call *call) {
     return true;
 }
 
-static const StepKind conversion_step = {"conversion", run_conversion, NULL};
+static const StepKind conversion_step = {.name = "conversion", .run = run_conversion};
 
-View plan_conversion(Planner *planner, View view, ElementType element) {
+View plan_conversion(Planner *planner, View view, ElementType element, const Value *value) {
     if (view.buffer->element == element)
         return view;
     /* An element that is broadcast is converted only once. */
@@ -73,7 +73,9 @@ View plan_conversion(Planner *planner, View view, ElementType element) {
         distinct.dims[axis] = view.strides[axis] ? view.dims[axis] : 1;
     View layout = layout_like(&distinct, distinct.dims, 0);
     View source = planner_arrange(planner, distinct, &layout);
-    View target = planner_allocate(planner, element, &layout);
+    bool is_whole = value && view_count(&layout) == view_count(&view);
+    View target = is_whole ? planner_place(planner, value, &layout)
+                           : planner_allocate(planner, element, &layout);
     Conversion conversion = {
         {.element = view.buffer->element, .rank = 1, .dims = {view_count(&layout)}},
         {.element = element, .rank = 1, .dims = {view_count(&layout)}}};
@@ -91,7 +93,7 @@ bool plan_cast(Planner *planner, const Node *node) {
         (element_is(to, CLASS_REAL) && element_bits(to) <= 8))
         return false;
     planner_define(planner, node->outputs[0],
-                   plan_conversion(planner, planner_input(planner, 0), to));
+                   plan_conversion(planner, planner_input(planner, 0), to, node->outputs[0]));
     return true;
 }
 
@@ -129,7 +131,8 @@ static bool run_gather(const void *job, const Call *call) {
     return run_copy(&copy, call);
 }
 
-static const StepKind gather_step = {"gather", run_gather, gather_scratch_size};
+static const StepKind gather_step = {
+    .name = "gather", .run = run_gather, .scratch_size = gather_scratch_size};
 
 bool plan_gather(Planner *planner, const Node *node) {
     if (!element_is_movable(node_input(node, 0)->type.element))

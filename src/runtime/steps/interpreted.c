@@ -25,7 +25,7 @@ static bool run_interpreted(const void *job, const Call *call) {
     return done;
 }
 
-static const StepKind interpreted_step = {"interpreted", run_interpreted, NULL};
+static const StepKind interpreted_step = {.name = "interpreted", .run = run_interpreted};
 
 void plan_interpreted(Planner *planner, const Node *node) {
     View *inputs = ARENA_ARRAY(planner->scratch, View, node->input_count);

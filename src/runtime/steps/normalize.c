@@ -14,8 +14,15 @@ static bool run_normalize(const void *job, const Call *call) {
     return true;
 }
 
-static const StepKind softmax_step = {"softmax", run_normalize, NULL};
-static const StepKind norm_step = {"norm", run_normalize, NULL};
+static const void *cut_normalize(const void *job, const Band *band, Arena *arena) {
+    Normalize *normalize = ARENA_COPY(arena, Normalize, job, 1);
+    normalize->rows = band->rows;
+    return normalize;
+}
+
+static const StepKind softmax_step = {
+    .name = "softmax", .run = run_normalize, .cut = cut_normalize};
+static const StepKind norm_step = {.name = "norm", .run = run_normalize, .cut = cut_normalize};
 
 /* Whether a scale or bias has one contiguous value for each column, or is left out. */
 static bool is_per_column(const View *view, const View *layout, int64_t columns) {
@@ -40,9 +47,11 @@ static void normalize_over(Planner *planner, const StepKind *kind, Normalize nor
                      is_per_column(&bias, &layout, normalize.columns);
     Producer producer = {step_create(planner, kind, &normalize, sizeof normalize),
                          normalize.columns, NULL};
-    View operands[] = {x, planner_aligned(planner, scale), planner_aligned(planner, bias)};
-    for (int i = 0; i < COUNT_OF(operands); i++)
-        step_add_operand(planner, &producer.step, i == 0 || in_kernel ? &operands[i] : &(View){0});
+    producer.step.rows = normalize.rows;
+    step_add_rows(planner, &producer.step, &x, normalize.row_stride);
+    View factors[] = {planner_aligned(planner, scale), planner_aligned(planner, bias)};
+    for (int i = 0; i < COUNT_OF(factors); i++)
+        step_add_operand(planner, &producer.step, in_kernel ? &factors[i] : &(View){0});
     producer.step.flops = 6.0 * (double)view_count(&x);
     Expression *result = expression_of_producer(planner, producer, &layout);
     if (!in_kernel && scale.buffer)

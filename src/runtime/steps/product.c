@@ -24,7 +24,14 @@ static bool run_product(const void *job, const Call *call) {
     return true;
 }
 
-static const StepKind product_step = {"matrix product", run_product, product_scratch_size};
+static const void *cut_product(const void *job, const Band *band, Arena *arena) {
+    Gemm *gemm = ARENA_COPY(arena, Gemm, job, 1);
+    gemm->rows = band->rows;
+    return gemm;
+}
+
+static const StepKind product_step = {"matrix product", run_product, product_scratch_size,
+                                      cut_product};
 
 /* The last two axes. */
 static Matrix strides_of(const View *view) {
@@ -111,7 +118,9 @@ static Expression *multiply(Planner *planner, View left, View right) {
     gemm.b = strides_of(&right);
     Producer producer = {step_create(planner, &product_step, &gemm, sizeof gemm), gemm.columns,
                          NULL};
-    step_add_operand(planner, &producer.step, &left);
+    producer.step.rows = gemm.packed ? gemm.rows : 0;
+    producer.step.weight_bytes = (double)(gemm.depth * gemm.columns) * sizeof(float);
+    step_add_rows(planner, &producer.step, &left, gemm.a.row_stride);
     step_add_operand(planner, &producer.step, &right);
     producer.step.flops = 2.0 * (double)view_count(&shape) * (double)gemm.depth;
     if (!gemm.packed)

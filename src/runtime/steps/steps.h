@@ -35,8 +35,9 @@ void plan_copy_nest(Planner *planner, Nest nest, const View *source, const View 
 /* A view of zeros, to be broadcast. */
 View plan_zero(Planner *planner, ElementType element);
 
-/* The numbers of a view in another type, or the view itself if it has that type. */
-View plan_conversion(Planner *planner, View view, ElementType element);
+/* The numbers of a view in another type, or the view itself if it has that type. They are
+ * to be `value`, unless that is NULL. */
+View plan_conversion(Planner *planner, View view, ElementType element, const Value *value);
 
 /* A constant matrix [depth, columns], packed for gemm_run. */
 const struct PackedMatrix *plan_packed_matrix(Planner *planner, const View *matrix);

@@ -10,6 +10,11 @@ static int kernel_axis(const Window *window, int axis) {
     return CONVOLUTION_AXES - window->rank + axis;
 }
 
+static int64_t convolution_tile(const ConvolutionShape *shape, Isa isa) {
+    int method = convolution_method(shape, isa);
+    return method > 1 ? method : 1;
+}
+
 static bool read_window(const Node *node, Window *window, ConvolutionAxis *axes) {
     if (!node_window(node, window) || window->rank > CONVOLUTION_AXES)
         return false;
@@ -39,6 +44,35 @@ static Image image_of(const View *view, const Window *window) {
     }
     image.batch_stride = view->dims[0] == 1 ? dense : image.batch_stride;
     return image;
+}
+
+/* Whether every window holds an element of the input. */
+static bool windows_reach_input(const ConvolutionAxis *axis) {
+    int64_t span = (axis->taps - 1) * axis->dilation;
+    return axis->pad <= span && (axis->output - 1) * axis->stride - axis->pad < axis->input &&
+           axis->dilation <= axis->input;
+}
+
+/* Adds the step's input. Given the lines of a tile, lets the step be cut along its outermost axis.
+ */
+static void add_image(Planner *planner, Step *step, const View *x, const Window *window,
+                      const ConvolutionAxis *axes, int64_t granule) {
+    View layout = layout_channels_last(x->dims, x->rank);
+    Matrix pixels;
+    bool is_even = view_as_matrix(x, &layout, x->dims[1], &pixels);
+    step_add_rows(planner, step, x, is_even ? pixels.row_stride : 0);
+    int number = kernel_axis(window, 0);
+    if (granule == 0 || !windows_reach_input(&axes[number]))
+        return;
+    int64_t size = sizeof(float);
+    Lines lines = {x->dims[0],           1,      1, axes[number], number, x->strides[0] * size,
+                   x->strides[2] * size, granule};
+    for (int axis = number + 1; axis < CONVOLUTION_AXES; axis++) {
+        lines.width *= axes[axis].output;
+        lines.input_width *= axes[axis].input;
+    }
+    step->lines = ARENA_COPY(planner->arena, Lines, &lines, 1);
+    step->rows = lines.images * lines.axis.output * lines.width;
 }
 
 static Expression *produce_image(Planner *planner, Step step) {
@@ -77,8 +111,17 @@ static bool pack_and_run_convolution(const void *job, const Call *call) {
     return true;
 }
 
-static const StepKind convolution_step = {"convolution", run_convolution, scratch_size};
-static const StepKind packing_convolution_step = {"convolution", pack_and_run_convolution, NULL};
+static const void *cut_convolution(const void *job, const Band *band, Arena *arena) {
+    Convolution *convolution = ARENA_COPY(arena, Convolution, job, 1);
+    convolution->shape.batch = 1;
+    convolution->shape.axes[band->number] = band->axis;
+    return convolution;
+}
+
+static const StepKind convolution_step = {"convolution", run_convolution, scratch_size,
+                                          cut_convolution};
+static const StepKind packing_convolution_step = {.name = "convolution",
+                                                  .run = pack_and_run_convolution};
 
 typedef struct Packing {
     const ConvolutionShape *shape;
@@ -126,7 +169,12 @@ bool plan_convolution(Planner *planner, const Node *node) {
     Step step =
         step_create(planner, convolution.filter ? &convolution_step : &packing_convolution_step,
                     &convolution, sizeof convolution);
-    step_add_operand(planner, &step, &x);
+    /* Winograd's weights have a value for each element of a tile's input. */
+    int64_t tile = convolution_tile(shape, planner->workers.isa);
+    step.weight_bytes =
+        (double)weights.buffer->size * (tile > 1 ? (double)((tile + 2) * (tile + 2)) / 9 : 1);
+    add_image(planner, &step, &x, &window, shape->axes,
+              convolution.filter && !shape->transposed ? tile : 0);
     step_add_operand(planner, &step, &weights);
     const View *each = shape->transposed ? &x : &y;
     step.flops =
@@ -151,14 +199,16 @@ static bool run_pool(const void *job, const Call *call) {
     return true;
 }
 
-static const StepKind pool_step = {"pool", run_pool, NULL};
-
-/* Whether every window holds an element of the input. */
-static bool windows_reach_input(const ConvolutionAxis *axis) {
-    int64_t span = (axis->taps - 1) * axis->dilation;
-    return axis->pad <= span && (axis->output - 1) * axis->stride - axis->pad < axis->input &&
-           axis->dilation <= axis->input;
+static const void *cut_pool(const void *job, const Band *band, Arena *arena) {
+    Pool *pool = ARENA_COPY(arena, Pool, job, 1);
+    pool->batch = 1;
+    pool->axes[band->number] = band->axis;
+    pool->counted_begin[band->number] -= band->first_input;
+    pool->counted_end[band->number] -= band->first_input;
+    return pool;
 }
+
+static const StepKind pool_step = {.name = "pool", .run = run_pool, .cut = cut_pool};
 
 bool plan_pool(Planner *planner, const Node *node) {
     Window window;
@@ -186,7 +236,7 @@ bool plan_pool(Planner *planner, const Node *node) {
     pool.channels = x.dims[1];
     pool.x = image_of(&x, &window);
     Step step = step_create(planner, &pool_step, &pool, sizeof pool);
-    step_add_operand(planner, &step, &x);
+    add_image(planner, &step, &x, &window, pool.axes, 1);
     step.flops = (double)shape_count(&node->outputs[0]->type.shape).constant *
                  (double)(pool.axes[0].taps * pool.axes[1].taps * pool.axes[2].taps);
     planner_define_pending(planner, node->outputs[0], produce_image(planner, step));
