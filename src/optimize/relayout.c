@@ -95,6 +95,9 @@ static AxisUse axis_use(const Node *node) {
                                           "RMSNormalization", NULL};
     if (node_has_kind(node, OPERATOR_ELEMENTWISE))
         return USES_NO_AXIS;
+    if ((node_is(node, "QuantizeLinear") || node_is(node, "DequantizeLinear")) &&
+        !node_int(node, "block_size"))
+        return value_rank(node_input(node, 1)) == 0 ? USES_NO_AXIS : USES_AXIS_ATTRIBUTE;
     if (is_any_of(node, by_rows))
         return USES_LAST_AXIS;
     if (is_any_of(node, along_axis))
@@ -134,7 +137,10 @@ static bool named_axes(const Node *node, AxisUse use, Axes *axes) {
     if (use != USES_NO_AXIS)
         axes->items[axes->count++] =
             use == USES_LAST_AXIS ? rank - 1 : node_axis(node, "axis", rank);
-    return use != USES_LAST_AXIS || (rank > 0 && works_by_rows(node));
+    /* A single scale is valid whatever the axis says. */
+    if (axes->count && (axes->items[0] < 0 || axes->items[0] >= rank))
+        return false;
+    return use != USES_LAST_AXIS || works_by_rows(node);
 }
 
 bool relayout_moves_input(const Node *node, int input) {

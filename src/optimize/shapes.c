@@ -1,7 +1,9 @@
 /* Shrinks the shape arithmetic of a dynamic model, which inference has already done symbolically.
  */
 #include "graph/inference.h"
+#include "graph/numbers.h"
 #include "optimize/sizes.h"
+#include "optimize/view_plan.h"
 
 enum { MAX_LIFT = 256 };
 
@@ -53,6 +55,33 @@ static void use_constant_target(Patch *patch, Node *node) {
         result = copy_beside_inferred(patch, node);
     if (result)
         patch_replace(patch, node->outputs[0], result);
+}
+
+static void use_constant_bounds(Patch *patch, Node *node) {
+    if (!node_is(node, "Slice") || (!has_computed_input(node, 1) && !has_computed_input(node, 2)))
+        return;
+    const IndexMap *view = value_view(node->outputs[0], patch->scratch);
+    ViewPlan plan;
+    if (view && view_plan(patch, view, false, &plan) && plan.count == 1 &&
+        plan.steps[0].kind == STEP_SLICE)
+        patch_replace(patch, node->outputs[0], view_build(patch, &plan, node_input(node, 0)));
+}
+
+/* x[size - 1] is x[-1]. */
+static void count_from_the_end(Patch *patch, Node *node) {
+    if (!node_is(node, "Gather") || !has_computed_input(node, 1) ||
+        !value_has_contents(node_input(node, 1)))
+        return;
+    const Shape *shape = node_input_shape(node, 0);
+    Contents indices = value_contents(node_input(node, 1));
+    if (indices.count != 1 ||
+        !dim_is(dim_subtract(shape->dims[node_axis(node, "axis", shape->rank)], indices.items[0]),
+                1))
+        return;
+    Tensor *last = tensor_create_like(builder_arena(&patch->builder), &node_input(node, 1)->type);
+    tensor_set_integer(last, 0, -1);
+    Values inputs = VALUES(node_input(node, 0), build_constant(&patch->builder, last));
+    patch_replace_node(patch, node, build_like(&patch->builder, node, inputs, NO_ATTRIBUTES));
 }
 
 /* The node's result as it follows from the inputs' shapes, or NULL. */
@@ -132,6 +161,10 @@ static void lift_shape(Patch *patch, Node *node) {
 const Rule shapes_rules[] = {
     {"constant-targets", "Gives Reshape and Expand a constant shape that holds for all sizes",
      use_constant_target, RULE_ANY_COST, NULL},
+    {"constant-bounds", "Gives a Slice constant bounds that hold for all sizes",
+     use_constant_bounds, RULE_ANY_COST, NULL},
+    {"constant-index", "Gathers the last position of an axis by the index -1", count_from_the_end,
+     RULE_ANY_COST, NULL},
     {"share-sizes", "Reads each size once, from the shape of an input", share_sizes, RULE_ANY_COST,
      NULL},
     {"shorten-sizes", "Computes a size from the inputs' shapes where that takes fewer steps",

@@ -111,16 +111,16 @@ static void avoid_transpose(Patch *patch, Node *node) {
         patch_replace(patch, node->outputs[0], patch_reshape(patch, node_input(node, 0), shape));
 }
 
-/* The element-wise reader on the view's input, if that gives the same shape; else NULL. */
-static Value *read_unexpanded(Patch *patch, const Node *reader, const Node *view) {
-    if (!node_has_kind(reader, OPERATOR_ELEMENTWISE) || reader->graph != view->graph ||
+/* The element-wise reader with `small` in place of `value`, if that gives the same shape; else
+ * NULL. */
+static Value *read_unexpanded(Patch *patch, const Node *reader, const Value *value, Value *small) {
+    if (!node_has_kind(reader, OPERATOR_ELEMENTWISE) || reader->graph != value->graph ||
         reader->output_count != 1 || !reader->is_inferred || !node_inputs_are_ranked(reader))
         return NULL;
     Value **inputs = ARENA_ARRAY(patch->scratch, Value *, reader->input_count);
     Shape shape = {0};
     for (int i = 0; i < reader->input_count; i++) {
-        inputs[i] =
-            node_input(reader, i) == view->outputs[0] ? node_input(view, 0) : node_input(reader, i);
+        inputs[i] = node_input(reader, i) == value ? small : node_input(reader, i);
         if (inputs[i])
             shape_broadcast(&shape, &inputs[i]->type.shape, &shape);
     }
@@ -130,20 +130,34 @@ static Value *read_unexpanded(Patch *patch, const Node *reader, const Node *view
                       NO_ATTRIBUTES)[0];
 }
 
+/* What the node broadcasts to its result, or NULL. */
+static Value *unexpanded(Patch *patch, const Node *node) {
+    if (node_is(node, "ConstantOfShape")) {
+        const Tensor *fill = node_value(node, "value").tensor;
+        return fill ? build_constant(&patch->builder,
+                                     tensor_wrap(builder_arena(&patch->builder), fill->element,
+                                                 NULL, 0, fill->data))
+                    : build_scalar(&patch->builder, ELEMENT_FLOAT, 0);
+    }
+    const IndexMap *view = value_view(node->outputs[0], patch->scratch);
+    return view && view_is_broadcast(view) ? node_input(node, 0) : NULL;
+}
+
 static void leave_to_broadcasting(Patch *patch, Node *node) {
     Value *value = node->outputs[0];
-    if (!node_is(node, "Expand") && !node_is(node, "Tile") && !node_is_reshaping(node))
+    if (!node_is(node, "Expand") && !node_is(node, "Tile") && !node_is(node, "ConstantOfShape") &&
+        !node_is_reshaping(node))
         return;
     LIST(Node *) readers = {0};
     VALUE_EACH_USE (use, value)
         if (node_has_kind(use->node, OPERATOR_ELEMENTWISE) &&
             (!readers.count || readers.items[readers.count - 1] != use->node))
             LIST_PUSH(patch->scratch, &readers, use->node);
-    const IndexMap *view = readers.count ? value_view(value, patch->scratch) : NULL;
-    if (!view || !view_is_broadcast(view))
+    Value *small = readers.count ? unexpanded(patch, node) : NULL;
+    if (!small)
         return;
     LIST_EACH (reader, &readers) {
-        Value *result = read_unexpanded(patch, *reader, node);
+        Value *result = read_unexpanded(patch, *reader, value, small);
         if (result)
             patch_replace(patch, (*reader)->outputs[0], result);
     }
@@ -161,7 +175,8 @@ const Rule views_rules[] = {
      RULE_UNRANKED | RULE_REFINES, NULL},
     {"avoid-transpose", "Turns a Transpose that moves only axes of size 1 into a Reshape",
      avoid_transpose, RULE_ANY_COST, NULL},
-    {"leave-to-broadcasting", "Removes an Expand or Unsqueeze that its readers would do anyway",
+    {"leave-to-broadcasting",
+     "Removes an Expand, Unsqueeze or fill that its readers would broadcast anyway",
      leave_to_broadcasting, 0, NULL},
     {0},
 };
