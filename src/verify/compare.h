@@ -31,3 +31,6 @@ Difference tensor_compare(const Tensor *expected, const Tensor *actual, const To
 
 /* The real type that rounds more; any other type counts as exact. */
 ElementType precision_coarser(ElementType a, ElementType b);
+
+/* A few units in the last place of a real type, as a fraction of the number. */
+double precision_jitter(ElementType element);
