@@ -110,7 +110,7 @@ static void run_panel(const Job *job, char *scratch, int64_t index) {
         return;
     }
     float *own = (float *)(scratch + job->operand);
-    Panel panel = {index, index * job->layout.panel_width, own, NULL};
+    Panel panel = {index, own, NULL};
     if (compressed)
         KERNEL_SELECT(compressed_kernels, isa)->expand(compressed, index, own);
     else if (!b)

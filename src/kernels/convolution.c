@@ -1,20 +1,21 @@
 /* Chooses a method of convolution and gives it its input in the layout that it needs. */
 #include "kernels/convolution_method.h"
 
-/* Above these, a method's number is the size of its Winograd tile. */
-enum { METHOD_DIRECT, METHOD_DEPTHWISE };
+enum { METHOD_DIRECT, METHOD_DEPTHWISE, METHOD_WINOGRAD };
+
+static const ConvolutionMethod *const methods[] = {&convolution_direct, &convolution_depthwise,
+                                                   &convolution_winograd};
 
 int convolution_method(const ConvolutionShape *shape, Isa isa) {
-    return convolution_is_depthwise(shape) ? METHOD_DEPTHWISE : winograd_tile(shape, isa);
+    if (convolution_is_depthwise(shape))
+        return METHOD_DEPTHWISE;
+    return winograd_pays(shape, isa) ? METHOD_WINOGRAD : METHOD_DIRECT;
 }
 
 const ConvolutionFilter *convolution_pack(const ConvolutionShape *shape, const float *weights,
                                           const Workers *workers, Arena *arena) {
     ConvolutionFilter *filter = ARENA_NEW(arena, ConvolutionFilter);
-    filter->tile = convolution_method(shape, workers->isa);
-    filter->method = filter->tile == METHOD_DIRECT      ? &convolution_direct
-                     : filter->tile == METHOD_DEPTHWISE ? &convolution_depthwise
-                                                        : &convolution_winograd;
+    filter->method = methods[convolution_method(shape, workers->isa)];
     filter->method->pack(filter, shape, weights, workers, arena);
     return filter;
 }

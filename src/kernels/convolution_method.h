@@ -18,11 +18,10 @@ struct ConvolutionFilter {
     const ConvolutionMethod *method;
     const PackedMatrix *matrices;
     const float *weights; /* depthwise: [vector of channels][tap][lane] */
-    int tile;             /* Winograd: the outputs along each side of a tile */
 };
 
-/* The size of tile that is faster than a direct convolution, or 0. */
-int winograd_tile(const ConvolutionShape *shape, Isa isa);
+/* Whether Winograd's method applies and is faster than the direct one. */
+bool winograd_pays(const ConvolutionShape *shape, Isa isa);
 
 static inline bool convolution_is_depthwise(const ConvolutionShape *shape) {
     return shape->groups > 1 && shape->groups == shape->input_channels &&

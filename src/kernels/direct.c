@@ -305,9 +305,8 @@ static void pack(ConvolutionFilter *filter, const ConvolutionShape *shape, const
         for (int64_t group = 0; group < groups; group++) {
             Matrix source = {weights + group * channels * columns * taps, 1,
                              shape->transposed ? taps : channels * taps};
-            matrices[set * groups + group] =
-                packed_create(source, order, convolution_taps(phase.axes) * channels, columns, true,
-                              workers, arena);
+            matrices[set * groups + group] = packed_create(
+                source, order, convolution_taps(phase.axes) * channels, columns, workers, arena);
         }
     }
     arena_destroy(scratch);

@@ -48,15 +48,14 @@ typedef struct Rows {
 } Rows;
 
 typedef struct Panel {
-    int64_t index, column; /* the column of the destination at which its results start */
+    int64_t index;
     const float *values;
     const float *next; /* a panel to bring into cache meanwhile, or NULL */
 } Panel;
 
 static inline Panel packed_panel(const PackedMatrix *b, int64_t index) {
     const float *values = b->panels + index * b->panel_size;
-    return (Panel){index, index * b->panel_width, values,
-                   index + 1 < b->panel_count ? values + b->panel_size : b->panels};
+    return (Panel){index, values, index + 1 < b->panel_count ? values + b->panel_size : b->panels};
 }
 
 typedef struct Product {
@@ -114,4 +113,4 @@ void packed_fill_panel(const PackedMatrix *layout, Matrix source, int64_t panel_
 
 /* Like gemm_pack, with row i taken from row order[i] of `source`; `order` may be NULL. */
 PackedMatrix packed_create(Matrix source, const int64_t *order, int64_t depth, int64_t columns,
-                           bool may_pair, const Workers *workers, Arena *arena);
+                           const Workers *workers, Arena *arena);

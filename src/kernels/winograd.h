@@ -1,36 +1,39 @@
-/* Winograd's minimal filtering F(m x m, 3 x 3), for m = 2 and 4: y = A' [(G w G') * (B' x B)] A on
- * tiles of (m + 2) x (m + 2) inputs, which makes a matrix product of each position in a tile.
- * Private to src/kernels.
+/* Winograd's minimal filtering F(4 x 4, 3 x 3): y = A' [(G w G') * (B' x B)] A on tiles of 6 x 6
+ * inputs, which makes a matrix product of each position in a tile. Private to src/kernels.
  *
- * The points are 0, 1, -1 and infinity for m = 2, and 0, +-NEAR, +-FAR and infinity for m = 4,
- * which round far less than the customary 1 and 2. */
+ * G w G' is four times the size of w, and reading it from memory would take longer than the
+ * products do. So it is never stored, but made in the nearest cache as it is needed. */
 #pragma once
 
 #include "kernels/convolution_method.h"
 
-#define WINOGRAD_NEAR 0.625F
-#define WINOGRAD_FAR 1.5F
-
-enum { WINOGRAD_LARGEST_SIDE = 6 };
+enum {
+    WINOGRAD_TILE = 4,
+    WINOGRAD_SIDE = WINOGRAD_TILE + 2,
+    WINOGRAD_POSITIONS = WINOGRAD_SIDE * WINOGRAD_SIDE,
+    WINOGRAD_VECTORS = 2, /* in a panel's row; its rows are [input channel][tap] */
+    WINOGRAD_MOST_TILES = 64,
+};
 
 /* The first output of a tile. A dilated convolution's tiles take every dilation-th one. */
 typedef struct WinogradTile {
     int64_t image, y, x;
 } WinogradTile;
 
-/* Position p of tile t starts at data[t * tile_stride + p * position_stride], on a whole vector. */
-typedef struct WinogradValues {
-    float *data;
-    int64_t tile_stride, position_stride;
-} WinogradValues;
+/* Some tiles and one thread's memory for them. Each of the latter has, for every position, room for
+ * one tile more than `count`, which keeps the positions out of each other's cache sets. */
+typedef struct WinogradBlock {
+    int64_t index, count;
+    WinogradTile tiles[WINOGRAD_MOST_TILES];
+    const float *zeros; /* as many as the input has channels */
+    float *inputs;      /* [vector of channels][position][tile][lane] */
+    float *sums;        /* [position][tile][a panel's row] */
+} WinogradBlock;
 
 typedef struct WinogradKernels {
-    /* `zeros` has as many as the input has channels. */
-    void (*transform_inputs)(const Convolution *convolution, const WinogradTile *tiles,
-                             int64_t count, const float *zeros, WinogradValues target);
-    /* For at most four vectors of the output's channels; applies the tail. */
-    void (*transform_outputs)(const Convolution *convolution, const WinogradTile *tiles,
-                              int64_t count, WinogradValues source, int64_t column, int64_t columns);
+    void (*transform_inputs)(const Convolution *convolution, const WinogradBlock *block);
+    /* Gives the block's outputs in the channels of one panel. */
+    void (*run_panel)(const Convolution *convolution, const WinogradBlock *block, int64_t index);
 } WinogradKernels;
 
 KERNEL_DECLARE(WinogradKernels, winograd_kernels);

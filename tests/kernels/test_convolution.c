@@ -153,7 +153,7 @@ static void three_by_three(Trial *trial) {
     ConvolutionShape shape = {trial_between(trial, 1, 2), 1, trial_between(trial, 8, 90),
                               trial_between(trial, 5, 70), .axes = {CONVOLUTION_UNUSED_AXIS}};
     ConvolutionShape hint = shape;
-    int64_t hinted = trial_one_in(trial, 2) ? 64 : 6;
+    int64_t hinted = trial_one_in(trial, 5) ? 2 : 64;
     for (int i = 1; i < CONVOLUTION_AXES; i++) {
         int64_t input = trial_between(trial, 1, shape.input_channels < 20 ? 30 : 9);
         shape.axes[i] = (ConvolutionAxis){input, 0, 3, 1, trial_one_in(trial, 5) ? 2 : 1, 0};

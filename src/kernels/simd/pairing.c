@@ -79,7 +79,8 @@ static float scale_rows(PackedMatrix *b, const Vector *row_sums, float columns, 
             if (i == 0 && __builtin_parityll(step))
                 scale = -scale;
             factors[3 * step + i] = sum > 0 ? 1 / scale : 0;
-            b->depth_scales[(step / VECTOR_LANES * 3 + i) * VECTOR_LANES + step % VECTOR_LANES] = scale;
+            b->depth_scales[(step / VECTOR_LANES * 3 + i) * VECTOR_LANES + step % VECTOR_LANES] =
+                scale;
             live += sum > 0 ? 1 : 0;
         }
     }
@@ -126,7 +127,8 @@ VECTOR_INLINE void weigh_row(const float *source, const PackedMatrix *b, float *
             int64_t part = (int)(left + 2) / 3;
             UNROLLED
             for (int i = 0; i < 3; i++)
-                x[i] = vector_load_partial(source + i * part, (int)integer_clamp(left - i * part, 0, part));
+                x[i] = vector_load_partial(source + i * part,
+                                           (int)integer_clamp(left - i * part, 0, part));
         }
         UNROLLED
         for (int64_t i = 0; i < 3; i++) {
@@ -174,25 +176,32 @@ static void prepare_unusual_row(const float *source, const PackedMatrix *b, floa
     tile->plain |= !zero;
 }
 
-static void prepare_tile(const Rows *a, int64_t first, const PackedMatrix *b, PairedTile *tile, float *buffer) {
-    
+static void prepare_tile(const Rows *a, int64_t first, const PackedMatrix *b, PairedTile *tile,
+                         float *buffer) {
+
     int rows = (int)integer_min(PAIRED_ROWS, a->count - first);
+    /* Reading a row just after gathering it would wait for its unaligned stores. */
+    const float *sources[PAIRED_ROWS];
+    for (int row = 0; row < rows; row++)
+        sources[row] =
+            gather_row(a, first + row, buffer + row * integer_round_up(b->depth, VECTOR_LANES));
     Vector sums[2 * PAIRED_ROWS];
     for (int row = 0; row < PAIRED_ROWS; row++) {
         if (row < rows)
-            weigh_row(gather_row(a, first + row, buffer), b, tile->chunks[0][row][0], &sums[2 * row], &sums[2 * row + 1]);
+            weigh_row(sources[row], b, tile->chunks[0][row][0], &sums[2 * row], &sums[2 * row + 1]);
         else
             sums[2 * row] = sums[2 * row + 1] = vector_zero();
     }
     Vector totals = vector_sums(sums);
     /* Halving the exponent of the mean square gives a power of two near its root. */
-    VectorInt scales = (((VectorInt)(totals * (1 / (float)b->depth)) >> 1) + (64 << 23)) & 0x7F800000;
+    VectorInt scales =
+        (((VectorInt)(totals * (1 / (float)b->depth)) >> 1) + (64 << 23)) & 0x7F800000;
     Vector inverses = (Vector)((254 << 23) - scales);
     tile->plain = false;
     for (int row = 0; row < rows; row++) {
         float squares = totals[2 * row], inverse = inverses[2 * row];
         if (!(squares > 1e-28F && squares < 1e28F)) {
-            prepare_unusual_row(gather_row(a, first + row, buffer), b, squares, tile, row, buffer);
+            prepare_unusual_row(sources[row], b, squares, tile, row, buffer);
             continue;
         }
         tile->scales[row] = ((Vector)scales)[2 * row];

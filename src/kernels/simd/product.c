@@ -14,7 +14,11 @@ enum {
 
 /* While one panel is used, the next is brought into cache a line at each step, or several if there
  * are too few tiles for that. */
-typedef struct Fetch { const char *at; int64_t step; bool hurried; } Fetch;
+typedef struct Fetch {
+    const char *at;
+    int64_t step;
+    bool hurried;
+} Fetch;
 
 /* One panel's work. */
 typedef struct Pass {
@@ -108,10 +112,12 @@ VECTOR_INLINE void paired_step(Vector *sums, int rows, const float *a, const flo
     }
 }
 
-VECTOR_INLINE void paired_sums(Pass *pass, const PairedTile *tile, int rows, bool plain, Vector *sums) {
+VECTOR_INLINE void paired_sums(Pass *pass, const PairedTile *tile, int rows, bool plain,
+                               Vector *sums) {
     UNROLLED
     for (int i = 0; i < rows * PAIRED_VECTORS; i++) {
-        Vector terms = vector_load(pass->column_terms + (int64_t)(i % PAIRED_VECTORS) * VECTOR_LANES);
+        Vector terms =
+            vector_load(pass->column_terms + (int64_t)(i % PAIRED_VECTORS) * VECTOR_LANES);
         sums[i] = plain ? vector_zero() : tile->terms[i / PAIRED_VECTORS] - terms;
     }
     const float *b = pass->panel, *chunk = tile->chunks[0][0][0];
@@ -129,7 +135,8 @@ VECTOR_INLINE void paired_sums(Pass *pass, const PairedTile *tile, int rows, boo
 }
 
 VECTOR_INLINE void paired_tile(Pass *pass, int64_t row, int rows) {
-    const PairedTile *tile = (const PairedTile *)(pass->prepared + row / PAIRED_ROWS * pass->tile_size);
+    const PairedTile *tile =
+        (const PairedTile *)(pass->prepared + row / PAIRED_ROWS * pass->tile_size);
     Vector sums[PAIRED_ROWS * PAIRED_VECTORS];
     if (__builtin_expect(tile->plain, false))
         paired_sums(pass, tile, rows, true, sums);
@@ -183,7 +190,8 @@ static void narrow_tile(Pass *pass, int64_t row) {
     float totals[2 * VECTOR_LANES] = {0};
     vector_store(totals, vector_sums(sums));
     for (int64_t i = 0; i < rows; i++) {
-        Vector sum = vector_load_partial(totals + i * NARROW_COLUMNS, NARROW_COLUMNS) + pass->finish.bias[0];
+        Vector sum =
+            vector_load_partial(totals + i * NARROW_COLUMNS, NARROW_COLUMNS) + pass->finish.bias[0];
         finish_tile(&pass->finish, row + i, 1, 1, 0, 1, &sum);
     }
 }
@@ -203,8 +211,10 @@ VECTOR_INLINE int plain_rows(int vectors) {
         if (VECTOR_LANES > 4 && (rows) <= PAIRED_ROWS)                                             \
             paired_tile(pass, row, rows);                                                          \
     }                                                                                              \
-    DEFINE_PLAIN_TILE(rows, 1) DEFINE_PLAIN_TILE(rows, 2) DEFINE_PLAIN_TILE(rows, 3) DEFINE_PLAIN_TILE(rows, 4)
-#define TILES(rows) {paired_##rows, plain_##rows##_1, plain_##rows##_2, plain_##rows##_3, plain_##rows##_4}
+    DEFINE_PLAIN_TILE(rows, 1)                                                                     \
+    DEFINE_PLAIN_TILE(rows, 2) DEFINE_PLAIN_TILE(rows, 3) DEFINE_PLAIN_TILE(rows, 4)
+#define TILES(rows)                                                                                \
+    { paired_##rows, plain_##rows##_1, plain_##rows##_2, plain_##rows##_3, plain_##rows##_4 }
 
 DEFINE_TILES(1)
 DEFINE_TILES(2)
@@ -227,7 +237,7 @@ static void multiply(const Product *product, const Panel *panel) {
     pass.panel = panel->values;
     pass.depth = b->depth;
     pass.columns = integer_min(b->panel_width, b->columns - column);
-    finish_begin(&pass.finish, &product->y, panel->column, pass.columns);
+    finish_begin(&pass.finish, &product->y, column, pass.columns);
     int vectors = (int)integer_ceil_divide(pass.columns, VECTOR_LANES);
     int tile_rows = b->kind == PANEL_NARROW ? NARROW_ROWS : plain_rows(vectors);
     uint32_t step_bytes = vectors * sizeof(Vector);
@@ -249,7 +259,7 @@ static void multiply(const Product *product, const Panel *panel) {
             else
                 tile_kernels[integer_min(tile_rows, end - row) - 1][vectors](&pass, row);
         }
-        finish_rest(&product->y, first, panel->column, end - first, pass.columns);
+        finish_rest(&product->y, first, column, end - first, pass.columns);
     }
 }
 
