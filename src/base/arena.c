@@ -161,3 +161,10 @@ void arena_defer(Arena *arena, void (*release)(void *resource), void *resource) 
     *deferred = (Deferred){arena->deferred, release, resource};
     arena->deferred = deferred;
 }
+
+void arena_visit_deferred(const Arena *arena, void (*release)(void *resource),
+                          void (*visit)(void *user, void *resource), void *user) {
+    for (const Deferred *deferred = arena->deferred; deferred; deferred = deferred->next)
+        if (deferred->release == release)
+            visit(user, deferred->resource);
+}

@@ -32,10 +32,15 @@ void *arena_copy(Arena *arena, const void *source, size_t count, size_t size);
 
 #define ARENA_NEW(arena, Item) ((Item *)arena_allocate(arena, 1, sizeof(Item)))
 #define ARENA_ARRAY(arena, Item, count) ((Item *)arena_allocate(arena, count, sizeof(Item)))
-#define ARENA_COPY(arena, Item, items, count) ((Item *)arena_copy(arena, items, count, sizeof(Item)))
+#define ARENA_COPY(arena, Item, items, count)                                                      \
+    ((Item *)arena_copy(arena, items, count, sizeof(Item)))
 
 /* Calls `release(resource)` when the arena is reset or destroyed, newest first. */
 void arena_defer(Arena *arena, void (*release)(void *resource), void *resource);
+
+/* Calls `visit` for each resource that the arena is to release with `release`. */
+void arena_visit_deferred(const Arena *arena, void (*release)(void *resource),
+                          void (*visit)(void *user, void *resource), void *user);
 
 /* Returns `work(argument)`, or false with "out of memory" if an allocation inside it failed.
  * Every entry to the library, and every task that allocates on another thread, runs in one. */

@@ -62,6 +62,19 @@ static bool load(int descriptor, Bytes *contents, Arena *arena) {
     return true;
 }
 
+static void release_range(void *user, void *resource) {
+    const Bytes *range = user, *mapping = resource;
+    size_t start = (uintptr_t)range->data - (uintptr_t)mapping->data;
+    if (start > mapping->size || range->size > mapping->size - start)
+        return;
+    size_t before = start % (size_t)sysconf(_SC_PAGESIZE);
+    madvise((void *)(range->data - before), before + range->size, MADV_DONTNEED);
+}
+
+void file_release(const Arena *arena, Bytes range) {
+    arena_visit_deferred(arena, unmap, release_range, &range);
+}
+
 bool file_map(const char *path, Bytes *contents, Arena *arena, Error *error) {
     Arena *scratch = arena_create(arena);
     int *descriptor = ARENA_NEW(scratch, int);

@@ -9,6 +9,10 @@
 /* The contents of a file or pipe, read-only, for as long as `arena` lives. */
 bool file_map(const char *path, Bytes *contents, Arena *arena, Error *error);
 
+/* If `range` lies in a file that was mapped into `arena`, takes its pages out of the process's
+ * memory. Reading them brings them back. */
+void file_release(const Arena *arena, Bytes range);
+
 /* Fails with "PATH: cannot ACTION: " and what errno says. */
 bool file_fail(Error *error, const char *action, const char *path);
 

@@ -65,7 +65,8 @@ const void *planner_derive(Planner *planner, const View *constant, WeightsKey ke
     if (!constant->buffer->is_lasting)
         return key.derive(argument, planner->arena);
     key.data = view_data(constant);
-    return weights_find(planner->weights, &key, argument, planner->scratch);
+    Bytes source = {constant->buffer->data, constant->buffer->size};
+    return weights_find(planner->weights, &key, argument, source, planner->scratch);
 }
 
 static const void *copy_buffer(const void *argument, Arena *arena) {

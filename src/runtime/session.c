@@ -37,7 +37,7 @@ Session *session_create(const Model *model, const SessionOptions *options, Arena
     Session *session = ARENA_NEW(arena, Session);
     session->interface = model->graph;
     session->engine = (Engine){prepared,
-                               weights_create(arena),
+                               weights_create(model->arena, arena),
                                {.isa = isa, .pool = thread_pool_create(options->threads, arena)}};
     session->seed = options->seed;
     session->repeats_draws = options->repeats_draws;

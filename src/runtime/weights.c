@@ -1,62 +1,71 @@
 #include "runtime/weights.h"
 
+#include "base/file.h"
+#include "base/table.h"
+
 #include <stdatomic.h>
-#include <string.h>
-#include <xxhash.h>
+#include <time.h>
+#include <unistd.h>
 
-enum { BUCKETS = 1024 };
-
-/* Entries are only ever added, each at the head of its bucket. */
-typedef struct Entry {
-    struct Entry *next;
-    WeightsKey key;
-    const void *form;
-    Arena *arena;
-} Entry;
+/* Releasing fewer pages takes longer than it is worth. */
+enum { LEAST_RELEASED = 64 << 10 };
 
 struct Weights {
-    _Atomic(Entry *) buckets[BUCKETS];
+    /* The process in which a thread is using the forms, or 0. A mutex would stay shut in a child
+     * that was forked meanwhile. */
+    _Atomic(pid_t) holder;
+    const Arena *files;
+    Table forms; /* in a root arena, as the session's belongs to no thread */
 };
 
-static void destroy_entries(void *resource) {
-    Weights *weights = resource;
-    for (int i = 0; i < BUCKETS; i++) {
-        for (Entry *entry = weights->buckets[i], *next = NULL; entry; entry = next) {
-            next = entry->next;
-            arena_destroy(entry->arena);
-        }
-    }
+static void destroy_forms(void *resource) {
+    const Weights *weights = resource;
+    arena_destroy(weights->forms.arena);
 }
 
-Weights *weights_create(Arena *arena) {
+Weights *weights_create(const Arena *files, Arena *arena) {
     Weights *weights = ARENA_NEW(arena, Weights);
-    arena_defer(arena, destroy_entries, weights);
+    weights->files = files;
+    arena_defer(arena, destroy_forms, weights);
     return weights;
 }
 
-static const Entry *find_entry(const Entry *entry, const WeightsKey *key) {
-    while (entry && memcmp(&entry->key, key, sizeof *key) != 0)
-        entry = entry->next;
-    return entry;
+static void unlock(void *resource) {
+    Weights *weights = *(Weights **)resource;
+    if (weights)
+        weights->holder = 0;
+}
+
+/* The lock is held until the returned arena ends, as it also does if memory runs out. */
+static Arena *lock(Weights *weights, Arena *scratch) {
+    Arena *held = arena_create(scratch);
+    pid_t own = getpid(), holder = 0;
+    Weights **locked = ARENA_NEW(held, Weights *);
+    arena_defer(held, unlock, (void *)locked);
+    while (!atomic_compare_exchange_strong(&weights->holder, &holder, own)) {
+        if (holder == own) {
+            nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
+            holder = 0;
+        }
+    }
+    *locked = weights;
+    /* The parent's thread may have left the forms half changed, so they are left to the old plans.
+     */
+    if (holder != 0 || !weights->forms.arena)
+        weights->forms = (Table){.arena = arena_create(NULL)};
+    return held;
 }
 
 const void *weights_find(Weights *weights, const WeightsKey *key, const void *argument,
-                         Arena *scratch) {
-    _Atomic(Entry *) *bucket = &weights->buckets[XXH3_64bits(key, sizeof *key) % BUCKETS];
-    Entry *head = *bucket;
-    const Entry *found = find_entry(head, key);
-    if (found)
-        return found->form;
-    Arena *arena = arena_create(scratch);
-    Entry *entry = ARENA_NEW(arena, Entry);
-    *entry = (Entry){head, *key, key->derive(argument, arena), arena};
-    arena_move(arena, NULL);
-    while (!atomic_compare_exchange_weak(bucket, &entry->next, entry)) {
-        found = find_entry(entry->next, key);
-        if (found) {
-            arena_destroy(arena);
-            return found->form;
-        }
+                         Bytes source, Arena *scratch) {
+    Arena *held = lock(weights, scratch);
+    const void *form = table_get(&weights->forms, key, sizeof *key);
+    if (!form) {
+        form = key->derive(argument, weights->forms.arena);
+        *table_slot(&weights->forms, key, sizeof *key) = (void *)form;
+        if (source.size >= LEAST_RELEASED)
+            file_release(weights->files, source);
     }
-    return entry->form;
+    arena_destroy(held);
+    return form;
 }
