@@ -116,7 +116,7 @@ const Operator activation_operators[] = {
      .attributes = SPECS({"alpha", .type = ATTRIBUTE_REAL, .number = 1.67326319F},
                          {"gamma", .type = ATTRIBUTE_REAL, .number = 1.05070102F})},
     {"Celu", .since = 12, REAL_UNARY("max(x, 0) + min(alpha * expm1(x / alpha), 0)"),
-     LATER_TYPES(.bfloat16 = 28),
+     LATER_TYPES(.float16 = 28, .bfloat16 = 28, .float64 = 28),
      .attributes = SPECS({"alpha", .type = ATTRIBUTE_REAL, .number = 1})},
     {"Sigmoid", .since = 6, REAL_UNARY("sigmoid(x)"), LATER_TYPES(.bfloat16 = 13)},
     {"HardSigmoid", .since = 6, REAL_UNARY("min(max(alpha * x + beta, 0), 1)"),

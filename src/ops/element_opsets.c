@@ -9,6 +9,10 @@ int oldest_for_element(const Node *node) {
     ElementType element = input ? input->type.element : ELEMENT_UNKNOWN;
     if (element == ELEMENT_BFLOAT16)
         return opsets->bfloat16;
+    if (element == ELEMENT_FLOAT16 && opsets->float16)
+        return opsets->float16;
+    if (element == ELEMENT_DOUBLE && opsets->float64)
+        return opsets->float64;
     if (element_is(element, CLASS_REAL))
         return element_bits(element) <= 8 ? opsets->small_reals : opsets->reals;
     if (element_is(element, CLASS_INTEGER))

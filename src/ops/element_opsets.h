@@ -5,9 +5,10 @@
 
 /* The first opset that takes each kind of T; 0 where the operator always did. */
 typedef struct ElementOpsets {
-    int reals, bfloat16, small_reals; /* the last of 8 bits or fewer */
-    int integers, narrow_integers;    /* the last of 16 bits or fewer */
-    int others;                       /* bool and string */
+    int reals, small_reals;         /* the last of 8 bits or fewer */
+    int float16, bfloat16, float64; /* where they came later than the other reals */
+    int integers, narrow_integers;  /* the last of 16 bits or fewer */
+    int others;                     /* bool and string */
 } ElementOpsets;
 
 /* For a type that we compute with and no file may hold. */

@@ -34,11 +34,6 @@ static Arithmetic choose_is_inf(const Node *node) {
     return (Arithmetic){.formula = formulas[negative][positive]};
 }
 
-static int oldest_is_inf(const Node *node) {
-    ElementType element = node_element(node, 0);
-    return element_is(element, CLASS_REAL) && element_bits(element) < 32 ? 20 : 0;
-}
-
 static Arithmetic choose_shift(const Node *node) {
     return (Arithmetic){.formula = node_string_is(node, "direction", "LEFT") ? "x << y" : "x >> y"};
 }
@@ -132,7 +127,7 @@ const Operator elementwise_operators[] = {
      .result = ELEMENT_BOOL,
      .attributes = SPECS({"detect_negative", .type = ATTRIBUTE_INT, .number = 1},
                          {"detect_positive", .type = ATTRIBUTE_INT, .number = 1}),
-     .oldest_opset = oldest_is_inf},
+     LATER_TYPES(.float16 = 20, .bfloat16 = 20, .small_reals = 20)},
     {"Where", .since = 9,
      ELEMENTWISE("BTT", CLASS_NUMBER | CLASS_BOOL | CLASS_STRING, "select(x, y, z)"),
      LATER_TYPES(.bfloat16 = 16)},
