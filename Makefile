@@ -1,6 +1,7 @@
 # Wraps CMake. Each target first installs the system packages that it needs.
 BUILD ?= build
 PREFIX ?= /usr/local
+MODELS ?= build/models
 CMAKE_FLAGS ?=
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 
@@ -9,7 +10,7 @@ PYTHON = $(abspath $(VENV))/bin/python
 CONFIGURE = cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
 GIMBAL = $(BUILD)/gimbal
 
-.PHONY: program demo test test-build test-c test-python lint docs install deb wheel clean
+.PHONY: program demo test test-build test-c test-python lint bench docs install deb wheel clean
 
 program:
 	@.ci/packages build
@@ -43,6 +44,11 @@ test-python: test-build
 lint: test-build
 	@.ci/packages lint
 	.ci/lint
+
+bench: test-build
+	$(PYTHON) -m pip install --quiet --disable-pip-version-check -r bench/requirements.txt
+	test -e $(MODELS) || $(PYTHON) bench/obtain.py $(MODELS)
+	PYTHONPATH=$(BUILD)/python $(PYTHON) bench/compare.py $(MODELS)
 
 docs: program
 	$(GIMBAL) ops --markdown > docs/operators.md

@@ -65,7 +65,7 @@ static bool measure(Job *job, const void *argument) {
             return job_blame(job, model);
         report_profile(&job->report, &profile);
     }
-    report_inputs(&job->report, model->graph, bench.inputs);
+    report_inputs(&job->report, model->graph, bench.inputs, !job_has_inputs(job));
     report_timing(&job->report, bench.session, &timing);
     return true;
 }

@@ -2,10 +2,10 @@
 
 #include "api/load.h"
 #include "api/value.h"
-#include "evaluate/runnable.h"
 #include "formats/formats.h"
 #include "graph/interface.h"
 #include "graph/numbers.h"
+#include "verify/inputs.h"
 
 #include <string.h>
 
@@ -180,5 +180,6 @@ const Tensor **job_inputs(Job *job, const Model *model) {
 }
 
 bool job_draw_inputs(Job *job, const Model *model, const Tensor **inputs) {
-    return graph_check_inputs(model->graph, inputs, job->arena, job->error);
+    return inputs_complete(model, inputs, job->options.seed, job->arena, job->error) ||
+           job_blame(job, model);
 }

@@ -84,9 +84,10 @@ static bool parse_symbols(const char *text, InterfaceEdit *edit, Arena *arena) {
     return true;
 }
 
-bool job_prepare(Job *job, Model *model) {
+static bool prepare(Job *job, Model *model, bool allows_absent_symbols) {
     const gimbal_options *options = &job->options;
-    InterfaceEdit edit = {.freeze_inputs = options->freeze_inputs};
+    InterfaceEdit edit = {.freeze_inputs = options->freeze_inputs,
+                          .allows_absent_symbols = allows_absent_symbols};
     for (gimbal_list text = options->shape; text && *text; text++)
         if (!parse_shape(*text, &edit, job->arena))
             return job_misuse(job, "the option \"shape\" takes the form NAME:1,3,224,224, not %s",
@@ -100,6 +101,14 @@ bool job_prepare(Job *job, Model *model) {
     for (gimbal_list name = options->outputs; name && *name; name++)
         LIST_PUSH(job->arena, &edit.outputs, *name);
     return model_edit_interface(model, &edit, job->error) || job_blame(job, model);
+}
+
+bool job_prepare(Job *job, Model *model) {
+    return prepare(job, model, false);
+}
+
+bool job_prepare_other(Job *job, Model *model) {
+    return prepare(job, model, true);
 }
 
 Model *job_load(Job *job, const gimbal_source *source, Arena *arena) {

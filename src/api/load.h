@@ -13,7 +13,11 @@ Model *job_read(Job *job, const gimbal_source *source, Arena *arena);
 /* Edits the model's interface and infers it. */
 bool job_prepare(Job *job, Model *model);
 
-/* Both steps. */
+/* The same for a model that may have been written with these options, and so lack the symbols
+ * that they set. */
+bool job_prepare_other(Job *job, Model *model);
+
+/* Reads and prepares. */
 Model *job_load(Job *job, const gimbal_source *source, Arena *arena);
 
 /* Refuses to write what is no model over the file that the model came from. */

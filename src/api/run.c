@@ -15,10 +15,19 @@ static bool save_outputs(Job *job, const Graph *graph, const Tensor *const *outp
 
 static bool run(Job *job, const void *argument) {
     const gimbal_run_job *arguments = argument;
+    if (!job_check_not_model(job, arguments->output, &arguments->model))
+        return false;
     const Model *model = job_load(job, &arguments->model, job->arena);
     Session *session = model ? job_open_session(job, model, job->arena) : NULL;
     const Tensor **inputs = session ? job_inputs(job, model) : NULL;
-    const Tensor **outputs = inputs ? job_run_session(job, session, model, inputs) : NULL;
+    if (!inputs)
+        return false;
+    if (!job_has_inputs(job)) {
+        if (!job_draw_inputs(job, model, inputs))
+            return false;
+        report_inputs(&job->report, model->graph, inputs, true);
+    }
+    const Tensor **outputs = job_run_session(job, session, model, inputs);
     if (!outputs)
         return false;
     report_outputs(&job->report, model->graph, outputs);

@@ -15,13 +15,17 @@ typedef struct OpenSession {
     InputIndex inputs;
 } OpenSession;
 
-Session *job_open_session(Job *job, const Model *model, Arena *arena) {
-    SessionOptions options = {
+SessionOptions job_session_options(Job *job) {
+    return (SessionOptions){
         .threads = (int)integer_clamp(job->options.threads, 0, THREAD_POOL_MAX_SIZE),
         .no_rewrites = job->options.no_optimize,
         .seed = job->options.seed,
         .monitor = &job->monitor,
     };
+}
+
+Session *job_open_session(Job *job, const Model *model, Arena *arena) {
+    SessionOptions options = job_session_options(job);
     Session *session = session_create(model, &options, arena, job->error);
     if (!session)
         job_blame(job, model);

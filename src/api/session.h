@@ -4,6 +4,7 @@
 #include "api/job.h"
 #include "runtime/session.h"
 
+SessionOptions job_session_options(Job *job);
 Session *job_open_session(Job *job, const Model *model, Arena *arena);
 
 /* Runs the model. The outputs, which are returned, become the `values` of the job's result. */

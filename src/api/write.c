@@ -1,7 +1,16 @@
 #include "api/write.h"
 
+#include "api/comparison.h"
 #include "api/load.h"
 #include "formats/formats.h"
+#include "graph/inference.h"
+#include "report/verification.h"
+
+/* A model that is written, but not yet where its user can see it. */
+typedef struct Draft {
+    Output *file; /* or NULL, for one in memory */
+    Bytes bytes;
+} Draft;
 
 bool job_check_output(Job *job, const char *output) {
     if (!output && job->options.external_data)
@@ -9,14 +18,61 @@ bool job_check_output(Job *job, const char *output) {
     return !output || format_of_path(output, job->error);
 }
 
-bool job_write_verified(Job *job, const Model *original, const Model *result, const char *output) {
-    (void)original;
-    report_warn(&job->report, "not verified");
-    if (output)
-        return model_write(result, output, NULL, job->error);
-    Bytes bytes = {0};
-    if (!model_write_bytes(result, format_named("onnx", job->error), &bytes, job->kept, job->error))
-        return false;
-    job->result.model = (gimbal_bytes){bytes.data, bytes.size};
+static bool write_draft(Job *job, const Model *model, const char *output, Draft *draft) {
+    if (!output)
+        return model_write_bytes(model, format_named("onnx", job->error), &draft->bytes, job->kept,
+                                 job->error);
+    WriteOptions options = {
+        job->options.external_data ? EXTERNAL_DATA_ALWAYS : EXTERNAL_DATA_IF_NEEDED, &job->monitor};
+    draft->file = model_stage(model, output, &options, job->arena, job->error);
+    return draft->file;
+}
+
+static bool verify_draft(Job *job, const Model *original, const Draft *draft,
+                         Verification *verification) {
+    Error fault = {0};
+    const Vocabulary *vocabulary = original->vocabulary;
+    Model *written =
+        draft->file ? model_read(output_preview(draft->file), vocabulary, job->arena, &fault)
+                    : model_read_bytes(draft->bytes, "the result", vocabulary, job->arena, &fault);
+    if (written && graph_infer(written->graph, &fault))
+        return job_compare(job, original, written, false, verification);
+    verification->verdict = VERDICT_DIFFERENT;
+    verification->reason = string_format(job->arena, "it is not valid: %s", fault.message);
     return true;
+}
+
+static bool publish(Job *job, const Draft *draft, const char *output) {
+    if (!monitor_continue(&job->monitor, job->error))
+        return false;
+    if (!draft->file) {
+        job->result.model = (gimbal_bytes){draft->bytes.data, draft->bytes.size};
+        return true;
+    }
+    if (!output_commit(draft->file, job->error))
+        return false;
+    report_set(&job->report, "output", report_name(&job->report, output));
+    text_format(&job->report.text, "wrote %s\n", string_printable(job->arena, output));
+    return true;
+}
+
+bool job_write_verified(Job *job, const Model *original, const Model *result, const char *output) {
+    Draft draft = {0};
+    Verification verification = {.reason = "verification is turned off"};
+    if (!write_draft(job, result, output, &draft) ||
+        (!job->options.no_verify && !verify_draft(job, original, &draft, &verification)))
+        return false;
+    text_append(&job->report.text, job->report.text.size ? "\n" : "");
+    report_verification(&job->report, &verification, DETAIL_VERDICT);
+    if (verification.verdict == VERDICT_NOT_VERIFIED && !job->options.no_verify)
+        report_warn(&job->report, "not verified: %s", verification.reason);
+    if (verification.verdict != VERDICT_DIFFERENT)
+        return publish(job, &draft, output);
+
+    if (job->options.keep_failed && !publish(job, &draft, output))
+        return false;
+    error_set(job->error, "the result differs from the original: %s", verification.reason);
+    if (!job->options.keep_failed)
+        error_note(job->error, "nothing was written; --keep-failed writes it all the same");
+    return job_blame(job, original);
 }

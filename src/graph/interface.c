@@ -189,7 +189,7 @@ static bool resize_inputs(Editor *editor, const InterfaceEdit *edit, bool before
 
 static bool check_symbols_were_met(Editor *editor, const InterfaceEdit *edit) {
     LIST_EACH (symbol, &edit->symbols) {
-        if (table_get_name(&editor->seen, symbol->name))
+        if (edit->allows_absent_symbols || table_get_name(&editor->seen, symbol->name))
             continue;
         editor->symbol = (Suggestion){.typed = symbol->name};
         substitute_in_inputs(editor);

@@ -24,6 +24,7 @@ typedef struct InterfaceEdit {
      * inputs come first, and then those of the original that are still needed. */
     Names inputs, outputs;
     bool freeze_inputs;
+    bool allows_absent_symbols;
 } InterfaceEdit;
 
 /* Edits a resolved model and infers it. An empty edit only infers, and leaves what the model

@@ -53,7 +53,8 @@ void report_outputs(Report *report, const Graph *graph, const Tensor *const *out
     columns_print(&columns, &report->text);
 }
 
-void report_inputs(Report *report, const Graph *graph, const Tensor *const *inputs) {
+void report_inputs(Report *report, const Graph *graph, const Tensor *const *inputs,
+                   bool are_random) {
     Arena *arena = report->scratch;
     json_t *json = report_set(report, "inputs", json_object());
     for (int i = 0; i < graph->inputs.count; i++) {
@@ -62,6 +63,7 @@ void report_inputs(Report *report, const Graph *graph, const Tensor *const *inpu
         const char *name = string_printable(arena, graph->inputs.items[i]->name);
         Type type = type_of_tensor(inputs[i], arena);
         json_object_set_new(json, name, json_string(type_text(&type, arena)));
-        text_format(&report->text, "input %s: %s\n", name, type_text(&type, arena));
+        text_format(&report->text, "%sinput %s: %s\n", are_random ? "random " : "", name,
+                    type_text(&type, arena));
     }
 }

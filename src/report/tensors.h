@@ -5,7 +5,8 @@
 #include "report/report.h"
 
 /* The types of those that are not NULL. */
-void report_inputs(Report *report, const Graph *graph, const Tensor *const *inputs);
+void report_inputs(Report *report, const Graph *graph, const Tensor *const *inputs,
+                   bool are_random);
 
 /* Each one's type, range and first elements. */
 void report_outputs(Report *report, const Graph *graph, const Tensor *const *outputs);

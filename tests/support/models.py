@@ -9,9 +9,18 @@ import onnx
 import onnx.parser
 import onnxruntime
 import pytest
+from support.paths import PROGRAM
 
 import gimbal
-from support.paths import PROGRAM
+
+# For tests of interruption.
+ENDLESS = """endless (int64 start) => (int64 end) {
+    yes = Constant <value = bool {1}> ()
+    end = Loop("", yes, start) <body = step (int64 i, bool go, int64 a) => (bool again, int64 b) {
+        again = Identity(go)
+        b = Add(a, i)
+    }>
+}"""
 
 
 def parse(text, opset=21, weights=()):
