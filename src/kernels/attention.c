@@ -15,15 +15,19 @@ typedef struct Job {
 
 static Job plan_job(const Attention *attention, const Workers *workers) {
     Isa isa = workers->isa;
-    Job job = {attention, workers, packed_layout(PANEL_PLAIN, attention->depth, attention->keys, isa),
+    Job job = {attention, workers,
+               packed_layout(PANEL_PLAIN, attention->depth, attention->keys, isa),
                .values = packed_layout(PANEL_PLAIN, attention->keys, attention->value_depth, isa)};
-    job.block = attention->keys * 3 * BLOCK_QUERIES <= 2 * FEW_SCORES ? 3 * BLOCK_QUERIES : BLOCK_QUERIES;
+    job.block =
+        attention->keys * 3 * BLOCK_QUERIES <= 2 * FEW_SCORES ? 3 * BLOCK_QUERIES : BLOCK_QUERIES;
     job.blocks = integer_ceil_divide(attention->queries, job.block);
     /* An odd number of cache lines spreads the rows over the sets of the cache. */
     job.score_stride = (integer_ceil_divide(attention->keys, 16) | 1) * 16;
     job.keys_at = scratch_round(sizeof(int64_t));
-    job.values_at = job.keys_at + scratch_round(job.keys.panel_count * job.keys.panel_size * sizeof(float));
-    job.queries_at = job.values_at + scratch_round(job.values.panel_count * job.values.panel_size * sizeof(float));
+    job.values_at =
+        job.keys_at + scratch_round(job.keys.panel_count * job.keys.panel_size * sizeof(float));
+    job.queries_at = job.values_at +
+                     scratch_round(job.values.panel_count * job.values.panel_size * sizeof(float));
     job.scores_at = job.queries_at + scratch_round(job.block * attention->depth * sizeof(float));
     job.thread_size = job.scores_at + scratch_round(job.block * job.score_stride * sizeof(float));
     return job;
@@ -50,9 +54,11 @@ static void multiply(Matrix a, int64_t rows, int64_t depth, const PackedMatrix *
     for (int64_t row = 0; row < rows; row++)
         starts[row] = a.data + row * a.row_stride;
     int64_t offset = 0;
-    Product product = {{rows, starts, &offset, depth > 0, depth}, NULL, b, y};
-    for (int64_t index = 0; index * b->panel_width < columns; index++) { Panel panel = packed_panel(b, index);
- KERNEL_SELECT(product_kernels, isa)->multiply(&product, &panel);}
+    Product product = {{rows, starts, &offset, depth > 0, depth}, .b = b, .y = y};
+    for (int64_t index = 0; index * b->panel_width < columns; index++) {
+        Panel panel = packed_panel(b, index);
+        KERNEL_SELECT(product_kernels, isa)->multiply(&product, &panel);
+    }
 }
 
 static void run_task(void *argument, int64_t task, int thread) {
@@ -60,8 +66,10 @@ static void run_task(void *argument, int64_t task, int thread) {
     const Attention *attention = job->attention;
     Isa isa = job->workers->isa;
     char *scratch = (char *)job->workers->scratch + thread * job->thread_size;
-    int64_t first = task % job->blocks * job->block, rows = integer_min(job->block, attention->queries - first);
-    int64_t head = task / job->blocks % attention->heads, batch = task / job->blocks / attention->heads;
+    int64_t first = task % job->blocks * job->block,
+            rows = integer_min(job->block, attention->queries - first);
+    int64_t head = task / job->blocks % attention->heads,
+            batch = task / job->blocks / attention->heads;
 
     PackedMatrix keys = job->keys, values = job->values;
     keys.panels = (float *)(scratch + job->keys_at);
@@ -81,23 +89,28 @@ static void run_task(void *argument, int64_t task, int thread) {
     }
 
     ScoreRows scores = {(float *)(scratch + job->scores_at), job->score_stride, rows,
-                        .visible = attention->causal ? first + attention->causal_offset + 1 : attention->keys};
+                        .visible = attention->causal ? first + attention->causal_offset + 1
+                                                     : attention->keys};
     scores.keys = integer_clamp(scores.visible + rows - 1, 0, attention->keys);
     for (int i = 0; i < attention->mask_count; i++)
         scores.masks[i] = matrix_of(attention->masks[i], batch, head, first);
-    float *y = attention->y + batch * attention->y_batch_stride + head * attention->y_head_stride + first * attention->y_row_stride;
+    float *y = attention->y + batch * attention->y_batch_stride + head * attention->y_head_stride +
+               first * attention->y_row_stride;
     float factors[3 * BLOCK_QUERIES];
-    multiply(q, rows, attention->depth, &keys, scores.keys, (Destination){scores.data, .row_stride = scores.row_stride}, isa);
+    multiply(q, rows, attention->depth, &keys, scores.keys,
+             (Destination){scores.data, .row_stride = scores.row_stride}, isa);
     KERNEL_SELECT(attention_kernels, isa)->weigh(attention, &scores, factors);
-    multiply((Matrix){scores.data, scores.row_stride, 1}, rows, scores.keys, &values, values.columns,
-             (Destination){y, .row_stride = attention->y_row_stride}, isa);
-    KERNEL_SELECT(attention_kernels, isa)->scale_rows(y, attention->y_row_stride, rows, values.columns, factors);
+    multiply((Matrix){scores.data, scores.row_stride, 1}, rows, scores.keys, &values,
+             values.columns, (Destination){y, .row_stride = attention->y_row_stride}, isa);
+    KERNEL_SELECT(attention_kernels, isa)
+        ->scale_rows(y, attention->y_row_stride, rows, values.columns, factors);
 }
 
 void attention_run(const Attention *attention, const Workers *workers) {
     Job job = plan_job(attention, workers);
     int64_t heads = attention->batch * attention->heads;
-    ThreadPool *pool = pool_for(workers, heads * (attention->queries + 8) * attention->keys * (attention->depth + attention->value_depth));
+    ThreadPool *pool = pool_for(workers, heads * (attention->queries + 8) * attention->keys *
+                                             (attention->depth + attention->value_depth));
     for (int thread = 0; thread < thread_pool_size(pool); thread++)
         *(int64_t *)((char *)workers->scratch + thread * job.thread_size) = -1;
     thread_pool_run(pool, heads * job.blocks, run_task, &job);

@@ -5,7 +5,8 @@ enum {
     TASKS_PER_THREAD = 12,
     SMALLEST_TASK = 400000,
     FIRST_CACHE_FLOATS = 6 << 10,
-    BLOCK_FLOATS = 128 << 10
+    BLOCK_FLOATS = 128 << 10,
+    DISTANT_FLOATS = 3 << 19,
 };
 
 /* A thread's scratch starts with the block that it has at hand, which its next task often shares.
@@ -20,6 +21,7 @@ typedef struct Job {
     const Workers *workers;
     PackedMatrix layout; /* if panels are packed as they are needed */
     int64_t parts;       /* of a block's panels, a task each */
+    bool distant;
     size_t prepared_line;
     size_t starts, stage, buffer, operand,
         hand_size; /* offsets in a thread's scratch, and its size */
@@ -106,7 +108,7 @@ static void run_panel(const Job *job, char *scratch, int64_t index) {
     const PackedMatrix *b = rows->packed, *compressed = job->contraction->compressed;
     if (compressed && rows->a.count <= FEW_ROWS) {
         KERNEL_SELECT(compressed_kernels, isa)
-            ->multiply(&(Product){rows->a, NULL, b, rows->y}, index);
+            ->multiply(&(Product){rows->a, .b = b, .y = rows->y}, index);
         return;
     }
     float *own = (float *)(scratch + job->operand);
@@ -122,7 +124,8 @@ static void run_panel(const Job *job, char *scratch, int64_t index) {
         Product product = {line_of(rows, line), scratch + job->operand + line * job->prepared_line,
                            b && !compressed ? b : &job->layout,
                            line ? destination_from(rows->y, line * rows->line_step, 1, 0, operands)
-                                : rows->y};
+                                : rows->y,
+                           job->distant};
         KERNEL_SELECT(product_kernels, isa)->multiply(&product, &panel);
     }
 }
@@ -147,6 +150,7 @@ void contraction_run(const Contraction *contraction, const Workers *workers) {
     /* A few rows take as long as four, because the time goes in reading the panels. */
     int64_t rows = contraction->blocks * integer_max(contraction->lines * contraction->rows, 4);
     int64_t work = rows * job.layout.panel_count * job.layout.panel_size;
+    job.distant = rows * contraction->columns > DISTANT_FLOATS;
     ThreadPool *pool = pool_for(workers, work);
     int threads = thread_pool_size(pool);
     job.parts = contraction_parts(contraction->blocks, job.layout.panel_count, work, threads);

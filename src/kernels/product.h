@@ -63,6 +63,7 @@ typedef struct Product {
     const void *prepared; /* for paired panels, in place of a's values */
     const PackedMatrix *b;
     Destination y;
+    bool distant; /* y is too large to be in cache */
 } Product;
 
 typedef struct ProductKernels {

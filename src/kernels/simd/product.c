@@ -26,6 +26,7 @@ typedef struct Pass {
     const Rows *a;
     const float *panel;
     Fetch fetch;
+    bool distant;
     const char *prepared;
     size_t tile_size;
     const float *column_scales, *column_terms;
@@ -54,6 +55,26 @@ VECTOR_INLINE Fetch plan_fetch(const Panel *panel, uint32_t step_bytes, uint32_t
     return (Fetch){(const char *)panel->next, step_bytes / fetches, hurried};
 }
 
+VECTOR_INLINE void fetch_rows(const float *data, int64_t stride, int rows, int vectors) {
+    UNROLLED
+    for (int i = 0; i < rows; i++, data += stride) {
+        UNROLLED
+        for (size_t j = 0; j < vectors * sizeof(Vector); j += CACHE_LINE)
+            __builtin_prefetch((const char *)data + j);
+    }
+}
+
+/* The end of a tile touches short pieces of many rows, which the processor does not foresee. */
+VECTOR_INLINE void fetch_tile(const Pass *pass, int64_t row, int rows, int vectors) {
+    const Finish *finish = &pass->finish;
+    if (pass->distant)
+        fetch_rows(finish->output + row * finish->output_stride, finish->output_stride, rows,
+                   vectors);
+    if (finish->residual)
+        fetch_rows(finish->residual + row * finish->residual_stride, finish->residual_stride, rows,
+                   vectors);
+}
+
 VECTOR_INLINE void plain_tile(Pass *pass, int64_t row, int rows, int vectors) {
     Vector sums[MAX_ROWS * PANEL_VECTORS];
     const float *a[MAX_ROWS], *b = pass->panel;
@@ -64,6 +85,7 @@ VECTOR_INLINE void plain_tile(Pass *pass, int64_t row, int rows, int vectors) {
         for (int j = 0; j < vectors; j++)
             sums[i * vectors + j] = pass->finish.bias[j];
     }
+    fetch_tile(pass, row, rows, vectors);
     Fetch fetch = pass->fetch;
     const int64_t *offset = pass->a->offsets, *last = offset + pass->a->segments;
     for (int64_t length = pass->a->length; offset != last; offset++) {
@@ -138,6 +160,7 @@ VECTOR_INLINE void paired_tile(Pass *pass, int64_t row, int rows) {
     const PairedTile *tile =
         (const PairedTile *)(pass->prepared + row / PAIRED_ROWS * pass->tile_size);
     Vector sums[PAIRED_ROWS * PAIRED_VECTORS];
+    fetch_tile(pass, row, rows, PAIRED_VECTORS);
     if (__builtin_expect(tile->plain, false))
         paired_sums(pass, tile, rows, true, sums);
     else
@@ -234,6 +257,7 @@ static void multiply(const Product *product, const Panel *panel) {
     int64_t column = panel->index * b->panel_width, count = product->a.count;
     Pass pass;
     pass.a = &product->a;
+    pass.distant = product->distant;
     pass.panel = panel->values;
     pass.depth = b->depth;
     pass.columns = integer_min(b->panel_width, b->columns - column);

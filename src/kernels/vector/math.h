@@ -42,7 +42,7 @@ VECTOR_INLINE Vector vector_exp(Vector x) {
     return vector_scale(VECTOR_POLYNOMIAL(rest, series), exponent);
 }
 
-/* 2^x for x from -126 to 127 only. */
+/* 2^x for x from -126 to 128 only; it may overflow from 127.5 on. */
 VECTOR_INLINE Vector vector_exp2_normal(Vector x) {
     static const float series[] = {0.00132647273F, 0.00967151299F, 0.0555073358F,
                                    0.240222424F,   0.693147004F,   1};
@@ -78,9 +78,9 @@ VECTOR_INLINE Vector vector_sigmoid(Vector x) {
     return 1 / (1 + vector_exp(-x));
 }
 
-/* x sigmoid(x) */
+/* x sigmoid(x), to 2e-7 |x|. */
 VECTOR_INLINE Vector vector_silu(Vector x) {
-    return x / (1 + vector_exp(-x));
+    return x / (1 + vector_exp2_normal(vector_clamp(x * (float)-M_LOG2E, -126, 128)));
 }
 
 VECTOR_INLINE Vector vector_tanh(Vector x) {
@@ -105,14 +105,47 @@ VECTOR_INLINE Vector vector_erf(Vector x) {
     return vector_with_sign(vector_select(vector_less(size, vector_splat(1)), near, far), x);
 }
 
-/* x (1 + erf(x / sqrt 2)) / 2, to 3e-7 |x|, as max(x, 0) - |x| P(normal > |x|). */
-VECTOR_INLINE Vector vector_gelu(Vector x) {
+#ifdef VECTOR_HAS_LOOKUP
+/* P(normal > size), from a quartic around each multiple of 0.375. */
+VECTOR_INLINE Vector vector_normal_tail(Vector size) {
+    static const float pieces[5][16] = {
+        {-0.004630814F, -0.016475279F, -0.02277852F, -0.01715649F, -0.006105444F, 0.0026976136F,
+         0.006084944F, 0.0053988006F, 0.0033296351F, 0.0015926147F, 6.1645225e-4F, 1.972959e-4F,
+         5.28765e-5F, 1.1964152e-5F, 2.2983807e-6F, 0},
+        {0.0672465F, 0.07767816F, 0.090299405F, 0.06805504F, 0.009906832F, -0.048927765F,
+         -0.07623416F, -0.06922185F, -0.045913305F, -0.023854451F, -0.01002949F, -0.003476018F,
+         -0.0010047805F, -2.4419226e-4F, -5.018545e-5F, 0},
+        {-5.0487448e-5F, -0.0037659032F, -0.013371721F, 0.019776031F, 0.1349814F, 0.28280398F,
+         0.36545822F, 0.33861607F, 0.24006714F, 0.13494407F, 0.06147963F, 0.023039117F, 0.00717599F,
+         0.0018720116F, 4.1140878e-4F, 0},
+        {-0.3989411F, -0.3983233F, -0.3950214F, -0.41705966F, -0.51891166F, -0.6843959F,
+         -0.7957408F, -0.7501245F, -0.5647756F, -0.3419638F, -0.16836348F, -0.06810571F,
+         -0.022832945F, -0.0063892636F, -0.0015008264F, 0},
+        {0.5F, 0.49996054F, 0.49952722F, 0.5050403F, 0.53893983F, 0.6085864F, 0.6649133F,
+         0.63587123F, 0.50503117F, 0.32780895F, 0.17388721F, 0.07578605F, 0.02731581F, 0.008192752F,
+         0.0020558916F, 0}};
+    size = vector_min(vector_splat(15 * 0.375F), size);
+    Vector piece = size * (1 / 0.375F) + VECTOR_ROUNDER;
+    Vector sum = vector_lookup(pieces[0], piece);
+    UNROLLED
+    for (int i = 1; i < 5; i++)
+        sum = vector_fma(sum, size, vector_lookup(pieces[i], piece));
+    return sum;
+}
+#else
+VECTOR_INLINE Vector vector_normal_tail(Vector size) {
     static const float log2_tail[] = {2.85111491e-05F, -0.000717759831F, 0.0078875795F,
                                       -0.0530955866F,  -0.459006429F,    -1.1511296F,
                                       -0.999999523F};
-    Vector size = vector_min(vector_splat(12), vector_abs(x));
-    Vector positive = vector_fma(vector_abs(x), vector_splat(0.5F), x * 0.5F);
-    return positive - size * vector_exp2_normal(VECTOR_POLYNOMIAL(size, log2_tail));
+    Vector tail = vector_exp2_normal(VECTOR_POLYNOMIAL(size, log2_tail));
+    return vector_select(vector_less(size, vector_splat(8)), tail, vector_zero());
+}
+#endif
+
+/* x (1 + erf(x / sqrt 2)) / 2, to 3e-7 |x|. */
+VECTOR_INLINE Vector vector_gelu(Vector x) {
+    Vector tail = vector_normal_tail(vector_abs(x));
+    return x * vector_select(vector_less(x, vector_zero()), tail, 1 - tail);
 }
 
 VECTOR_INLINE Vector vector_expm1(Vector x) {
