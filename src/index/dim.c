@@ -152,7 +152,9 @@ static Dim substitute_atom(const Atom *atom, const Substitution *substitution) {
 static Dim substitute(Dim dim, const Substitution *substitution) {
     if (!dim.terms || (substitution->loops && !dim_loops(dim)))
         return dim;
-    Sum sum = {.symbols = dim.terms->symbols, .constant = dim.constant};
+    Sum sum;
+    sum_start(&sum, dim.terms->symbols);
+    sum.constant = dim.constant;
     for (int i = 0; i < dim.terms->count; i++) {
         const Monomial *monomial = dim.terms->items[i].monomial;
         Dim product = dim_of(1);
@@ -239,6 +241,10 @@ bool dim_has_symbols(Dim dim) {
 
 bool dim_is_opaque(Dim dim) {
     return dim.terms && dim.terms->summary.holds & HOLDS_LOST_LOOPS;
+}
+
+int dim_weight(Dim dim) {
+    return dim.terms ? dim.terms->summary.weight : 0;
 }
 
 int64_t dim_nominal(Dim dim) {

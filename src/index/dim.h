@@ -108,6 +108,9 @@ bool dim_has_symbols(Dim dim);
 /* Whether a part that depends on loops grew too large to keep, so that its meaning is lost. */
 bool dim_is_opaque(Dim dim);
 
+/* How many atoms it holds, nested ones included. */
+int dim_weight(Dim dim);
+
 typedef enum DimKind {
     DIM_CONSTANT,
     DIM_SIZE,

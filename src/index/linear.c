@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "index/terms.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* The loop variable that is the term's only factor with loops, or NULL. */
@@ -46,6 +47,13 @@ typedef struct Cut {
 /* The low digit takes the part of the loop that `step` does not carry past the divisor. */
 static bool cut_at_divisor(Dim extent, Dim step, Dim divisor, Cut *cut) {
     Symbols *symbols = terms_symbols(extent, step.terms ? step : divisor);
+    if (!symbols && divisor.constant > 0) {
+        int64_t period =
+            divisor.constant / integer_common_divisor(divisor.constant, llabs(step.constant));
+        cut->low = dim_of(integer_common_divisor(extent.constant, period));
+        cut->high = dim_of(extent.constant / cut->low.constant);
+        return cut->low.constant > 1 && cut->high.constant > 1;
+    }
     if (!dim_divide_exactly(
             divisor, dim_lowest(step) < 0 && !step.terms ? dim_scale(step, -1) : step, &cut->low)) {
         Term common = term_common_factor(symbols, terms_content(divisor), terms_content(step));

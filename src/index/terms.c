@@ -201,7 +201,8 @@ Dim terms_add(Dim a, Dim b, int64_t factor) {
         return (Dim){constant, a.terms};
     if (!a.terms && factor == 1)
         return (Dim){constant, b.terms};
-    Sum sum = {.symbols = b.terms->symbols};
+    Sum sum;
+    sum_start(&sum, b.terms->symbols);
     sum_add(&sum, a, 1);
     sum_add(&sum, b, factor);
     return sum_finish(&sum);
@@ -210,14 +211,19 @@ Dim terms_add(Dim a, Dim b, int64_t factor) {
 Dim dim_multiply(Dim a, Dim b) {
     if (!a.terms || !b.terms)
         return a.terms ? terms_add(dim_of(0), a, b.constant) : terms_add(dim_of(0), b, a.constant);
-    Sum sum = {.symbols = a.terms->symbols, .loops = dim_loops(a) | dim_loops(b)};
+    Sum sum;
+    sum_start(&sum, a.terms->symbols);
+    sum.loops = dim_loops(a) | dim_loops(b);
     for (int i = 0; i < term_count(b) && !sum.overflowed; i++)
         sum_add_product(&sum, a, term_at(b, i));
     return sum_finish(&sum);
 }
 
 Dim term_dim(Symbols *symbols, Term term) {
-    Sum sum = {.symbols = symbols};
+    if (!term.monomial)
+        return dim_of(term.coefficient);
+    Sum sum;
+    sum_start(&sum, symbols);
     sum_add_term(&sum, term);
     return sum_finish(&sum);
 }
@@ -271,8 +277,10 @@ static Term leading_multiple(Dim dim, Term divisor) {
 }
 
 static Division divide_by_term(Dim a, Term divisor, Symbols *symbols) {
-    Sum quotient = {.symbols = symbols};
-    Sum remainder = {.symbols = symbols};
+    Sum quotient;
+    sum_start(&quotient, symbols);
+    Sum remainder;
+    sum_start(&remainder, symbols);
     for (int i = 0; i < term_count(a); i++) {
         Term term = term_at(a, i);
         if (term_divides(divisor, term))

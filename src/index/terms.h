@@ -75,7 +75,7 @@ typedef struct Terms {
     Term items[]; /* by rising id of the monomial */
 } Terms;
 
-/* A polynomial being built. `(Sum){.symbols = symbols}` is 0. */
+/* A polynomial being built. */
 typedef struct Sum {
     Symbols *symbols;
     int64_t constant;
@@ -84,6 +84,15 @@ typedef struct Sum {
     int count;
     Term items[MAX_TERMS];
 } Sum;
+
+/* Sets it to 0, without the time that clearing its items would take. */
+static inline void sum_start(Sum *sum, Symbols *symbols) {
+    sum->symbols = symbols;
+    sum->constant = 0;
+    sum->loops = 0;
+    sum->overflowed = false;
+    sum->count = 0;
+}
 
 void sum_add_term(Sum *sum, Term term);
 void sum_add(Sum *sum, Dim dim, int64_t factor);

@@ -62,7 +62,8 @@ static void tabulate(Form *form, int level, int64_t extent, Arena *arena) {
     const Terms *terms = form->rest.terms;
     if (!terms || extent > MAX_TABULATED)
         return;
-    Sum sum = {.symbols = terms->symbols};
+    Sum sum;
+    sum_start(&sum, terms->symbols);
     for (int i = 0; i < terms->count; i++)
         if (terms->items[i].monomial->summary.loops == UINT64_C(1) << level)
             sum_add_term(&sum, terms->items[i]);

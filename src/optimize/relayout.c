@@ -42,30 +42,25 @@ bool relayout_of(const Node *node, bool undoes, Relayout *relayout) {
     return true;
 }
 
-static Shape with_rank(const Shape *shape, int rank) {
-    Shape result = {.rank = rank};
-    for (int back = 1; back <= rank; back++)
-        result.dims[rank - back] =
-            back <= shape->rank ? shape->dims[shape->rank - back] : dim_of(1);
-    return result;
-}
-
 /* The axes that are not kept must be all there, or all broadcast. */
 bool relayout_shape(const Relayout *relayout, const Shape *shape, Shape *result) {
-    if (shape->rank < 0 || shape->rank > relayout->old.rank)
+    int missing = relayout->old.rank - shape->rank;
+    if (shape->rank < 0 || missing < 0)
         return false;
-    Shape padded = with_rank(shape, relayout->old.rank);
     bool all_there = true;
     bool all_broadcast = true;
-    for (int axis = 0; axis < padded.rank; axis++) {
-        all_there &=
-            relayout->moved[axis] >= 0 || dim_equal(padded.dims[axis], relayout->old.dims[axis]);
-        all_broadcast &= relayout->moved[axis] >= 0 || dim_is(padded.dims[axis], 1);
+    for (int axis = 0; axis < relayout->old.rank; axis++) {
+        Dim size = axis < missing ? dim_of(1) : shape->dims[axis - missing];
+        all_there &= relayout->moved[axis] >= 0 || dim_equal(size, relayout->old.dims[axis]);
+        all_broadcast &= relayout->moved[axis] >= 0 || dim_is(size, 1);
     }
-    *result = all_there ? relayout->new : with_rank(&(Shape){0}, relayout->new.rank);
-    for (int axis = 0; axis < padded.rank; axis++)
+    result->rank = relayout->new.rank;
+    for (int axis = 0; axis < result->rank; axis++)
+        result->dims[axis] = all_there ? relayout->new.dims[axis] : dim_of(1);
+    for (int axis = 0; axis < relayout->old.rank; axis++)
         if (relayout->moved[axis] >= 0)
-            result->dims[relayout->moved[axis]] = padded.dims[axis];
+            result->dims[relayout->moved[axis]] =
+                axis < missing ? dim_of(1) : shape->dims[axis - missing];
     return all_there || all_broadcast;
 }
 

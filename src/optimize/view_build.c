@@ -1,6 +1,7 @@
 /* From nodes to a view, and from a planned view back to nodes. */
 #include "optimize/view_plan.h"
 
+#include "base/integer.h"
 #include "graph/numbers.h"
 #include "index/compose.h"
 #include "index/view.h"
@@ -11,6 +12,8 @@
 
 /* Each reader of a wider Concat or Split would pay for all its parts. */
 enum { MAX_PARTS = 64 };
+
+enum { MAX_INDEX_WEIGHT = 24 };
 
 const IndexMap *value_view(const Value *value, Arena *arena) {
     const Node *node = value->producer;
@@ -28,6 +31,17 @@ Source source_of(Value *value, Arena *arena) {
         value, .view = index_map_identity(arena, value->graph->model->symbols, &value->type.shape)};
 }
 
+/* Such a map is not going to cancel, and each further step would cost more. */
+static bool is_tangled(const Access *access) {
+    int heaviest = 0;
+    int size_weight = 0;
+    for (int axis = 0; axis < access->shape.rank; axis++) {
+        heaviest = (int)integer_max(heaviest, dim_weight(access->index[axis]));
+        size_weight += dim_weight(access->shape.dims[axis]);
+    }
+    return heaviest > MAX_INDEX_WEIGHT + 8 * size_weight;
+}
+
 bool source_step(Source *source, Arena *arena) {
     const Node *node = source->value->producer;
     const IndexMap *inner = value_view(source->value, arena);
@@ -36,7 +50,7 @@ bool source_step(Source *source, Arena *arena) {
                          ? index_map_reindex(inner, (Shape[]){index_map_output_shape(source->view)},
                                              outer->index)
                          : NULL;
-    if (!view || !view_sole_access(view))
+    if (!view || !view_sole_access(view) || is_tangled(view_sole_access(view)))
         return false;
     source->is_shared |=
         source->dying && (!value_only_reader(source->value) || node->output_count > 1);

@@ -120,12 +120,11 @@ static bool plan_single(const Patch *patch, const IndexMap *view, bool may_gathe
     ViewStep slice = {STEP_SLICE, .shape = output};
     if (view_is_identity(view))
         return true;
-    if (view_is_reshape(view) && reshape_is_constant(patch, &access->shape, &output))
+    bool permutes = view_is_permutation(view, permutation);
+    if (view_is_reshape(view) && (!permutes || reshape_is_constant(patch, &access->shape, &output)))
         add_step(plan, STEP_RESHAPE, &output);
-    else if (view_is_permutation(view, permutation))
+    else if (permutes)
         add_transpose(plan, &access->shape, permutation);
-    else if (view_is_reshape(view))
-        add_step(plan, STEP_RESHAPE, &output);
     else if (view_is_slice(view, slice.starts, slice.numbers))
         *add_step(plan, STEP_SLICE, &output) = slice;
     else if (view_is_broadcast(view))
