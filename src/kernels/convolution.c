@@ -1,5 +1,5 @@
 /* Chooses a method of convolution and gives it its input in the layout that it needs. */
-#include "kernels/convolution_method.h"
+#include "kernels/winograd.h"
 
 enum { METHOD_DIRECT, METHOD_DEPTHWISE, METHOD_WINOGRAD };
 
@@ -10,6 +10,12 @@ int convolution_method(const ConvolutionShape *shape, Isa isa) {
     if (convolution_is_depthwise(shape))
         return METHOD_DEPTHWISE;
     return winograd_pays(shape, isa) ? METHOD_WINOGRAD : METHOD_DIRECT;
+}
+
+int64_t convolution_granule(const ConvolutionShape *shape, Isa isa) {
+    return convolution_method(shape, isa) == METHOD_WINOGRAD
+               ? WINOGRAD_TILE * shape->axes[1].dilation
+               : 1;
 }
 
 const ConvolutionFilter *convolution_pack(const ConvolutionShape *shape, const float *weights,

@@ -29,6 +29,9 @@ typedef struct ConvolutionFilter ConvolutionFilter;
  * serves shapes that prefer another; to be fastest on all, keep a filter for each. */
 int convolution_method(const ConvolutionShape *shape, Isa isa);
 
+/* The lines of output that this method computes together; a band should be a multiple of them. */
+int64_t convolution_granule(const ConvolutionShape *shape, Isa isa);
+
 /* `weights` is dense in ONNX's order, [output, input / groups, taps...], or [input, output /
  * groups, taps...] if transposed, at any alignment. Needs no scratch. */
 const ConvolutionFilter *convolution_pack(const ConvolutionShape *shape, const float *weights,
