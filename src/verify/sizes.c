@@ -251,6 +251,22 @@ static bool try_usual_sizes(Search *search) {
     return false;
 }
 
+/* Images whose channels are symbolic too, first or last, in colour or grey. */
+static bool try_images(Search *search) {
+    for (int row = 0; row < 4 * COUNT_OF(usual_sizes); row++) {
+        int channel_axis = row % 2 ? 3 : 1;
+        int64_t channels = row % 4 < 2 ? 3 : 1;
+        for (int i = 0; i < search->count; i++) {
+            int axis = search->sizer->symbols.items[i]->axis;
+            if (!search->is_settled[i] && axis > 0)
+                search->trial[i] = axis == channel_axis ? channels : usual_sizes[row / 4];
+        }
+        if (attempt(search))
+            return true;
+    }
+    return false;
+}
+
 static bool try_one(Search *search, int symbol, int64_t size) {
     search->trial[symbol] = size;
     search->is_settled[symbol] = attempt(search);
@@ -293,7 +309,7 @@ const int64_t *sizer_find(Sizer *sizer) {
     adopt(&search, probe(sizer, search.trial));
     while (search.outcome.progress != ACCEPTED &&
            (try_growing(&search) || try_tying_axes(&search) || try_relating(&search) ||
-            try_usual_sizes(&search) || try_single_ones(&search)))
+            try_usual_sizes(&search) || try_images(&search) || try_single_ones(&search)))
         continue;
     bool accepted = search.outcome.progress == ACCEPTED;
     for (int64_t total = 2, factor = 2;

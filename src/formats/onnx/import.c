@@ -215,10 +215,10 @@ static bool import_nodes(Importer *importer, const NodeProtos *nodes, Scope *sco
 
 static void import_value_info(const Importer *importer, const ValueInfoProtos *list,
                               const Scope *scope) {
-    for (int position = 0; position < list->count; position++) {
-        ValueInfoProto *proto = list->items[position];
+    LIST_EACH (item, list) {
+        ValueInfoProto *proto = *item;
         Value *value = table_get_name(&scope->values, wire_string(proto->name));
-        proto->listed_at = position + 1;
+        proto->is_hint = true;
         if (value && !(value->is_input && value->declared))
             declare(importer, value, port_from_proto(importer, proto));
     }

@@ -236,3 +236,31 @@ const AttributeKind attribute_kinds[ATTRIBUTE_CODE_COUNT] = {
 const char *proto_domain(const char *domain) {
     return !domain || string_equal(domain, "ai.onnx") ? "" : domain;
 }
+
+_Static_assert(offsetof(TensorProto, name) == sizeof(UnknownFields) &&
+                   offsetof(AttributeProto, name) == sizeof(UnknownFields) &&
+                   offsetof(ValueInfoProto, name) == sizeof(UnknownFields),
+               "name_of serves all three");
+
+static const char *name_of(const void *message) {
+    return wire_string(*(const char *const *)((const UnknownFields *)message + 1));
+}
+
+void proto_order_like(void **items, int count, void *const *before, int before_count,
+                      Arena *arena) {
+    void **waiting = ARENA_COPY(arena, void *, items, count);
+    Table by_name = {.arena = arena};
+    int placed = 0;
+    for (int position = 0; position < count; position++)
+        *table_name_slot(&by_name, name_of(waiting[position])) = &waiting[position];
+    for (int position = 0; position < before_count; position++) {
+        void **item = table_get_name(&by_name, name_of(before[position]));
+        if (item && *item) {
+            items[placed++] = *item;
+            *item = NULL;
+        }
+    }
+    for (int position = 0; position < count; position++)
+        if (waiting[position])
+            items[placed++] = waiting[position];
+}

@@ -91,7 +91,7 @@ typedef struct ValueInfoProto {
     const char *name;
     TypeProto *type;
 
-    int listed_at; /* its place in a value_info list, from 1; 0 for an input or output */
+    bool is_hint; /* from a value_info list, and not an input or output */
 } ValueInfoProto;
 
 typedef LIST(ValueInfoProto *) ValueInfoProtos;
@@ -242,6 +242,14 @@ extern const Schema schema_model, schema_tensor, schema_attribute, schema_sequen
  * replaced before they are added to. */
 #define PROTO_COPY(arena, Proto, origin)                                                           \
     ((origin) ? ARENA_COPY(arena, Proto, origin, 1) : ARENA_NEW(arena, Proto))
+
+/* Sorts a list of tensors, attributes or value infos as their namesakes stand in another. Those
+ * without one go last. */
+#define PROTO_ORDER_LIKE(list, before, arena)                                                      \
+    proto_order_like((void **)(list)->items, (list)->count, (void *const *)(before)->items,        \
+                     (before)->count, arena)
+
+void proto_order_like(void **items, int count, void *const *before, int before_count, Arena *arena);
 
 /* "" for the default domain, however it is spelled. */
 const char *proto_domain(const char *domain);

@@ -191,7 +191,7 @@ static AttributeCode parse_typed_value(Scanner *scanner, AttributeProto *value) 
         value->tp = type;
         return CODE_TYPE_PROTO;
     }
-    value->t = parse_tensor(scanner, type, name);
+    value->t = parse_tensor(scanner, type, wire_string(name));
     return CODE_TENSOR;
 }
 
