@@ -77,12 +77,19 @@ def _lower_tensor(value: Any, port: Port | None) -> Lowered:
     element = element_of(array.dtype)
     if element == STRING:
         return Lowered(TENSOR, element, array.shape, [_encode(item) for item in array.flat])
-    contents = np.require(array, dtype_of(element), "CA")
+    contents = np.require(array, dtype_of(element), ["C", "A"])
     bits = _native.element_bits(element)
     if bits < 8:
         codes = contents.reshape(-1, 1).view(np.uint8)
         contents = np.packbits(np.unpackbits(codes, 1, bits, "little"), bitorder="little")
     return Lowered(TENSOR, element, array.shape, contents)
+
+
+def _is_sequence(value: Any, port: Port | None) -> bool:
+    """A list may also spell a tensor."""
+    if not isinstance(value, list | tuple):
+        return False
+    return "seq(" in port.type if port else any(isinstance(v, np.ndarray | Mapping) for v in value)
 
 
 def lower(value: Any, port: Port | None = None) -> Lowered:
@@ -95,11 +102,10 @@ def lower(value: Any, port: Port | None = None) -> Lowered:
         keys = np.array(list(value), object if is_named else None if value else np.int64)
         parts = [_lower_tensor(keys, None), _lower_tensor(list(value.values()), port)]
         return Lowered(MAP, parts[0].element, (2,), parts)
-    if isinstance(value, list | tuple):
-        if "seq(" in port.type if port else any(isinstance(v, np.ndarray | Mapping) for v in value):
-            inner = port and port._replace(type=port.type.replace("seq(", "", 1))
-            items = [lower(item, inner) for item in value]
-            return Lowered(SEQUENCE, port.element if port else 0, (len(items),), items)
+    if _is_sequence(value, port):
+        inner = port and port._replace(type=port.type.replace("seq(", "", 1))
+        items = [lower(item, inner) for item in value]
+        return Lowered(SEQUENCE, port.element if port else 0, (len(items),), items)
     return _lower_tensor(value, port)
 
 
