@@ -8,7 +8,8 @@
 #include <unistd.h>
 
 static const double BYTES_PER_OPERATION = 0.15, CALL_COST = 10e3, BARRIER_COST = 60e3;
-static const double RAGGED_ROWS = 4; /* of a kernel's last tile, that do no work */
+/* What each call of a kernel wastes: rows of its last tile, or whole tiles of Winograd's. */
+static const double WASTED_ROWS = 4, WASTED_TILES = 3;
 
 /* The shares of the cache from which data that is written once, or used in each band, leaves it. */
 static const double EVICTED_FROM = 0.15, SPILLED_FROM = 0.4;
@@ -115,8 +116,10 @@ static Totals add_up(const Chain *chain, const Machine *machine) {
                             (machine->threads > 1) * BARRIER_COST;
         }
         totals.weights += step->weight_bytes;
-        totals.band_cost += CALL_COST + cost * RAGGED_ROWS / (double)step->rows;
         const Lines *lines = step->lines;
+        int64_t granule = lines ? lines->granule : 1;
+        double wasted = granule > 1 ? WASTED_TILES * (double)(granule * granule) : WASTED_ROWS;
+        totals.band_cost += CALL_COST + cost * wasted / (double)step->rows;
         if (lines && link->sources[0] >= 0) {
             const ConvolutionAxis *axis = &lines->axis;
             double halo =
@@ -125,7 +128,7 @@ static Totals add_up(const Chain *chain, const Machine *machine) {
                 halo * (double)(lines->input_width * chain->links[link->sources[0]].row_size);
             totals.task_cost += upstream_cost * halo / (double)(axis->input * chain->images);
         }
-        totals.granule = integer_max(totals.granule, lines ? lines->granule : 1);
+        totals.granule = integer_max(totals.granule, granule);
         upstream_cost += cost + size;
     }
     totals.band_cost += totals.halos / 2;

@@ -39,8 +39,13 @@ const Expression *expression_of_value(Planner *planner, const Value *value, int6
     const Expression *pending = planner_state(planner, value)->pending;
     if (pending && view_count(&pending->shape) == count)
         return pending;
-    View view = planner_view(planner, value);
-    return expression_of_view(planner, plan_conversion(planner, view, ELEMENT_FLOAT, NULL));
+    View view = planner_view(planner, value), *floats = &planner_state(planner, value)->floats;
+    if (!floats->buffer && value->constant && value->type.element != ELEMENT_FLOAT)
+        *floats = planner_constant(planner,
+                                   tensor_convert(planner->arena, value->constant, ELEMENT_FLOAT));
+    if (!floats->buffer)
+        *floats = plan_conversion(planner, view, ELEMENT_FLOAT, NULL);
+    return expression_of_view(planner, *floats);
 }
 
 void nodes_include(Nodes *nodes, const Node *node, Arena *arena) {

@@ -133,9 +133,8 @@ Step step_create(Planner *planner, const StepKind *kind, const void *job, size_t
 void step_add_operand(Planner *planner, Step *step, const View *view) {
     int64_t size = view->buffer ? item_size(view) : 0;
     LIST_PUSH(planner->arena, &step->operands, (Operand){view->buffer, view->offset * size, 0});
-    for (int axis = 0; axis < view->rank; axis++)
-        size *= view->strides[axis] ? view->dims[axis] : 1;
-    step->bytes += (double)size;
+    View distinct = view_distinct(view);
+    step->bytes += (double)(size * view_count(&distinct));
 }
 
 void step_add_rows(Planner *planner, Step *step, const View *view, int64_t row_stride) {
@@ -207,11 +206,18 @@ typedef struct Lowering {
 
 /* For operators on floats. Others are planned by their kind. */
 static const Lowering lowerings[] = {
-    {"AveragePool", plan_pool, false},          {"Conv", plan_convolution, false},
-    {"ConvTranspose", plan_convolution, false}, {"Gemm", plan_gemm, false},
-    {"LayerNormalization", plan_norm, true},    {"LogSoftmax", plan_softmax, false},
-    {"MatMul", plan_matrix_product, false},     {"MaxPool", plan_pool, false},
-    {"RMSNormalization", plan_norm, true},      {"SimplifiedLayerNormalization", plan_norm, true},
+    {"AveragePool", plan_pool, false},
+    {"Conv", plan_convolution, false},
+    {"ConvTranspose", plan_convolution, false},
+    {"Gemm", plan_gemm, false},
+    {"GroupNormalization", plan_group_norm, false},
+    {"InstanceNormalization", plan_group_norm, false},
+    {"LayerNormalization", plan_norm, true},
+    {"LogSoftmax", plan_softmax, false},
+    {"MatMul", plan_matrix_product, false},
+    {"MaxPool", plan_pool, false},
+    {"RMSNormalization", plan_norm, true},
+    {"SimplifiedLayerNormalization", plan_norm, true},
     {"Softmax", plan_softmax, false},
 };
 
@@ -285,7 +291,7 @@ Plan *plan_create(const Stage *stage, Weights *weights, const Workers *workers, 
                        arena,
                        scratch,
                        .values = ARENA_ARRAY(scratch, ValueState, graph->model->value_count)};
-    bring_attention_together(graph);
+    prepare_attention(&planner);
     find_groups(&planner, graph);
     bind_interface(&planner, graph);
     GRAPH_EACH_NODE (node, graph) {

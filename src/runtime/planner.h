@@ -22,11 +22,13 @@ typedef struct Movement Movement;     /* runtime/movement.h */
 
 typedef struct ValueState {
     View view;                 /* has no buffer until the value is stored */
+    View floats;               /* of truth values, once they have been converted */
     View target;               /* where it is to be stored, if that was settled beforehand */
     const Expression *pending; /* or NULL */
     const Movement *movement;  /* of a view's output, once it has been worked out */
     const Node *group;         /* the last node of the element-wise chain that takes it */
     bool may_wait;
+    bool zeroes_masked_rows; /* of a Softmax whose guard against NaN has been taken into it */
 } ValueState;
 
 typedef struct Planner {

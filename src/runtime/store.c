@@ -44,19 +44,13 @@ static const void *cut_pass(const void *job, const Band *band, Arena *arena) {
 
 static const StepKind pass_step = {.name = "element-wise", .run = run_pass, .cut = cut_pass};
 
-static int64_t distinct_elements(const View *view) {
-    int64_t count = 1;
-    for (int axis = 0; axis < view->rank; axis++)
-        count *= view->strides[axis] ? view->dims[axis] : 1;
-    return count;
-}
-
 /* The order of the largest leaf; of equals, one that an earlier step chose. */
 static View choose_layout(const Expression *expression) {
     View like = {.rank = expression->shape.rank};
     int64_t best = 0;
     LIST_EACH (leaf, &expression->leaves) {
-        int64_t merit = 2 * distinct_elements(leaf) + (leaf->buffer->kind == BUFFER_WORKING);
+        View distinct = view_distinct(leaf);
+        int64_t merit = 2 * view_count(&distinct) + (leaf->buffer->kind == BUFFER_WORKING);
         if (merit > best) {
             best = merit;
             like = *leaf;

@@ -111,6 +111,19 @@ View view_select(const View *view, int axis, int64_t position) {
     return result;
 }
 
+View view_per_channel(View view, int image_rank) {
+    for (int axis = 2; axis < image_rank; axis++)
+        view = view_insert_axis(&view, view.rank);
+    return view;
+}
+
+View view_distinct(const View *view) {
+    View distinct = *view;
+    for (int axis = 0; axis < view->rank; axis++)
+        distinct.dims[axis] = view->strides[axis] || !view->dims[axis] ? view->dims[axis] : 1;
+    return distinct;
+}
+
 /* A stride that the axes of a view must agree on. */
 typedef struct Agreement {
     int64_t stride;

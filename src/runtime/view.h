@@ -60,6 +60,12 @@ View view_swap_axes(const View *view, int first, int second);
 View view_insert_axis(const View *view, int axis);
 View view_select(const View *view, int axis, int64_t position);
 
+/* A view [channels] or [batch, channels] with the axes of size 1 that align it with an image. */
+View view_per_channel(View view, int image_rank);
+
+/* The view with one position along each axis that it is broadcast along. */
+View view_distinct(const View *view);
+
 /* The strides with which `view` follows a dense `layout` of the same shape that is cut into rows of
  * `columns`; false if it has none. */
 bool view_as_matrix(const View *view, const View *layout, int64_t columns, Matrix *strides);

@@ -36,9 +36,12 @@ VECTOR_INLINE void find_largest(const Rows *rows, int count, Vector *largest) {
         largest[r] = vector_splat(vector_largest(largest[r]));
 }
 
-VECTOR_INLINE void softmax(const Rows *rows, int count, bool logarithmic) {
+VECTOR_INLINE void softmax(const Rows *rows, int count, bool logarithmic, bool zero_masked) {
     Vector largest[GROUP], sums[GROUP] = {0};
     find_largest(rows, count, largest);
+    UNROLLED
+    for (int r = 0; r < count; r++)
+        largest[r] = zero_masked && largest[r][0] == -INFINITY ? vector_zero() : largest[r];
     for (int64_t i = 0; i < rows->columns; i += VECTOR_LANES) {
         int64_t left = rows->columns - i;
         UNROLLED
@@ -54,7 +57,8 @@ VECTOR_INLINE void softmax(const Rows *rows, int count, bool logarithmic) {
     UNROLLED
     for (int r = 0; r < count; r++) {
         float sum = vector_sum(sums[r]);
-        Vector term = logarithmic ? vector_log(vector_splat(sum)) : vector_splat(1 / sum);
+        Vector term =
+            logarithmic ? vector_log(vector_splat(sum)) : vector_splat(sum == 0 ? 0 : 1 / sum);
         for (int64_t i = 0; i < rows->columns; i += VECTOR_LANES) {
             Vector y = vector_load_up_to(rows->y[r] + i, rows->columns - i);
             vector_store_up_to(rows->y[r] + i, logarithmic ? y - term : y * term,
@@ -117,7 +121,7 @@ VECTOR_INLINE void normalize_group(const Normalize *job, int64_t first, int coun
         rows.y[r] = job->y.data + (first + r) * job->y.row_stride;
     }
     if (job->kind == NORMALIZE_SOFTMAX || job->kind == NORMALIZE_LOG_SOFTMAX)
-        softmax(&rows, count, job->kind == NORMALIZE_LOG_SOFTMAX);
+        softmax(&rows, count, job->kind == NORMALIZE_LOG_SOFTMAX, job->zero_masked_rows);
     else
         standardize(job, &rows, count);
 }
@@ -129,4 +133,29 @@ static void normalize_rows(const Normalize *job, int64_t begin, int64_t end) {
         normalize_group(job, begin, 1);
 }
 
-const NormalizeKernels KERNEL(normalize_kernels) = {normalize_rows};
+/* The sum down a strip of columns of the distances from `centre`, or of their squares. */
+VECTOR_INLINE Vector sum_down(Matrix x, int64_t rows, int64_t left, Vector centre, bool squared) {
+    Vector sums[GROUP] = {0};
+    for (int64_t row = 0; row < rows; row += GROUP) {
+        UNROLLED
+        for (int r = 0; r < GROUP; r++) {
+            Vector distance =
+                row + r < rows ? vector_load_up_to(x.data + (row + r) * x.row_stride, left) - centre
+                               : vector_zero();
+            sums[r] = squared ? vector_fma(distance, distance, sums[r]) : sums[r] + distance;
+        }
+    }
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+static void column_moments(Matrix x, int64_t rows, int64_t columns, float *means, float *squares) {
+    for (int64_t i = 0; i < columns; i += VECTOR_LANES) {
+        Matrix strip = matrix_from(x, 0, i);
+        Vector mean = sum_down(strip, rows, columns - i, vector_zero(), false) / (float)rows;
+        vector_store_up_to(means + i, mean, columns - i);
+        vector_store_up_to(squares + i, sum_down(strip, rows, columns - i, mean, true),
+                           columns - i);
+    }
+}
+
+const NormalizeKernels KERNEL(normalize_kernels) = {normalize_rows, column_moments};

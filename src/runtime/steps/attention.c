@@ -1,5 +1,7 @@
 /* MatMul, scaling, masks, Softmax and MatMul as one step, however views and names spell them. */
 #include "kernels/attention.h"
+#include "graph/inference.h"
+#include "graph/numbers.h"
 #include "runtime/expression.h"
 #include "runtime/steps/steps.h"
 
@@ -38,7 +40,54 @@ static Node *weighing_product(const Node *softmax) {
                                                                                      : NULL;
 }
 
-void bring_attention_together(Graph *graph) {
+static bool is_number(const Value *value, double number) {
+    return value->constant && tensor_count(value->constant) == 1 &&
+           tensor_real(value->constant, 0) == number;
+}
+
+/* Whether `test` is true in just the rows of the Softmax that are masked whole, where it gives NaN.
+ */
+static bool finds_masked_rows(const Node *test, const Node *softmax) {
+    if (node_is(test, "IsNaN"))
+        return node_input(test, 0) == softmax->outputs[0];
+    const Node *peak = node_is(test, "Equal") && is_number(node_input(test, 1), -INFINITY)
+                           ? node_input(test, 0)->producer
+                           : NULL;
+    const Tensor *axes = node_is(peak, "ReduceMax") ? node_tensor(peak, 1) : NULL;
+    int rank = node_input_shape(softmax, 0)->rank;
+    Axes reduced;
+    return axes && node_input(peak, 0) == node_input(softmax, 0) && node_int(peak, "keepdims") &&
+           axes_read(axes, rank, &reduced, NULL) &&
+           reduced.mask == 1U << node_axis(softmax, "axis", rank);
+}
+
+/* The Softmax, if the node is a Where that only puts zeros in its masked rows and is all that takes
+ * its weights. */
+static Node *guarded_softmax(const Node *where) {
+    Node *softmax = node_is(where, "Where") ? node_input(where, 2)->producer : NULL;
+    if (!node_is(softmax, "Softmax") || !is_number(node_input(where, 1), 0) ||
+        where->outputs[0]->type.element != ELEMENT_FLOAT ||
+        !value_only_reader(node_input(where, 0)) ||
+        !shape_equal(&where->outputs[0]->type.shape, node_input_shape(where, 2)))
+        return NULL;
+    const Node *test = node_input(where, 0)->producer;
+    VALUE_EACH_USE (use, softmax->outputs[0]) {
+        if (use->node != where && use->node != test)
+            return NULL;
+    }
+    return finds_masked_rows(test, softmax) ? softmax : NULL;
+}
+
+void prepare_attention(Planner *planner) {
+    Graph *graph = planner->stage->graph;
+    GRAPH_EACH_NODE (node, graph) {
+        const Node *softmax = guarded_softmax(node);
+        if (softmax) {
+            planner_state(planner, softmax->outputs[0])->zeroes_masked_rows = true;
+            value_replace_uses(node->outputs[0], softmax->outputs[0]);
+        }
+    }
+    model_remove_dead(graph->model);
     GRAPH_EACH_NODE (node, graph) {
         Node *weights = node_is(node, "MatMul") ? node_input(node, 0)->producer : NULL;
         if (weighing_product(weights) == node)
@@ -46,29 +95,74 @@ void bring_attention_together(Graph *graph) {
     }
 }
 
-/* Reads the formula of the scores, from `step` down, as the scaled product plus masks. */
-static bool read_scores(const Expression *scores, int step, Attention *attention, View *masks) {
-    const FormulaStep *steps = scores->formula.steps.items, *own = &steps[step];
+/* What the formula of the scores does to the product. */
+typedef struct Scoring {
+    const Expression *scores;
+    double scale;
+    int mask_count;
+    /* An addend, or else the condition of a step that `selects`. */
+    struct Mask {
+        View view;
+        const FormulaStep *selects;
+    } masks[ATTENTION_MAX_MASKS];
+} Scoring;
+
+static bool add_mask(Scoring *scoring, const FormulaStep *leaf, const FormulaStep *selects) {
+    const View *view =
+        &scoring->scores->leaves.items[leaf->opcode == FORMULA_INPUT ? leaf->input : 0];
+    if (leaf->opcode != FORMULA_INPUT || !view->buffer ||
+        scoring->mask_count == ATTENTION_MAX_MASKS)
+        return false;
+    scoring->masks[scoring->mask_count++] = (struct Mask){*view, selects};
+    return true;
+}
+
+/* Putting such a number in place of a score is the same as adding it. */
+static bool swamps_any_score(const FormulaStep *step) {
+    return step->opcode == FORMULA_CONSTANT && step->constant <= -1e30;
+}
+
+/* Reads the formula, from `step` down, as the scaled product plus masks. */
+static bool read_scores(Scoring *scoring, int step) {
+    const FormulaStep *steps = scoring->scores->formula.steps.items, *own = &steps[step];
     if (own->opcode == FORMULA_INPUT)
-        return !scores->leaves.items[own->input].buffer;
-    for (int side = 1; side >= 0 && formula_operand_count(own->opcode) == 2; side--) {
-        const FormulaStep *other = &steps[own->operands[side]];
-        int rest = own->operands[1 - side];
+        return !scoring->scores->leaves.items[own->input].buffer;
+    for (int side = 1; side >= 0; side--) {
+        if (own->opcode == FORMULA_SELECT && swamps_any_score(&steps[own->operands[1 + side]]))
+            return add_mask(scoring, &steps[own->operands[0]], own) &&
+                   read_scores(scoring, own->operands[2 - side]);
         bool divides = own->opcode == FORMULA_DIVIDE && side == 1;
-        if (other->opcode == FORMULA_CONSTANT && (own->opcode == FORMULA_MULTIPLY || divides)) {
-            int masks_outside = attention->mask_count;
-            attention->scale *= (float)(divides ? 1 / other->constant : other->constant);
-            return read_scores(scores, rest, attention, masks) &&
-                   attention->mask_count == masks_outside;
-        }
-        if (own->opcode == FORMULA_ADD && other->opcode == FORMULA_INPUT &&
-            scores->leaves.items[other->input].buffer &&
-            attention->mask_count < ATTENTION_MAX_MASKS) {
-            masks[attention->mask_count++] = scores->leaves.items[other->input];
-            return read_scores(scores, rest, attention, masks);
+        if (own->opcode != FORMULA_ADD && own->opcode != FORMULA_MULTIPLY && !divides)
+            continue;
+        const FormulaStep *other = &steps[own->operands[side]];
+        int masks_outside = scoring->mask_count, rest = own->operands[1 - side];
+        if (own->opcode == FORMULA_ADD && add_mask(scoring, other, NULL))
+            return read_scores(scoring, rest);
+        if (own->opcode != FORMULA_ADD && other->opcode == FORMULA_CONSTANT) {
+            scoring->scale *= divides ? 1 / other->constant : other->constant;
+            return read_scores(scoring, rest) && scoring->mask_count == masks_outside;
         }
     }
     return false;
+}
+
+static View addend_of(Planner *planner, const Scoring *scoring, const struct Mask *mask) {
+    if (!mask->selects)
+        return mask->view;
+    FormulaStep steps[] = {{.opcode = FORMULA_INPUT},
+                           {.opcode = FORMULA_CONSTANT},
+                           {.opcode = FORMULA_CONSTANT},
+                           {FORMULA_SELECT, .operands = {0, 1, 2}}};
+    for (int i = 1; i <= 2; i++) {
+        const FormulaStep *choice =
+            &scoring->scores->formula.steps.items[mask->selects->operands[i]];
+        steps[i].constant = swamps_any_score(choice) ? choice->constant : 0;
+    }
+    const Expression *condition = expression_of_view(planner, view_distinct(&mask->view));
+    Formula formula = {{steps, COUNT_OF(steps), COUNT_OF(steps)}, COUNT_OF(steps) - 1};
+    View addend = expression_store(
+        planner, expression_apply(planner, &formula, &condition, 1, &condition->shape), NULL);
+    return view_broadcast(&addend, mask->view.dims, mask->view.rank);
 }
 
 /* Heads side by side within each query, which is how the next projection reads them. */
@@ -114,25 +208,38 @@ static bool describe(Attention *attention, const View *views, Arena *arena) {
     return nest.count <= 2;
 }
 
+/* Whether the product has one row for each row of the weights, which are normalized along it. */
+static bool weighs_rows(const Node *softmax, const Node *product) {
+    const Shape *weights = node_input_shape(softmax, 0), *result = &product->outputs[0]->type.shape;
+    int last = weights->rank - 1;
+    return node_axis(softmax, "axis", weights->rank) == last &&
+           node_input_shape(product, 1)->rank >= 2 && result->rank == weights->rank &&
+           !dim_is(result->dims[last], 0) &&
+           dim_equal(shape_product(result, 0, last), shape_product(weights, 0, last));
+}
+
 bool plan_attention(Planner *planner, const Node *softmax) {
     const Node *product = weighing_product(softmax);
     const Expression *scores = planner_state(planner, node_input(softmax, 0))->pending;
     const Factors *factors = scores && scores->producer ? scores->producer->factors : NULL;
-    if (!product || product != softmax->next || !factors ||
-        !view_has_layout(&scores->leaves.items[expression_producer_leaf(scores)], &factors->result))
+    Scoring scoring = {scores, .scale = 1};
+    if (!product || product != softmax->next || !factors || !weighs_rows(softmax, product) ||
+        !view_has_layout(&scores->leaves.items[expression_producer_leaf(scores)],
+                         &factors->result) ||
+        !read_scores(&scoring, scores->formula.result) ||
+        !(scoring.scale > 0x1p-60 && scoring.scale < 0x1p60))
         return false;
     int last = scores->shape.rank - 1;
-    const Value *result = product->outputs[0], *weighed = node_input(product, 1);
+    const Value *result = product->outputs[0];
     View views[VIEW_COUNT] = {[RESULT] = result_layout(result), [QUERIES] = factors->left};
-    Attention attention = {.group = 1, .scale = 1};
-    if (node_axis(softmax, "axis", last + 1) != last || weighed->type.shape.rank < 2 ||
-        views[RESULT].rank != last + 1 || view_count(&views[RESULT]) == 0 ||
-        view_count(&views[RESULT]) / views[RESULT].dims[last] !=
-            view_count(&scores->shape) / scores->shape.dims[last] ||
-        !read_scores(scores, scores->formula.result, &attention, views + FIRST_MASK) ||
-        !isnormal(attention.scale) || attention.scale < 0)
-        return false;
-    View values = planner_aligned(planner, planner_view(planner, weighed));
+    for (int i = 0; i < scoring.mask_count; i++)
+        views[FIRST_MASK + i] = addend_of(planner, &scoring, &scoring.masks[i]);
+    Attention attention = {.group = 1,
+                           .scale = (float)scoring.scale,
+                           .mask_count = scoring.mask_count,
+                           .zero_masked_rows =
+                               planner_state(planner, softmax->outputs[0])->zeroes_masked_rows};
+    View values = planner_aligned(planner, planner_view(planner, node_input(product, 1)));
     views[KEYS] = view_swap_axes(&factors->right, last - 1, last);
     views[VALUES] = factor_broadcast(&values, &views[RESULT]);
     if (!describe(&attention, views, planner->scratch))

@@ -68,9 +68,7 @@ View plan_conversion(Planner *planner, View view, ElementType element, const Val
     if (view.buffer->element == element)
         return view;
     /* An element that is broadcast is converted only once. */
-    View distinct = view;
-    for (int axis = 0; axis < view.rank; axis++)
-        distinct.dims[axis] = view.strides[axis] ? view.dims[axis] : 1;
+    View distinct = view_distinct(&view);
     View layout = layout_like(&distinct, distinct.dims, 0);
     View source = planner_arrange(planner, distinct, &layout);
     bool is_whole = value && view_count(&layout) == view_count(&view);

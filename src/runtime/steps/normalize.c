@@ -1,4 +1,4 @@
-/* Softmax, LogSoftmax, LayerNormalization and RMSNormalization. */
+/* Softmax, LogSoftmax and the norms. */
 #include "kernels/normalize.h"
 #include "base/text.h"
 #include "runtime/expression.h"
@@ -67,8 +67,9 @@ bool plan_softmax(Planner *planner, const Node *node) {
     if (plan_attention(planner, node))
         return true;
     int axis = node_axis(node, "axis", node_input_shape(node, 0)->rank);
-    Normalize normalize = {.kind = node_is(node, "Softmax") ? NORMALIZE_SOFTMAX
-                                                            : NORMALIZE_LOG_SOFTMAX};
+    Normalize normalize = {
+        .kind = node_is(node, "Softmax") ? NORMALIZE_SOFTMAX : NORMALIZE_LOG_SOFTMAX,
+        .zero_masked_rows = planner_state(planner, node->outputs[0])->zeroes_masked_rows};
     normalize_over(planner, &softmax_step, normalize, 1U << axis, (View){0}, (View){0});
     return true;
 }
@@ -90,5 +91,59 @@ bool plan_norm(Planner *planner, const Node *node) {
                            .epsilon = (float)node_real(node, "epsilon")};
     View scale = planner_input(planner, 1);
     normalize_over(planner, &norm_step, normalize, axes, scale, planner_input(planner, 2));
+    return true;
+}
+
+static size_t moments_step_scratch_size(const void *job, const Call *call) {
+    (void)call;
+    return moments_scratch_size(job);
+}
+
+static bool run_moments(const void *job, const Call *call) {
+    Moments moments = *(const Moments *)job;
+    moments.x = call->data[0];
+    moments.means = call->data[1];
+    moments.factors = call->data[2];
+    moments_run(&moments, &call->workers);
+    return true;
+}
+
+static const StepKind moments_step = {
+    .name = "moments", .run = run_moments, .scratch_size = moments_step_scratch_size};
+
+bool plan_group_norm(Planner *planner, const Node *node) {
+    View x = planner_input(planner, 0);
+    View scale = view_per_channel(planner_input(planner, 1), x.rank);
+    View bias = view_per_channel(planner_input(planner, 2), x.rank);
+    bool has_groups = node_is(node, "GroupNormalization");
+    float epsilon = (float)node_real(node, "epsilon");
+    if (!has_groups && view_contiguous_axis(&x) > 1) {
+        Normalize normalize = {NORMALIZE_STANDARD, .epsilon = epsilon};
+        normalize_over(planner, &norm_step, normalize, (1U << x.rank) - (1U << 2), scale, bias);
+        return true;
+    }
+    View layout = layout_channels_last(x.dims, x.rank), each = layout_ordered(x.dims, 2, NULL);
+    Moments moments = {x.dims[0], view_count(&x) / view_count(&each), x.dims[1],
+                       has_groups ? node_int(node, "num_groups") : x.dims[1], .epsilon = epsilon};
+    moments.pixel_stride = planner_rows(planner, &x, &layout, x.dims[1]).row_stride;
+    View means = view_per_channel(planner_allocate(planner, ELEMENT_FLOAT, &each), x.rank);
+    View factors = view_per_channel(planner_allocate(planner, ELEMENT_FLOAT, &each), x.rank);
+    Step step = step_create(planner, &moments_step, &moments, sizeof moments);
+    step_add_operand(planner, &step, &x);
+    step_add_operand(planner, &step, &means);
+    step_add_operand(planner, &step, &factors);
+    step.flops = 4.0 * (double)view_count(&x);
+    planner_add_step(planner, step);
+    factors = expression_store(planner,
+                               expression_combine(planner, FORMULA_MULTIPLY,
+                                                  expression_of_view(planner, factors),
+                                                  expression_of_view(planner, scale)),
+                               NULL);
+    Expression *y = expression_of_view(planner, x);
+    y = expression_combine(planner, FORMULA_SUBTRACT, y, expression_of_view(planner, means));
+    y = expression_combine(planner, FORMULA_MULTIPLY, y, expression_of_view(planner, factors));
+    planner_define_pending(
+        planner, node->outputs[0],
+        expression_combine(planner, FORMULA_ADD, y, expression_of_view(planner, bias)));
     return true;
 }

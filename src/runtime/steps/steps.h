@@ -15,11 +15,12 @@ bool plan_convolution(Planner *planner, const Node *node);
 bool plan_pool(Planner *planner, const Node *node);
 bool plan_softmax(Planner *planner, const Node *node);
 bool plan_norm(Planner *planner, const Node *node);
+bool plan_group_norm(Planner *planner, const Node *node);
 
 /* Given a Softmax, plans it together with the product that makes its input and the one that reads
- * its output, which must be the next node; bring_attention_together sees to that. */
+ * its output, which must be the next node; prepare_attention sees to that. */
 bool plan_attention(Planner *planner, const Node *softmax);
-void bring_attention_together(Graph *graph);
+void prepare_attention(Planner *planner);
 
 void plan_interpreted(Planner *planner, const Node *node);
 

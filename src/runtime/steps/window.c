@@ -10,11 +10,6 @@ static int kernel_axis(const Window *window, int axis) {
     return CONVOLUTION_AXES - window->rank + axis;
 }
 
-static int64_t convolution_tile(const ConvolutionShape *shape, Isa isa) {
-    int method = convolution_method(shape, isa);
-    return method > 1 ? method : 1;
-}
-
 static bool read_window(const Node *node, Window *window, ConvolutionAxis *axes) {
     if (!node_window(node, window) || window->rank > CONVOLUTION_AXES)
         return false;
@@ -169,10 +164,8 @@ bool plan_convolution(Planner *planner, const Node *node) {
     Step step =
         step_create(planner, convolution.filter ? &convolution_step : &packing_convolution_step,
                     &convolution, sizeof convolution);
-    /* Winograd's weights have a value for each element of a tile's input. */
-    int64_t tile = convolution_tile(shape, planner->workers.isa);
-    step.weight_bytes =
-        (double)weights.buffer->size * (tile > 1 ? (double)((tile + 2) * (tile + 2)) / 9 : 1);
+    int64_t tile = convolution_granule(shape, planner->workers.isa);
+    step.weight_bytes = (double)weights.buffer->size;
     add_image(planner, &step, &x, &window, shape->axes,
               convolution.filter && !shape->transposed ? tile : 0);
     step_add_operand(planner, &step, &weights);
@@ -181,9 +174,7 @@ bool plan_convolution(Planner *planner, const Node *node) {
         2.0 * (double)view_count(each) * (double)view_count(&weights) / (double)each->dims[1];
     Expression *result = produce_image(planner, step);
     if (node_input(node, 2)) {
-        View bias = planner_input(planner, 2);
-        for (int axis = 0; axis < window.rank; axis++)
-            bias = view_insert_axis(&bias, bias.rank);
+        View bias = view_per_channel(planner_input(planner, 2), y.rank);
         result =
             expression_combine(planner, FORMULA_ADD, result, expression_of_view(planner, bias));
     }
