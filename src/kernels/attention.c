@@ -29,7 +29,8 @@ static Job plan_job(const Attention *attention, const Workers *workers) {
     job.queries_at = job.values_at +
                      scratch_round(job.values.panel_count * job.values.panel_size * sizeof(float));
     job.scores_at = job.queries_at + scratch_round(job.block * attention->depth * sizeof(float));
-    job.thread_size = job.scores_at + scratch_round(job.block * job.score_stride * sizeof(float));
+    job.thread_size =
+        job.scores_at + scratch_round((job.block + 1) * job.score_stride * sizeof(float));
     return job;
 }
 
@@ -49,12 +50,12 @@ static void pack_all(const PackedMatrix *b, Matrix source, Isa isa) {
 
 /* y = a b, over the first `depth` rows and at least the first `columns` columns of b. */
 static void multiply(Matrix a, int64_t rows, int64_t depth, const PackedMatrix *b, int64_t columns,
-                     Destination y, Isa isa) {
+                     Destination y, const float *row_scales, Isa isa) {
     const float *starts[3 * BLOCK_QUERIES];
     for (int64_t row = 0; row < rows; row++)
         starts[row] = a.data + row * a.row_stride;
     int64_t offset = 0;
-    Product product = {{rows, starts, &offset, depth > 0, depth}, .b = b, .y = y};
+    Product product = {{rows, starts, &offset, depth > 0, depth}, .b = b, .y = y, row_scales};
     for (int64_t index = 0; index * b->panel_width < columns; index++) {
         Panel panel = packed_panel(b, index);
         KERNEL_SELECT(product_kernels, isa)->multiply(&product, &panel);
@@ -98,12 +99,11 @@ static void run_task(void *argument, int64_t task, int thread) {
                first * attention->y_row_stride;
     float factors[3 * BLOCK_QUERIES];
     multiply(q, rows, attention->depth, &keys, scores.keys,
-             (Destination){scores.data, .row_stride = scores.row_stride}, isa);
+             (Destination){scores.weights + scores.row_stride, .row_stride = scores.row_stride},
+             NULL, isa);
     KERNEL_SELECT(attention_kernels, isa)->weigh(attention, &scores, factors);
-    multiply((Matrix){scores.data, scores.row_stride, 1}, rows, scores.keys, &values,
-             values.columns, (Destination){y, .row_stride = attention->y_row_stride}, isa);
-    KERNEL_SELECT(attention_kernels, isa)
-        ->scale_rows(y, attention->y_row_stride, rows, values.columns, factors);
+    multiply((Matrix){scores.weights, scores.row_stride, 1}, rows, scores.keys, &values,
+             values.columns, (Destination){y, .row_stride = attention->y_row_stride}, factors, isa);
 }
 
 void attention_run(const Attention *attention, const Workers *workers) {

@@ -4,7 +4,8 @@
 #include "kernels/attention.h"
 
 typedef struct ScoreRows {
-    float *data; /* rows are padded to whole vectors */
+    /* Padded to whole vectors. The products of row i come in row i + 1. */
+    float *weights;
     int64_t row_stride, rows;
     int64_t keys;    /* that any of the rows sees */
     int64_t visible; /* the keys that the first row sees; each later row sees one more */
@@ -14,7 +15,7 @@ typedef struct ScoreRows {
 typedef struct AttentionKernels {
     /* Turns products into weights that are not yet normalised, and gives each row's factor. */
     void (*weigh)(const Attention *attention, const ScoreRows *scores, float *factors);
-    void (*scale_rows)(float *data, int64_t row_stride, int64_t rows, int64_t columns, const float *factors);
+
 } AttentionKernels;
 
 KERNEL_DECLARE(AttentionKernels, attention_kernels);

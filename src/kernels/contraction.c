@@ -125,7 +125,7 @@ static void run_panel(const Job *job, char *scratch, int64_t index) {
                            b && !compressed ? b : &job->layout,
                            line ? destination_from(rows->y, line * rows->line_step, 1, 0, operands)
                                 : rows->y,
-                           job->distant};
+                           .distant = job->distant};
         KERNEL_SELECT(product_kernels, isa)->multiply(&product, &panel);
     }
 }

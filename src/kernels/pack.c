@@ -1,4 +1,5 @@
 /* Lays out the right operand of a product in panels. */
+#include "kernels/copy.h"
 #include "kernels/product.h"
 
 #include <string.h>
@@ -96,15 +97,9 @@ static void pack_panel(void *job, int64_t panel_index, int thread) {
         matrix_copy(packing->isa, source, b->depth, columns, own, b->panel_width);
         source = (Matrix){own, b->panel_width, 1};
     }
-    int64_t row_size = panel_row_size(b, panel_index, packing->isa);
-    for (int64_t row = 0; row < b->panel_size / b->panel_width; row++) {
-        float *target = panel + row * row_size;
-        if (columns < row_size || packing->order[row] < 0)
-            memset(target, 0, row_size * sizeof(float));
-        if (packing->order[row] >= 0)
-            matrix_copy(packing->isa, matrix_from(source, packing->order[row], 0), 1, columns,
-                        target, 0);
-    }
+    KERNEL_SELECT(copy_kernels, packing->isa)
+        ->gather(&source, packing->order, b->panel_size / b->panel_width, columns, panel,
+                 panel_row_size(b, panel_index, packing->isa));
 }
 
 static const int64_t *paired_order(const int64_t *order, int64_t depth, int64_t lanes,

@@ -63,7 +63,8 @@ typedef struct Product {
     const void *prepared; /* for paired panels, in place of a's values */
     const PackedMatrix *b;
     Destination y;
-    bool distant; /* y is too large to be in cache */
+    const float *row_scales; /* if set, with plain panels, they multiply the sums */
+    bool distant;            /* y is too large to be in cache */
 } Product;
 
 typedef struct ProductKernels {

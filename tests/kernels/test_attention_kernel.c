@@ -1,7 +1,8 @@
 #include "kernels/attention.h"
 #include "kernels/trial.h"
 
-static HeadMatrix random_heads(Trial *trial, int64_t batch, int64_t heads, int64_t rows, int64_t columns) {
+static HeadMatrix random_heads(Trial *trial, int64_t batch, int64_t heads, int64_t rows,
+                               int64_t columns) {
     Matrix all = trial_matrix(trial, batch * rows, heads * columns);
     return (HeadMatrix){all, rows * all.row_stride, columns * all.column_stride};
 }
@@ -11,31 +12,38 @@ static double head_at(HeadMatrix heads, int64_t batch, int64_t head, int64_t row
     return matrix_at(heads.matrix, row, column);
 }
 
-static void check_row(const Attention *attention, int64_t batch, int64_t head, int64_t query, double *weights) {
+static void check_row(const Attention *attention, int64_t batch, int64_t head, int64_t query,
+                      double *weights) {
     double total = 0;
     for (int64_t key = 0; key < attention->keys; key++) {
         double score = 0;
         for (int64_t i = 0; i < attention->depth; i++)
-            score += attention->scale * head_at(attention->q, batch, head, query, i) * head_at(attention->k, batch, head / attention->group, key, i);
+            score += attention->scale * head_at(attention->q, batch, head, query, i) *
+                     head_at(attention->k, batch, head / attention->group, key, i);
         for (int i = 0; i < attention->mask_count; i++)
             score += head_at(attention->masks[i], batch, head, query, key);
         weights[key] = attention->causal && key > query + attention->causal_offset ? 0 : exp(score);
         total += weights[key];
     }
-    const float *y = attention->y + batch * attention->y_batch_stride + head * attention->y_head_stride + query * attention->y_row_stride;
+    const float *y = attention->y + batch * attention->y_batch_stride +
+                     head * attention->y_head_stride + query * attention->y_row_stride;
     for (int64_t i = 0; i < attention->value_depth; i++) {
         double sum = 0;
         for (int64_t key = 0; key < attention->keys; key++)
-            sum += weights[key] / total * head_at(attention->v, batch, head / attention->group, key, i);
-        trial_assert_close(y[i], total == 0 && attention->zero_masked_rows ? 0 : sum, 3e-6);
+            sum += weights[key] / total *
+                   head_at(attention->v, batch, head / attention->group, key, i);
+        trial_assert_close(y[i], total == 0 && attention->zero_masked_rows ? 0 : sum,
+                           5e-6 * (0.2 + attention->scale));
     }
 }
 
 static void add_mask(Trial *trial, Attention *attention) {
-    HeadMatrix mask = random_heads(trial, attention->batch, attention->heads, attention->queries, attention->keys);
+    HeadMatrix mask = random_heads(trial, attention->batch, attention->heads, attention->queries,
+                                   attention->keys);
     for (int64_t i = 0; i < attention->queries * attention->keys; i++) {
         if (i < attention->keys || trial_one_in(trial, 4))
-            *(float *)matrix_from(mask.matrix, i / attention->keys, i % attention->keys).data = -INFINITY;
+            *(float *)matrix_from(mask.matrix, i / attention->keys, i % attention->keys).data =
+                -INFINITY;
     }
     if (trial_one_in(trial, 3))
         mask.matrix.row_stride = 0;
@@ -43,11 +51,21 @@ static void add_mask(Trial *trial, Attention *attention) {
 }
 
 static void random_attention(Trial *trial) {
-    int64_t batch = trial_between(trial, 1, 2), shared_heads = trial_between(trial, 1, 2), group = trial_between(trial, 1, 2);
-    int64_t queries = trial_between(trial, 1, trial_one_in(trial, 4) ? 80 : 8), keys = trial_between(trial, 0, 140);
-    int64_t heads = shared_heads * group, depth = trial_between(trial, 1, 40), value_depth = trial_between(trial, 1, 70);
+    int64_t batch = trial_between(trial, 1, 2), shared_heads = trial_between(trial, 1, 2),
+            group = trial_between(trial, 1, 2);
+    int64_t queries = trial_between(trial, 1, trial_one_in(trial, 4) ? 80 : 8),
+            keys = trial_between(trial, 0, 140);
+    int64_t heads = shared_heads * group, depth = trial_between(trial, 1, 40),
+            value_depth = trial_between(trial, 1, 70);
     Attention attention = {
-        batch, heads, queries, keys, depth, value_depth, group, .scale = 0.4F,
+        batch,
+        heads,
+        queries,
+        keys,
+        depth,
+        value_depth,
+        group,
+        .scale = trial_one_in(trial, 4) ? 20 : 0.4F,
         .q = random_heads(trial, batch, heads, queries, depth),
         .k = random_heads(trial, batch, shared_heads, keys, depth),
         .v = random_heads(trial, batch, shared_heads, keys, value_depth),

@@ -11,72 +11,91 @@ VECTOR_INLINE Vector load_mask(Matrix mask, int64_t key, int64_t left) {
     return x;
 }
 
-VECTOR_INLINE Vector masked_score(const float *row, float scale, const Matrix *masks, int mask_count,
-                                  int64_t key, int64_t left) {
-    Vector x = vector_load(row + key) * scale;
-    UNROLLED
-    for (int i = 0; i < ATTENTION_MAX_MASKS; i++) {
-        if (i < mask_count)
-            x += load_mask(masks[i], key, left);
-    }
-    return x;
+typedef struct Row {
+    const float *products;
+    float *weights;
+    int64_t keys;
+    float scale;
+    Matrix masks[ATTENTION_MAX_MASKS];
+} Row;
+
+/* `left` keys remain; the lanes past them get -inf. */
+VECTOR_INLINE Vector score(const Row *row, int mask_count, int64_t key, int64_t left) {
+    Vector x = vector_load(row->products + key);
+    if (mask_count == 0)
+        x *= row->scale;
+    else
+        x = vector_fma(x, vector_splat(row->scale), load_mask(row->masks[0], key, left));
+    if (mask_count > 1)
+        x += load_mask(row->masks[1], key, left);
+    return left >= VECTOR_LANES
+               ? x
+               : vector_select(vector_first_lanes((int)left), x, vector_splat(-INFINITY));
 }
 
-/* Scales and masks a row, fills its last vector with -inf, and returns its largest score. */
-VECTOR_INLINE float mask_row(float *row, int64_t keys, float scale, const Matrix *masks, int mask_count) {
-    Vector largest = vector_splat(-INFINITY), other = largest;
-    int64_t key = 0;
-    for (; key + VECTOR_LANES <= keys; key += VECTOR_LANES) {
-        Vector x = masked_score(row, scale, masks, mask_count, key, VECTOR_LANES);
-        vector_store(row + key, x);
-        Vector older = other; /* two chains hide the latency */
-        other = vector_max(x, largest);
-        largest = older;
-    }
-    if (key < keys) {
-        int left = (int)(keys - key);
-        Vector x = masked_score(row, scale, masks, mask_count, key, left);
-        x = vector_select(vector_first_lanes(left), x, vector_splat(-INFINITY));
-        vector_store(row + key, x);
-        largest = vector_max(x, largest);
-    }
-    return vector_largest(vector_max(largest, other));
+VECTOR_INLINE Vector store_weight(const Row *row, int64_t key, Vector score) {
+    Vector power = vector_min(vector_splat(100), score * (float)M_LOG2E);
+    Vector weight = vector_select(vector_less(power, vector_splat(-100)), vector_zero(),
+                                  vector_exp2_normal(power));
+    vector_store(row->weights + key, weight);
+    return weight;
 }
 
-VECTOR_INLINE float exponentiate_row(float *row, int64_t keys, float largest) {
+/* Stores exp(score) and returns the sum. */
+VECTOR_INLINE float weigh_unshifted(const Row *row, int mask_count) {
     Vector sum = vector_zero();
-    for (int64_t key = 0; key < keys; key += VECTOR_LANES) {
-        Vector power = (vector_load(row + key) - largest) * (float)M_LOG2E;
-        Vector weight = vector_select(vector_less(power, vector_splat(-100)), vector_zero(), vector_exp2_normal(power));
-        vector_store(row + key, weight);
-        sum += weight;
-    }
+    int64_t key = 0;
+    for (; key + VECTOR_LANES <= row->keys; key += VECTOR_LANES)
+        sum += store_weight(row, key, score(row, mask_count, key, VECTOR_LANES));
+    if (key < row->keys)
+        sum += store_weight(row, key, score(row, mask_count, key, row->keys % VECTOR_LANES));
     return vector_sum(sum);
 }
 
+/* The same less the largest score. */
+static float weigh_shifted(Row row, int mask_count) {
+    Vector largest = vector_splat(-INFINITY), sum = vector_zero();
+    for (int64_t key = 0; key < row.keys; key += VECTOR_LANES) {
+        Vector x = score(&row, mask_count, key, row.keys - key);
+        vector_store(row.weights + key, x);
+        largest = vector_max(x, largest);
+    }
+    float shift = vector_largest(largest) == -INFINITY ? 0 : vector_largest(largest);
+    for (int64_t key = 0; key < row.keys; key += VECTOR_LANES)
+        sum += store_weight(&row, key, vector_load(row.weights + key) - shift);
+    return vector_sum(sum);
+}
+
+/* Finding a row's largest score takes a pass of its own, and only matters if the sum of the weights
+ * would otherwise come near the ends of float's range. */
+VECTOR_INLINE void weigh_rows(const Attention *attention, const ScoreRows *scores, int mask_count,
+                              float *factors) {
+
+    for (int64_t i = 0; i < scores->rows; i++) {
+        float *weights = scores->weights + i * scores->row_stride;
+        Row row = {weights + scores->row_stride,
+                   weights,
+                   integer_clamp(scores->visible + i, 0, scores->keys),
+                   attention->scale,
+                   {matrix_from(scores->masks[0], i, 0), matrix_from(scores->masks[1], i, 0)}};
+        float sum = weigh_unshifted(&row, mask_count);
+        if (!(sum > 0x1p-30F && sum < 0x1p40F))
+            sum = weigh_shifted(row, mask_count);
+        factors[i] = sum != 0                                              ? 1 / sum
+                     : attention->zero_masked_rows || attention->keys == 0 ? 0
+                                                                           : NAN;
+        for (int64_t key = integer_round_up(row.keys, VECTOR_LANES); key < scores->keys;
+             key += VECTOR_LANES)
+            vector_store(weights + key, vector_zero());
+    }
+}
+
 static void weigh(const Attention *attention, const ScoreRows *scores, float *factors) {
-    for (int64_t i = 0; i < scores->rows; i++) {
-        float *row = scores->data + i * scores->row_stride;
-        int64_t keys = integer_clamp(scores->visible + i, 0, scores->keys);
-        Matrix masks[] = {matrix_from(scores->masks[0], i, 0), matrix_from(scores->masks[1], i, 0)};
-        factors[i] = attention->mask_count == 0 ? mask_row(row, keys, attention->scale, masks, 0)
-                                                : mask_row(row, keys, attention->scale, masks, attention->mask_count);
-    }
-    for (int64_t i = 0; i < scores->rows; i++) {
-        float *row = scores->data + i * scores->row_stride;
-        int64_t keys = integer_clamp(scores->visible + i, 0, scores->keys);
-        float sum = exponentiate_row(row, keys, factors[i] == -INFINITY ? 0 : factors[i]);
-        factors[i] = sum != 0 ? 1 / sum : attention->zero_masked_rows || attention->keys == 0 ? 0 : NAN;
-        for (int64_t key = integer_round_up(keys, VECTOR_LANES); key < scores->keys; key += VECTOR_LANES)
-            vector_store(row + key, vector_zero());
+    UNROLLED
+    for (int count = 0; count <= ATTENTION_MAX_MASKS; count++) {
+        if (attention->mask_count == count)
+            weigh_rows(attention, scores, count, factors);
     }
 }
 
-static void scale_rows(float *data, int64_t row_stride, int64_t rows, int64_t columns, const float *factors) {
-    for (int64_t row = 0; row < rows; row++, data += row_stride) {
-        for (int64_t i = 0; i < columns; i += VECTOR_LANES)
-            vector_store_up_to(data + i, vector_load_up_to(data + i, columns - i) * factors[row], columns - i);
-    }
-}
-
-const AttentionKernels KERNEL(attention_kernels) = {weigh, scale_rows};
+const AttentionKernels KERNEL(attention_kernels) = {weigh};

@@ -69,4 +69,18 @@ static void copy(Matrix source, int64_t rows, int64_t columns, float *target,
     }
 }
 
-const CopyKernels KERNEL(copy_kernels) = {copy};
+static void gather(const Matrix *source, const int64_t *order, int64_t rows, int64_t columns,
+                   float *target, int64_t width) {
+    for (int64_t row = 0; row < rows; row++, target += width) {
+        bool contiguous = order[row] >= 0 && source->column_stride == 1;
+        Matrix from = matrix_from(*source, integer_max(order[row], 0), 0);
+        for (int64_t i = 0; i < width; i += VECTOR_LANES)
+            vector_store(target + i, contiguous && i < columns
+                                         ? vector_load_up_to(from.data + i, columns - i)
+                                         : vector_zero());
+        if (order[row] >= 0 && !contiguous)
+            copy(from, 1, columns, target, 0);
+    }
+}
+
+const CopyKernels KERNEL(copy_kernels) = {copy, gather};

@@ -26,25 +26,36 @@ typedef struct Form {
     int taps, stride, width;
 } Form;
 
-VECTOR_INLINE Vector load_input(const Line *line, Form form, int64_t offset, int lanes) {
-    if (form.bytes)
-        return read_bytes(line->reader, (const uint8_t *)line->image + offset, lanes);
-    return load_lanes((const float *)line->image + offset, lanes);
+VECTOR_INLINE int64_t item_size(Form form) {
+    return form.bytes ? 1 : sizeof(float);
 }
 
-/* Bit i of `inside` says that input i is not padding. */
-VECTOR_INLINE void add_sliding(const Line *line, Form form, int64_t offset, const float *weights,
-                               uint32_t inside, int lanes, Vector *sums) {
+VECTOR_INLINE Vector load_input(const Line *line, Form form, const char *source, int lanes) {
+    if (form.bytes)
+        return read_bytes(line->reader, (const uint8_t *)source, lanes);
+    return load_lanes((const float *)source, lanes);
+}
+
+/* The inputs of a tile, of which the first `before` and the last `after` are padding. Neither is
+ * more than half the taps. */
+typedef struct Inputs {
+    int64_t step; /* in bytes */
+    int64_t before, after;
+} Inputs;
+
+/* `source` is the first input that is never padding. */
+VECTOR_INLINE void add_sliding(const Line *line, Form form, const char *source, Inputs inputs,
+                               const float *weights, int64_t tap_step, int lanes, Vector *sums) {
     Vector factors[MOST_TAPS];
     UNROLLED
     for (int tap = 0; tap < form.taps; tap++)
-        factors[tap] = vector_load(weights + tap * line->tap_step);
-    int64_t step = line->spacing * line->pixel_stride;
+        factors[tap] = vector_load(weights + tap * tap_step);
+    int count = (form.width - 1) * form.stride + form.taps, edge = form.taps / 2;
     UNROLLED
-    for (int i = 0; i < (form.width - 1) * form.stride + form.taps; i++, offset += step) {
-        if (__builtin_expect(!(inside >> i & 1), false))
+    for (int i = 0; i < count; i++) {
+        if ((i < edge && i < inputs.before) || (count - i <= edge && count - i <= inputs.after))
             continue;
-        Vector x = load_input(line, form, offset, lanes);
+        Vector x = load_input(line, form, source + (i - edge) * inputs.step, lanes);
         UNROLLED
         for (int tap = 0; tap < form.taps; tap++) {
             int output = (i - tap) / form.stride;
@@ -54,16 +65,18 @@ VECTOR_INLINE void add_sliding(const Line *line, Form form, int64_t offset, cons
     }
 }
 
-VECTOR_INLINE void add_any(const Line *line, Form form, int64_t offset, int64_t x,
+/* `source` is the start of the input's line. */
+VECTOR_INLINE void add_any(const Line *line, Form form, const char *source, int64_t x,
                            const float *weights, int lanes, Vector *sums) {
+    int64_t step = line->spacing * line->axis.stride, size = line->axis.input,
+            stride = line->pixel_stride * item_size(form);
     for (int64_t tap = 0; tap < line->axis.taps; tap++, x += line->axis.dilation) {
         Vector factor = vector_load(weights + tap * line->tap_step);
         UNROLLED
         for (int i = 0; i < form.width; i++) {
-            int64_t at = x + i * line->axis.stride;
-            if (__builtin_expect((uint64_t)at < (uint64_t)line->axis.input, true))
+            if (__builtin_expect((uint64_t)(x + i * step) < (uint64_t)size, true))
                 sums[i] =
-                    vector_fma(load_input(line, form, offset + at * line->pixel_stride, lanes),
+                    vector_fma(load_input(line, form, source + (x + i * step) * stride, lanes),
                                factor, sums[i]);
         }
     }
@@ -85,28 +98,35 @@ VECTOR_INLINE void store_sums(const Line *line, Form form, int64_t row, int vect
 
 /* The tile whose first output is row `row` of the destination, and has its first tap at `x`. */
 VECTOR_INLINE void tile(const Line *line, Form form, int64_t row, int64_t x) {
-    int64_t first = 0, end = 0;
+    Inputs inputs = {line->spacing * line->pixel_stride * item_size(form), 0, 0};
+    int64_t last = x + ((form.width - 1) * form.stride + form.taps - 1) * line->spacing;
+    UNROLLED
+    for (int i = 0; i < form.taps / 2; i++) {
+        inputs.before += x + i * line->spacing < 0;
+        inputs.after += last - i * line->spacing >= line->axis.input;
+    }
+    const char *image = line->image;
     if (form.taps > 0)
-        range_inside(x, line->spacing, (form.width - 1) * form.stride + form.taps, line->axis.input,
-                     &first, &end);
-    uint32_t inside = (1U << end) - (1U << first);
-    for (int64_t j = 0; j < line->vectors; j++) {
+        image += (x + form.taps / 2 * line->spacing) * line->pixel_stride * item_size(form);
+    const float *weights = line->weights;
+    const DepthwiseTaps *first = line->taps, *end = first + line->tap_lines;
+    int64_t tap_step = line->tap_step;
+    for (int j = 0; j < line->vectors;
+         j++, image += VECTOR_LANES * item_size(form), weights += line->vector_weights) {
         int lanes = line->finish.lanes[j];
         Vector sums[WIDEST_TILE];
         UNROLLED
         for (int i = 0; i < form.width; i++)
             sums[i] = line->starts[j];
-        for (const DepthwiseTaps *own = line->taps; own < line->taps + line->tap_lines; own++) {
-            const float *weights =
-                line->weights + j * line->vector_weights + own->weights * VECTOR_LANES;
-            int64_t offset = own->input + j * VECTOR_LANES;
+        for (const DepthwiseTaps *own = first; own != end; own++) {
+            const char *source = image + own->input * item_size(form);
             if (form.taps > 0)
-                add_sliding(line, form, offset + x * line->pixel_stride, weights, inside, lanes,
-                            sums);
+                add_sliding(line, form, source, inputs, weights + own->weights * VECTOR_LANES,
+                            tap_step, lanes, sums);
             else
-                add_any(line, form, offset, x, weights, lanes, sums);
+                add_any(line, form, source, x, weights + own->weights * VECTOR_LANES, lanes, sums);
         }
-        store_sums(line, form, row, (int)j, sums);
+        store_sums(line, form, row, j, sums);
     }
 }
 
@@ -150,11 +170,11 @@ static const Family families[] = {
     FAMILY(0, 3, 1), FAMILY(0, 3, 2), FAMILY(0, 5, 1), FAMILY(0, 5, 2), FAMILY(0, 7, 1),
     FAMILY(0, 0, 0), FAMILY(1, 3, 1), FAMILY(1, 3, 2), FAMILY(1, 5, 1), FAMILY(1, 0, 0)};
 
-static const Family *choose_family(bool bytes, const ConvolutionAxis *axis, int64_t outputs) {
-    bool slides = outputs >= 4 * axis->dilation && (axis->dilation == 1 || axis->stride == 1);
+/* The family for so many taps and such a stride, or else that for any. */
+static const Family *find_family(bool bytes, int64_t taps, int64_t stride) {
     const Family *family = families;
-    while (family->bytes != bytes || (family->taps > 0 && !(slides && family->taps == axis->taps &&
-                                                            family->stride == axis->stride)))
+    while (family->bytes != bytes ||
+           (family->taps > 0 && (family->taps != taps || family->stride != stride)))
         family++;
     return family;
 }
@@ -165,10 +185,12 @@ static void run_line(const Line *line, const Family *family, int64_t row, int64_
     int width = count < 4 ? 1 : count < 7 ? 4 : 7;
     if (count >= 8 && (count + 7) / 8 < (count + 6) / 7)
         width = 8;
-    TileKernel kernel = family->by_width[width];
+    int64_t step = line->spacing * line->axis.stride, edge = family->taps / 2 * line->spacing;
     for (int64_t next = 0; next < count; next += width) {
-        int64_t i = integer_min(next, count - width);
-        kernel(line, row + i * line->row_step, x + i * line->spacing * line->axis.stride);
+        int64_t i = integer_min(next, count - width), at = x + i * step;
+        bool slides = at + edge >= 0 && at + edge + (width - 1) * step < line->axis.input;
+        (slides ? family : find_family(family->bytes, 0, 0))
+            ->by_width[width](line, row + i * line->row_step, at);
     }
 }
 
@@ -208,7 +230,8 @@ static void run(const DepthwisePart *part) {
     const ConvolutionAxis *axes = phase->axes;
     int64_t outputs = part->end_output - part->first_output,
             taps = convolution_taps(convolution->shape.axes);
-    const Family *family = choose_family(part->quantized, &axes[2], outputs);
+    bool slides = outputs >= 4 * axes[2].dilation && (axes[2].dilation == 1 || axes[2].stride == 1);
+    const Family *family = find_family(part->quantized, slides ? axes[2].taps : 0, axes[2].stride);
     Line line;
     line.weights = convolution->filter->weights + part->first_channel * taps;
     line.taps = part->taps;
@@ -220,9 +243,16 @@ static void run(const DepthwisePart *part) {
     line.row_step = line.spacing * phase->row_steps[2];
     line.axis = axes[2];
     begin_sums(&line, part);
-    for (int64_t index = part->first_line; index < part->end_line; index++) {
-        int64_t y = index % axes[1].output, z = index / axes[1].output % axes[0].output;
-        int64_t image = index / axes[1].output / axes[0].output;
+    int64_t y = part->first_line % axes[1].output, plane = part->first_line / axes[1].output;
+    int64_t z = plane % axes[0].output, image = plane / axes[0].output;
+    int64_t whole = outputs / line.spacing, longer = outputs % line.spacing;
+    for (int64_t index = part->first_line; index < part->end_line; index++, y++) {
+        if (y == axes[1].output) {
+            y = 0;
+            z = ++plane % axes[0].output;
+            image = plane / axes[0].output;
+        }
+
         int64_t row = image * convolution_outputs(convolution->shape.axes) + phase->first_row +
                       z * phase->row_steps[0] + y * phase->row_steps[1] +
                       part->first_output * phase->row_steps[2];
@@ -232,8 +262,7 @@ static void run(const DepthwisePart *part) {
         line.tap_lines = list_taps(part, z, y);
         for (int64_t i = 0; i < line.spacing; i++)
             run_line(&line, family, row + i * phase->row_steps[2],
-                     (part->first_output + i) * axes[2].stride - axes[2].pad,
-                     integer_ceil_divide(outputs - i, line.spacing));
+                     (part->first_output + i) * axes[2].stride - axes[2].pad, whole + (i < longer));
         finish_rest_spaced(&convolution->y, row, phase->row_steps[2], part->first_channel, outputs,
                            part->channels);
     }

@@ -27,6 +27,7 @@ typedef struct Pass {
     const float *panel;
     Fetch fetch;
     bool distant;
+    const float *row_scales;
     const char *prepared;
     size_t tile_size;
     const float *column_scales, *column_terms;
@@ -106,6 +107,11 @@ VECTOR_INLINE void plain_tile(Pass *pass, int64_t row, int rows, int vectors) {
         } while (++k != end);
     }
     pass->fetch.at = fetch.at;
+    if (pass->row_scales) {
+        UNROLLED
+        for (int i = 0; i < rows * vectors; i++)
+            sums[i] *= pass->row_scales[row + i / vectors];
+    }
     finish_tile(&pass->finish, row, 1, rows, 0, vectors, sums);
 }
 
@@ -258,6 +264,7 @@ static void multiply(const Product *product, const Panel *panel) {
     Pass pass;
     pass.a = &product->a;
     pass.distant = product->distant;
+    pass.row_scales = product->row_scales;
     pass.panel = panel->values;
     pass.depth = b->depth;
     pass.columns = integer_min(b->panel_width, b->columns - column);
