@@ -5,6 +5,7 @@
     X(along_axis)                                                                                  \
     X(attention)                                                                                   \
     X(cast)                                                                                        \
+    X(control)                                                                                     \
     X(convolution)                                                                                 \
     X(einsum)                                                                                      \
     X(elementwise)                                                                                 \
@@ -17,8 +18,13 @@
     X(normalization)                                                                               \
     X(pool)                                                                                        \
     X(rearranging)                                                                                 \
+    X(recurrent)                                                                                   \
     X(reduce)                                                                                      \
     X(reshaping)                                                                                   \
+    X(resize)                                                                                      \
+    X(scan)                                                                                        \
+    X(scatter)                                                                                     \
+    X(sequence)                                                                                    \
     X(slicing)                                                                                     \
     X(source)
 
