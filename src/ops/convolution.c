@@ -63,15 +63,7 @@ static bool index_conv_transpose(const Node *node, int output, IndexMap *map) {
     w->index[0] = x->index[1];
     w->index[1] = window.group == 1 ? index_map_variable(map, 1)
                                     : dim_modulo(index_map_variable(map, 1), shape->dims[1]);
-    for (int i = 0; i < window.rank; i++) {
-        const WindowAxis *axis = &window.axes[i];
-        w->index[i + 2] = index_map_add_loop(map, LOOP_REDUCING, dim_of(axis->kernel));
-        Dim spread = dim_subtract(dim_add(index_map_variable(map, i + 2), axis->pad_begin),
-                                  dim_scale(w->index[i + 2], axis->dilation));
-        x->index[i + 2] = dim_floor_divide(spread, dim_of(axis->stride));
-        access_require(map, x, dim_modulo(spread, dim_of(axis->stride)), dim_of(1));
-        access_require(map, x, x->index[i + 2], axis->input);
-    }
+    index_window_reverse(map, x, &window, w->index + 2);
     index_per_channel(map, node, 2);
     return output == 0;
 }

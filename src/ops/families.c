@@ -26,7 +26,8 @@
     X(scatter)                                                                                     \
     X(sequence)                                                                                    \
     X(slicing)                                                                                     \
-    X(source)
+    X(source)                                                                                      \
+    X(training)
 
 #define DECLARE(family) extern const Operator family##_operators[];
 FAMILIES(DECLARE)

@@ -192,3 +192,15 @@ void index_window(IndexMap *map, Access *access, const Window *window, Dim *taps
             access_require(map, access, access->index[i + 2], axis->input);
     }
 }
+
+void index_window_reverse(IndexMap *map, Access *access, const Window *window, Dim *taps) {
+    for (int i = 0; i < window->rank; i++) {
+        const WindowAxis *axis = &window->axes[i];
+        taps[i] = index_map_add_loop(map, LOOP_REDUCING, dim_of(axis->kernel));
+        Dim spread = dim_subtract(dim_add(index_map_variable(map, i + 2), axis->pad_begin),
+                                  dim_scale(taps[i], axis->dilation));
+        access->index[i + 2] = dim_floor_divide(spread, dim_of(axis->stride));
+        access_require(map, access, dim_modulo(spread, dim_of(axis->stride)), dim_of(1));
+        access_require(map, access, access->index[i + 2], access->shape.dims[i + 2]);
+    }
+}

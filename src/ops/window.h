@@ -54,6 +54,10 @@ Shape window_output_shape(const Window *window, Dim batch, Dim channels);
  * and the domain of `access` to what a Conv or pool reads. */
 void index_window(IndexMap *map, Access *access, const Window *window, Dim *taps);
 
+/* The same the other way round: `access` reads the windows that hold the output's position, as a
+ * ConvTranspose does. */
+void index_window_reverse(IndexMap *map, Access *access, const Window *window, Dim *taps);
+
 /* The attributes that all those operators take, for SPECS. */
 #define WINDOW_SPECS                                                                               \
     {"auto_pad", .type = ATTRIBUTE_STRING, .string = "NOTSET",                                     \

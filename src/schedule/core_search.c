@@ -22,19 +22,18 @@ typedef struct Search {
     CoreCost *best;
 } Search;
 
-static const Figures NO_FIT = {INFINITY, INFINITY};
+static const Score NO_FIT = {INFINITY, INFINITY};
 
-static Figures try_order(Search *search, const LoopOrder *order) {
+static Score try_order(Search *search, const LoopOrder *order) {
     CoreCost cost;
     if (!core_cost_evaluate(&search->placement, order, &cost))
         return NO_FIT;
-    Figures figures = {cost.cycles, cost.energy};
-    if (!search->found ||
-        figures_better(figures, (Figures){search->best->cycles, search->best->energy},
-                       search->problem->objective))
+    Score score = {cost.cycles, cost.energy};
+    if (!search->found || score_better(score, (Score){search->best->cycles, search->best->energy},
+                                       search->problem->objective))
         *search->best = cost;
     search->found = true;
-    return figures;
+    return score;
 }
 
 /* The factors of one loop, smallest first. */
@@ -124,7 +123,7 @@ static void permute(Search *search, LoopOrder *order, int place) {
 }
 
 /* Moves one factor at a time for as long as that helps. */
-static void climb(Search *search, LoopOrder order, Figures figures) {
+static void climb(Search *search, LoopOrder order, Score score) {
     int span = order.count - search->fixed;
     for (int move = 0, since_gain = 0; since_gain < span * span; move++, since_gain++) {
         int from = search->fixed + move / span % span;
@@ -133,10 +132,10 @@ static void climb(Search *search, LoopOrder order, Figures figures) {
             continue;
         LoopOrder moved = order;
         move_factor(&moved, from, to);
-        Figures tried = try_order(search, &moved);
-        if (figures_better(tried, figures, search->problem->objective)) {
+        Score tried = try_order(search, &moved);
+        if (score_better(tried, score, search->problem->objective)) {
             order = moved;
-            figures = tried;
+            score = tried;
             since_gain = 0;
         }
     }
@@ -154,15 +153,15 @@ static LoopOrder stationary_order(const Search *search, LoopOrder order, Operand
 static void search_locally(Search *search, int factor_limit) {
     LoopOrder first = first_order(search, factor_limit);
     LoopOrder best = first;
-    Figures least = NO_FIT;
+    Score least = NO_FIT;
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {
         LoopOrder order = stationary_order(search, first, operand);
-        Figures figures = try_order(search, &order);
+        Score score = try_order(search, &order);
         if (search->problem->is_thorough) {
-            climb(search, order, figures);
-        } else if (figures_better(figures, least, search->problem->objective)) {
+            climb(search, order, score);
+        } else if (score_better(score, least, search->problem->objective)) {
             best = order;
-            least = figures;
+            least = score;
         }
     }
     if (least.cycles < INFINITY)

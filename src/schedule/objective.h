@@ -13,12 +13,12 @@ static inline const char *objective_name(Objective objective) {
                                             : "energy";
 }
 
-typedef struct Figures {
+typedef struct Score {
     double cycles, energy;
-} Figures;
+} Score;
 
 /* Lower is better; what the objective leaves out breaks ties. */
-static inline bool figures_better(Figures a, Figures b, Objective objective) {
+static inline bool score_better(Score a, Score b, Objective objective) {
     if (objective == OBJECTIVE_EDP && a.cycles * a.energy != b.cycles * b.energy)
         return a.cycles * a.energy < b.cycles * b.energy;
     if (objective == OBJECTIVE_ENERGY && a.energy != b.energy)

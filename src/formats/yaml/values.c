@@ -1,11 +1,11 @@
 /* Typed access to the nodes of a document. */
 #include "formats/yaml/document.h"
 
-#include "base/text.h"
+#include "base/decimal.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
+
 #include <string.h>
 
 enum { MAX_NUMBER_LENGTH = 64 };
@@ -73,7 +73,7 @@ const char *yaml_string(const Yaml *node, const char *fallback, Error *error) {
 }
 
 /* The scalar as a number, or NaN. */
-static long double number_of(const Yaml *node) {
+static double number_of(const Yaml *node) {
     char digits[MAX_NUMBER_LENGTH];
     size_t length = 0;
     for (const char *cursor = node->text; *cursor; cursor++) {
@@ -83,17 +83,17 @@ static long double number_of(const Yaml *node) {
             digits[length++] = *cursor;
     }
     digits[length] = 0;
-    char *end = NULL;
-    long double number = strtold(digits, &end);
-    return length && !*end && isfinite(number) ? number : NAN;
+    double number = NAN;
+    return decimal_parse(digits, PRECISION_DOUBLE, &number) && isfinite(number) ? number : NAN;
 }
 
 int64_t yaml_integer(const Yaml *node, int64_t lowest, int64_t highest, int64_t fallback,
                      Error *error) {
     if (!yaml_expect(node, YAML_SCALAR, error))
         return fallback;
-    long double number = number_of(node);
-    if (number >= lowest && number <= highest && number == floorl(number))
+    double number = number_of(node);
+    if (number >= (double)lowest && number <= (double)highest && fabs(number) < 0x1p63 &&
+        number == floor(number))
         return (int64_t)number;
     yaml_fail(node, error, "\"%s\" is not a whole number from %" PRId64 " to %" PRId64, node->text,
               lowest, highest);
@@ -103,8 +103,8 @@ int64_t yaml_integer(const Yaml *node, int64_t lowest, int64_t highest, int64_t 
 double yaml_real(const Yaml *node, double lowest, double fallback, Error *error) {
     if (!yaml_expect(node, YAML_SCALAR, error))
         return fallback;
-    double number = (double)number_of(node);
-    if (number >= lowest && isfinite(number))
+    double number = number_of(node);
+    if (number >= lowest)
         return number;
     yaml_fail(node, error, "\"%s\" is not a number of at least %g", node->text, lowest);
     return fallback;

@@ -1,0 +1,380 @@
+/* From a graph to layers and views. */
+#include "schedule/workload.h"
+
+#include "base/text.h"
+#include "graph/builder.h"
+#include "graph/inference.h"
+#include "graph/spelling.h"
+#include "ops/training.h"
+
+typedef struct NodeNote {
+    const char *name, *op_type;
+    int id;
+    Widths widths;
+} NodeNote;
+
+struct NodeNotes {
+    Table by_node;
+};
+
+typedef struct Importer {
+    Workload *workload;
+    NodeNotes *notes; /* NULL where the graph is taken as it stands */
+    Arena *arena;
+    Error *error;
+    Work **works;     /* by value id */
+    bool *is_forward; /* by node id */
+    LIST(Work *) inputs;
+    const Node *optimizer;
+} Importer;
+
+static int take_width(Node *node, const char *name) {
+    const Attribute *attribute = node_attribute(node, name);
+    if (!attribute || attribute->type != ATTRIBUTE_INT || attribute->integer < 1 ||
+        attribute->integer > MAX_WIDTH)
+        return 0;
+    int width = (int)attribute->integer;
+    node_remove_attribute(node, name);
+    return width;
+}
+
+NodeNotes *node_notes_take(Model *model, Arena *arena, Error *error) {
+    NodeNotes *notes = ARENA_NEW(arena, NodeNotes);
+    notes->by_node.arena = arena;
+    int id = 0;
+    GRAPH_EACH_NODE (node, model->graph) {
+        NodeNote note = {node->name, node->op_type, id, {0}};
+        note.widths.activation = take_width(node, "act_size");
+        note.widths.weight = take_width(node, "weight_size");
+        note.widths.partial = take_width(node, "output_size");
+        bool has_widths = note.widths.activation || note.widths.weight || note.widths.partial;
+        if (has_widths && !node->op && !node_resolve(node, &model->opsets, error))
+            return NULL;
+        *table_pointer_slot(&notes->by_node, node) = ARENA_COPY(arena, NodeNote, &note, 1);
+        /* Stream skips nodes without inputs, and makes four layers of a Softmax. */
+        id += !node->input_count ? 0 : string_equal(node->op_type, "Softmax") ? 4 : 1;
+    }
+    return notes;
+}
+
+static bool is_known(const Value *value) {
+    return value->constant || value_has_contents(value);
+}
+
+static bool is_needed(const Value *value) {
+    return !value->is_omitted && (value->uses || !value->port);
+}
+
+static bool needs_expansion(const Node *node, Arena *scratch) {
+    for (int output = 0; node->op && node->op->expand && output < node->output_count; output++) {
+        const Value *value = node->outputs[output];
+        if (value->uses && !is_known(value) && !node_index_map(node, output, scratch))
+            return true;
+    }
+    return false;
+}
+
+/* Returns the node to go on from. An expansion that cannot be built leaves the node as it is. */
+static Node *expand_node(Node *node, NodeNotes *notes) {
+    Error error = {0};
+    Builder builder = {.graph = node->graph, .before = node, .error = &error};
+    Node *previous = node->previous;
+    Value **outputs = build_expansion(&builder, node);
+    if (error.failed) {
+        builder_undo(&builder);
+        return node->next;
+    }
+    void *note = table_get_pointer(&notes->by_node, node);
+    LIST_EACH (part, &builder.created)
+        *table_pointer_slot(&notes->by_node, *part) = note;
+    for (int output = 0; output < node->output_count; output++) {
+        if (!outputs[output] || !node->outputs[output]->uses)
+            continue;
+        value_replace_uses(node->outputs[output], outputs[output]);
+        if (!outputs[output]->name)
+            outputs[output]->name = node->outputs[output]->name;
+    }
+    Graph *graph = node->graph;
+    node_remove(node);
+    return previous ? previous->next : graph->first;
+}
+
+/* Only the file knows the sizes that an unknown operator gives, so here they are believed. */
+static bool infer_trusting(Graph *graph, Error *error) {
+    GRAPH_EACH_NODE (node, graph) {
+        if (!node_infer(node, error))
+            return false;
+        for (int output = 0; !node->op && output < node->output_count; output++) {
+            Value *value = node->outputs[output];
+            if (value->declared && type_is_static(&value->declared->type))
+                value->type = value->declared->type;
+        }
+    }
+    return true;
+}
+
+static bool expand_unmapped(Model *model, NodeNotes *notes, Arena *arena, Error *error) {
+    if (!infer_trusting(model->graph, error))
+        return false;
+    Arena *scratch = arena_create(arena);
+    int node_count = model->node_count;
+    for (Node *node = model->graph->first; node && model->node_count < MAX_EXPANDED_NODES;) {
+        node = needs_expansion(node, scratch) ? expand_node(node, notes) : node->next;
+        arena_reset(scratch);
+    }
+    arena_destroy(scratch);
+    model_remove_dead(model);
+    return model->node_count == node_count || infer_trusting(model->graph, error);
+}
+
+/* Exporters leave every accumulator to the end, which would keep all gradients until then. */
+static void hoist_updates(Graph *graph, Arena *arena) {
+    int *places = ARENA_ARRAY(arena, int, graph->model->node_count);
+    int place = 0;
+    for (Node *node = graph->first, *next = NULL; node; node = next) {
+        next = node->next;
+        places[node->id] = ++place;
+        Node *latest = NULL;
+        for (int input = 0; node_accumulates(node) && input < node->input_count; input++) {
+            Node *producer = node_input(node, input) ? node_input(node, input)->producer : NULL;
+            if (producer && (!latest || places[producer->id] > places[latest->id]))
+                latest = producer;
+        }
+        if (latest && latest->next != node && !node_accumulates(latest))
+            node_move(node, latest->next);
+    }
+}
+
+static void mark_forward(void *user, Value *value) {
+    if (value->producer)
+        ((Importer *)user)->is_forward[value->producer->id] = true;
+}
+
+/* The forward pass is what the outputs need, other than those of the accumulators. */
+static void find_phases(Importer *importer, const Graph *graph) {
+    for (int output = 0; output < graph->outputs.count; output++)
+        if (!node_accumulates(graph_output(graph, output)->producer))
+            mark_forward(importer, graph_output(graph, output));
+    for (const Node *node = graph->last; node; node = node->previous) {
+        importer->workload->is_training |= node_accumulates(node);
+        if (importer->is_forward[node->id])
+            node_visit_reads(node, mark_forward, importer);
+    }
+}
+
+static Work *add_work(Importer *importer, const Value *value) {
+    if (!type_is_static(&value->type)) {
+        error_set(importer->error, "the size of %s is not known: it is %s",
+                  value_label(value, importer->arena), type_text(&value->type, importer->arena));
+        if (value->producer && !value->producer->op)
+            error_note(importer->error, "its operator, %s, is unknown",
+                       string_printable(importer->arena, value->producer->op_type));
+        error_note(importer->error,
+                   "give sizes with --shape or --set, or cut the graph before it with --outputs");
+        return NULL;
+    }
+    const char *name =
+        value->name
+            ? value->name
+            : string_format(importer->arena, "%s_%d",
+                            value->producer ? value->producer->op_type : "constant", value->id);
+    return importer->works[value->id] = workload_add(importer->workload, name, &value->type.shape,
+                                                     element_bits(value->type.element));
+}
+
+static Work *work_of(Importer *importer, const Value *value) {
+    return importer->works[value->id] ? importer->works[value->id] : add_work(importer, value);
+}
+
+static void collect_read(void *user, Value *value) {
+    Importer *importer = user;
+    Work *work = work_of(importer, value);
+    LIST_PUSH(importer->arena, &importer->inputs, work);
+}
+
+/* The node's reads, by input number if it has a map. One that gives a known result without a map,
+ * such as Shape, reads nothing that is not known. */
+static void collect_inputs(Importer *importer, const Node *node, const IndexMap *map, bool known) {
+    importer->inputs.count = 0;
+    if (!map && !known) {
+        node_visit_reads(node, collect_read, importer);
+        return;
+    }
+    for (int input = 0; input < node->input_count; input++) {
+        Value *value = node_input(node, input);
+        if (value && (map || is_known(value)))
+            collect_read(importer, value);
+        else
+            LIST_PUSH(importer->arena, &importer->inputs, NULL);
+    }
+}
+
+static Layer *add_layer(Importer *importer, const Node *node, Work *work) {
+    Layer *layer = workload_add_layer(importer->workload, work);
+    const NodeNote *note =
+        importer->notes ? table_get_pointer(&importer->notes->by_node, node) : NULL;
+    layer->op_type = node->op_type;
+    layer->node_name = note ? note->name : node->name;
+    layer->file_op_type = note ? note->op_type : node->op_type;
+    layer->id = note ? note->id : -1;
+    layer->widths = note ? note->widths : (Widths){0};
+    bool is_backward = importer->workload->is_training && !importer->is_forward[node->id];
+    layer->phase = is_backward ? PHASE_BACKWARD : PHASE_FORWARD;
+    return layer;
+}
+
+/* An element-wise layer that overwrites `inputs[0]` in DRAM. */
+static Work *add_update(Importer *importer, const Node *node, const char *op_type, const char *name,
+                        Work *const *inputs, int input_count) {
+    const Shape *shape = &inputs[0]->shape;
+    Work *work = workload_add(importer->workload, name, shape, inputs[0]->element_bits);
+    IndexMap *map = index_map_create(importer->arena, node->graph->model->symbols, shape, false);
+    for (int input = 0; input < input_count; input++)
+        index_map_add_reshape(map, input, &inputs[input]->shape);
+    work_connect(importer->workload, work, map, inputs, input_count);
+    Layer *layer = add_layer(importer, node, work);
+    layer->op_type = layer->file_op_type = op_type;
+    layer->phase = PHASE_UPDATE;
+    layer->is_result = layer->is_in_place = true;
+    return work;
+}
+
+/* Each of the optimizer's moments follows the gradient, and the weights follow them. */
+static void add_optimizer_step(Importer *importer, const Node *node, Work *gradient,
+                               Work *weights) {
+    const char *op_type = importer->optimizer->op_type;
+    int moment_count = optimizer_moment_count(importer->optimizer);
+    Work *inputs[1 + MAX_MOMENTS] = {weights, gradient};
+    for (int moment = 0; moment < moment_count; moment++) {
+        const char *name = string_format(importer->arena, "%s.moment%d", weights->name, moment + 1);
+        Work *old =
+            workload_add(importer->workload, name, &gradient->shape, gradient->element_bits);
+        inputs[1 + moment] =
+            add_update(importer, node, op_type, name, (Work *[]){old, gradient}, 2);
+    }
+    add_update(importer, node, op_type, string_format(importer->arena, "%s.updated", weights->name),
+               inputs, moment_count ? 1 + moment_count : 2);
+}
+
+/* The weights whose gradient the accumulator's buffer holds; the exporter names it after them. */
+static Work *find_weights(Importer *importer, const Node *node, const Work *buffer) {
+    const char *name = accumulator_weights_name(node, importer->arena);
+    LIST_EACH (input, &node->graph->inputs) {
+        const Value *value = *input;
+        if (value->name && string_equal(value->name, name) &&
+            shape_equal(&value->type.shape, &buffer->shape))
+            return work_of(importer, value);
+    }
+    return workload_add(importer->workload, name, &buffer->shape, buffer->element_bits);
+}
+
+static bool import_accumulator(Importer *importer, const Node *node) {
+    Work *inputs[] = {work_of(importer, node_input(node, 0)),
+                      work_of(importer, node_input(node, 1))};
+    if (importer->error->failed)
+        return false;
+    Work *sum = add_update(importer, node, node->op_type, inputs[0]->name, inputs, 2);
+    for (int output = 0; output < node->output_count; output++)
+        if (shape_equal(&node->outputs[output]->type.shape, &sum->shape))
+            importer->works[node->outputs[output]->id] = sum;
+    if (importer->optimizer)
+        add_optimizer_step(importer, node, sum, find_weights(importer, node, sum));
+    return true;
+}
+
+static bool import_output(Importer *importer, const Node *node, int output) {
+    const Value *value = node->outputs[output];
+    bool is_tensor = value->type.container == CONTAINER_TENSOR;
+    bool is_empty = type_is_static(&value->type) && dim_is(shape_count(&value->type.shape), 0);
+    if (!is_needed(value) || (importer->notes && (is_known(value) || is_empty || !value->uses)))
+        return true;
+    const IndexMap *map = node_index_map(node, output, importer->arena);
+    collect_inputs(importer, node, map, is_known(value));
+    if (importer->error->failed)
+        return false;
+    /* A sequence stands for all of the tensors that went into it. */
+    Work *work = is_tensor ? add_work(importer, value)
+                           : workload_add(importer->workload, "", &(Shape){0}, 0);
+    if (!work)
+        return false;
+    importer->works[value->id] = work;
+    work->is_view = !is_tensor || (map && map->is_view);
+    if (!work_connect(importer->workload, work, map, importer->inputs.items,
+                      importer->inputs.count))
+        return error_set(importer->error, "%s depends on a value that only running can give",
+                         node_label(node, importer->arena));
+    if (!work->is_view)
+        add_layer(importer, node, work);
+    return true;
+}
+
+static void mark_results(Importer *importer, const Graph *graph) {
+    const Workload *workload = importer->workload;
+    bool *is_output = ARENA_ARRAY(importer->arena, bool, workload->works.count);
+    for (int output = 0; output < graph->outputs.count; output++)
+        if (importer->works[graph_output(graph, output)->id])
+            is_output[importer->works[graph_output(graph, output)->id]->number] = true;
+    for (int number = workload->works.count - 1; number >= 0; number--) {
+        Work *work = workload->works.items[number];
+        if (is_output[number] && work->layer)
+            work->layer->is_result = true;
+        for (int input = 0; is_output[number] && work->is_view && input < work->inputs.count;
+             input++)
+            if (work->inputs.items[input])
+                is_output[work->inputs.items[input]->number] = true;
+    }
+}
+
+static Workload *import_graph(const Model *model, NodeNotes *notes, const Node *optimizer,
+                              Arena *arena, Error *error) {
+    Importer importer = {ARENA_NEW(arena, Workload),
+                         notes,
+                         arena,
+                         error,
+                         .works = ARENA_ARRAY(arena, Work *, model->value_count),
+                         .is_forward = ARENA_ARRAY(arena, bool, model->node_count),
+                         .optimizer = optimizer};
+    *importer.workload = (Workload){.source = model->source, .arena = arena};
+    find_phases(&importer, model->graph);
+    GRAPH_EACH_NODE (node, model->graph) {
+        if (notes && node_accumulates(node)) {
+            import_accumulator(&importer, node);
+        } else if (node->input_count || node_subgraph(node, 0)) {
+            for (int output = 0; output < node->output_count && !error->failed; output++)
+                import_output(&importer, node, output);
+        }
+        if (error->failed)
+            return NULL;
+    }
+    mark_results(&importer, model->graph);
+    return importer.workload;
+}
+
+Workload *workload_of_graph(const Model *model, Arena *arena, Error *error) {
+    return import_graph(model, NULL, NULL, arena, error);
+}
+
+static const Node *find_optimizer(const Model *model) {
+    GRAPH_EACH_NODE (node, model->graph) {
+        if (optimizer_moment_count(node) >= 0)
+            return node;
+    }
+    return NULL;
+}
+
+Workload *workload_to_run(Model *model, NodeNotes *notes, const Model *optimizer, Arena *arena,
+                          Error *error) {
+    const Node *step = optimizer ? find_optimizer(optimizer) : NULL;
+    if (find_optimizer(model))
+        error_set(error, "an optimizer's graph holds no sizes: schedule the training model, and "
+                         "give this file as --optimizer");
+    if (optimizer && !step)
+        error_set(error, "%s holds no AdamWOptimizer or SGDOptimizerV2", optimizer->source);
+    if (error->failed || !expand_unmapped(model, notes, arena, error))
+        return NULL;
+    hoist_updates(model->graph, arena);
+    Workload *workload = import_graph(model, notes, step, arena, error);
+    if (workload && step && !workload->is_training)
+        error_set(error, "it accumulates no gradient for the optimizer to apply");
+    return error->failed ? NULL : workload;
+}
