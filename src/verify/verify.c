@@ -78,15 +78,23 @@ static void keep_nodes(const Verifier *verifier, const ValueDifferences *rows) {
         LIST_PUSH(verifier->arena, &verifier->result->nodes, keep_row(verifier, row));
 }
 
-static void keep_worst_outputs(const Verifier *verifier, const ValueDifferences *rows) {
+/* The errors of a run that rounding explains stand only until a plain run replaces them. */
+static void keep_worst_outputs(const Verifier *verifier, const ValueDifferences *rows,
+                               bool is_excused) {
     ValueDifferences *kept = &verifier->result->outputs;
+    int plain_runs = verifier->result->runs - verifier->result->rechecked;
+    if (is_excused && kept->count)
+        return;
+    if (plain_runs == 1)
+        kept->count = 0;
     for (int position = 0; position < rows->count; position++) {
-        const ValueDifference *row = &rows->items[position];
+        ValueDifference row = rows->items[position];
+        row.difference.fault = is_excused ? NULL : row.difference.fault;
         if (position == kept->count)
-            LIST_PUSH(verifier->arena, kept, keep_row(verifier, row));
-        else if (row->difference.fault ||
-                 row->difference.largest_error > kept->items[position].difference.largest_error)
-            kept->items[position] = keep_row(verifier, row);
+            LIST_PUSH(verifier->arena, kept, keep_row(verifier, &row));
+        else if (row.difference.fault ||
+                 row.difference.largest_error > kept->items[position].difference.largest_error)
+            kept->items[position] = keep_row(verifier, &row);
     }
 }
 
@@ -101,21 +109,19 @@ static void report_difference(const Verifier *verifier, const ValueDifference *o
                            output->difference.fault));
 }
 
-/* Reports the outputs' faults, or clears them if rounding explains them. Tolerances that the user
- * set are taken at their word. */
-static void examine(const Verifier *verifier, const Tensor *const *inputs,
-                    const Tensor *const *expected, ValueDifferences *outputs, Arena *arena) {
+/* Whether rounding explains the outputs' faults; if not, they are reported. Tolerances that the
+ * user set are taken at their word. */
+static bool is_rounding(const Verifier *verifier, const Tensor *const *inputs,
+                        const Tensor *const *expected, const ValueDifferences *outputs,
+                        Arena *arena) {
     const Pair *pair = &verifier->pair;
     bool has_defaults = pair->tolerance.absolute < 0 && pair->tolerance.relative < 0;
+    if (has_defaults && recheck_conditioning(pair, inputs, expected, outputs, arena))
+        return true;
     Recheck recheck = recheck_values(pair, inputs, true, arena);
-    if (!recheck.agrees &&
-        !(has_defaults && recheck_conditioning(pair, inputs, expected, outputs, arena))) {
+    if (!recheck.agrees)
         report_difference(verifier, first_fault(outputs), &recheck.nodes);
-        return;
-    }
-    verifier->result->rechecked++;
-    LIST_EACH (row, outputs)
-        row->difference.fault = NULL;
+    return recheck.agrees;
 }
 
 /* Extreme inputs that overflow the original prove nothing, as a rewrite may overflow less. */
@@ -148,9 +154,10 @@ static Trial compare_on(Verifier *verifier, const Tensor *const *inputs, bool is
         Recheck recheck = recheck_values(pair, inputs, false, arena);
         keep_nodes(verifier, &recheck.nodes);
     }
-    if (first_fault(&outputs))
-        examine(verifier, inputs, expected, &outputs, arena);
-    keep_worst_outputs(verifier, &outputs);
+    bool is_excused =
+        first_fault(&outputs) && is_rounding(verifier, inputs, expected, &outputs, arena);
+    verifier->result->rechecked += is_excused;
+    keep_worst_outputs(verifier, &outputs, is_excused);
     return trial;
 }
 

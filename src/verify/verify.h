@@ -37,7 +37,7 @@ typedef struct Verification {
     int runs;                 /* sets of inputs that were compared */
     int rejected;             /* sets that the original does not accept */
     int rechecked;            /* runs that agreed only once rounding was accounted for */
-    ValueDifferences outputs; /* each at its worst run */
+    ValueDifferences outputs; /* each at its worst run, of those not rechecked if any */
     /* With `per_node` or a difference: the values that both models name, in the original's order,
      * on the first run or the one that differs. */
     ValueDifferences nodes;

@@ -207,7 +207,11 @@ static void add_initializer(const Exporter *exporter, const Value *value, const 
     Arena *arena = exporter->arena;
     const char *name = namer_name(&exporter->namer, value);
     const TensorProto *origin = tensor_unchanged_origin(tensor);
-    if (origin && origin->sparse && origin->tensor == tensor && string_equal(origin->name, name))
+    if (tensor->container != CONTAINER_TENSOR)
+        error_set(exporter->error, "the constant %s is not a tensor, as ONNX requires",
+                  string_quote(arena, name));
+    else if (origin && origin->sparse && origin->tensor == tensor &&
+             string_equal(origin->name, name))
         LIST_PUSH(arena, &proto->sparse_initializer, (SparseTensorProto *)origin->sparse);
     else
         LIST_PUSH(arena, &proto->initializer, tensor_to_proto(tensor, name, arena));
