@@ -77,13 +77,19 @@ typedef struct NestJob {
     const float *const *inputs;
 } NestJob;
 
-static void advance(Block *block, const NestLoop *loop, int operand_count, int64_t position) {
+static void advance(int64_t *offsets, const NestLoop *loop, int operand_count, int64_t position) {
     for (int operand = 0; operand < operand_count; operand++)
-        block->offsets[operand] +=
+        offsets[operand] +=
             operand == 1 && loop->table ? loop->table[position] : position * loop->strides[operand];
 }
 
-/* The units are the points of all loops but the innermost. */
+void nest_locate_row(const Nest *nest, int64_t row, int64_t *offsets) {
+    for (int i = nest->count - 2; i >= 0; i--) {
+        advance(offsets, &nest->loops[i], nest->operand_count, row % nest->loops[i].size);
+        row /= nest->loops[i].size;
+    }
+}
+
 static void run_rows(const void *argument, Share share, int number) {
     (void)number;
     const NestJob *job = argument;
@@ -92,11 +98,7 @@ static void run_rows(const void *argument, Share share, int number) {
     for (int64_t row = share.begin; row < share.end;) {
         Block block = {.columns = columns->size, .table = columns->table};
         block.rows = rows->table ? 1 : integer_min(rows->size - row % rows->size, share.end - row);
-        int64_t left = row;
-        for (int i = nest->count - 2; i >= 0; i--) {
-            advance(&block, &nest->loops[i], nest->operand_count, left % nest->loops[i].size);
-            left /= nest->loops[i].size;
-        }
+        nest_locate_row(nest, row, block.offsets);
         job->run(job, &block);
         row += block.rows;
     }
@@ -111,7 +113,7 @@ static void run_columns(const void *argument, Share share, int number) {
     const NestLoop *loop = nest_inner(job->nest, 0);
     int64_t begin = share.begin * COLUMN_UNIT;
     Block block = {.rows = 1, .columns = integer_min(share.end * COLUMN_UNIT, loop->size) - begin};
-    advance(&block, loop, job->nest->operand_count, begin);
+    advance(block.offsets, loop, job->nest->operand_count, begin);
     job->run(job, &block);
 }
 

@@ -26,6 +26,9 @@ const NestLoop *nest_inner(const Nest *nest, int depth);
 
 int64_t nest_size(const Nest *nest);
 
+/* Adds each operand's offset at a row: a point of all loops but the innermost. */
+void nest_locate_row(const Nest *nest, int64_t row, int64_t *offsets);
+
 /* Reorders a simplified copy so that its two innermost loops are contiguous on either side. */
 void nest_order_for_copy(Nest *nest);
 

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "graph/evaluation.h"
 #include "runtime/chain.h"
+#include "runtime/compose.h"
 #include "runtime/expression.h"
 #include "runtime/movement.h"
 #include "runtime/steps/steps.h"
@@ -209,16 +210,21 @@ static const Lowering lowerings[] = {
     {"AveragePool", plan_pool, false},
     {"Conv", plan_convolution, false},
     {"ConvTranspose", plan_convolution, false},
+    {"GRU", plan_recurrent, false},
     {"Gemm", plan_gemm, false},
     {"GroupNormalization", plan_group_norm, false},
     {"InstanceNormalization", plan_group_norm, false},
+    {"LSTM", plan_recurrent, false},
     {"LayerNormalization", plan_norm, true},
     {"LogSoftmax", plan_softmax, false},
     {"MatMul", plan_matrix_product, false},
     {"MaxPool", plan_pool, false},
     {"RMSNormalization", plan_norm, true},
+    {"RNN", plan_recurrent, false},
+    {"Resize", plan_resize, true},
     {"SimplifiedLayerNormalization", plan_norm, true},
     {"Softmax", plan_softmax, false},
+    {"Upsample", plan_resize, true},
 };
 
 static const Lowering *find_lowering(const Node *node) {
@@ -300,6 +306,7 @@ Plan *plan_create(const Stage *stage, Weights *weights, const Workers *workers, 
             plan_interpreted(&planner, node);
         write_outputs(&planner, node);
     }
+    plan_compose_copies(planner.plan, arena, scratch);
     plan_form_chains(planner.plan, workers, arena, scratch);
     plan_place_buffers(planner.plan, workers, scratch);
     arena_destroy(scratch);

@@ -5,11 +5,6 @@
 
 #include <string.h>
 
-typedef struct Copy {
-    Nest nest;
-    size_t item_size;
-} Copy;
-
 static bool run_copy(const void *job, const Call *call) {
     const Copy *copy = job;
     nest_copy(&copy->nest, copy->item_size, call->data[1], call->data[0], &call->workers);
@@ -17,6 +12,10 @@ static bool run_copy(const void *job, const Call *call) {
 }
 
 static const StepKind copy_step = {.name = "copy", .run = run_copy};
+
+const Copy *step_as_copy(const Step *step) {
+    return step->kind == &copy_step ? step->job : NULL;
+}
 
 static Copy prepare_copy(Planner *planner, Nest nest, ElementType element) {
     nest_simplify(&nest);

@@ -15,6 +15,8 @@ bool plan_convolution(Planner *planner, const Node *node);
 bool plan_pool(Planner *planner, const Node *node);
 bool plan_softmax(Planner *planner, const Node *node);
 bool plan_norm(Planner *planner, const Node *node);
+bool plan_resize(Planner *planner, const Node *node);
+bool plan_recurrent(Planner *planner, const Node *node);
 bool plan_group_norm(Planner *planner, const Node *node);
 
 /* Given a Softmax, plans it together with the product that makes its input and the one that reads
@@ -32,6 +34,14 @@ void plan_copy(Planner *planner, const View *source, const View *target);
 
 /* The same for the loops of any nest, from where the views begin. The nest is changed. */
 void plan_copy_nest(Planner *planner, Nest nest, const View *source, const View *target);
+
+typedef struct Copy {
+    Nest nest; /* from operand 1 to operand 0 */
+    size_t item_size;
+} Copy;
+
+/* The job of a step that either of those added, and else NULL. */
+const Copy *step_as_copy(const Step *step);
 
 /* A view of zeros, to be broadcast. */
 View plan_zero(Planner *planner, ElementType element);
