@@ -1,6 +1,6 @@
 """Running a model many times."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
 from . import _native
@@ -34,11 +34,13 @@ class Session:
     def get_outputs(self) -> list[Port]:
         return list(self._outputs)
 
-    def run(self, output_names: Sequence[str] | None, input_feed: dict[str, Any]) -> list[Any]:
+    def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
         """Returns the named outputs, or all of them for None.
 
         A tensor is an array, a sequence a list, a map a dict, and an empty optional None.
         """
+        if not isinstance(input_feed, dict):
+            input_feed = dict(input_feed)
         if not output_names:
             return _native.run(self._handle, input_feed, self._inputs)
         try:

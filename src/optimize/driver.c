@@ -2,6 +2,7 @@
  * lowers the cost, so this ends; what a patch builds is offered at once, so it ends soon. */
 #include "optimize/optimize.h"
 
+#include "base/suggestion.h"
 #include "base/text.h"
 #include "graph/cost.h"
 #include "graph/inference.h"
@@ -35,11 +36,14 @@ static bool is_listed(const char *const *names, const char *name) {
 static bool check_names(const char *const *names, const Rules *rules, Arena *arena, Error *error) {
     for (; names && *names; names++) {
         bool found = false;
+        Suggestion suggestion = {.typed = *names};
         LIST_EACH (rule, rules) {
             found |= string_equal((*rule)->name, *names);
+            suggestion_consider(&suggestion, (*rule)->name);
         }
         if (!found)
-            return error_set(error, "there is no rule %s", string_quote(arena, *names));
+            return error_set(error, "there is no rule %s%s", string_quote(arena, *names),
+                             suggestion_text(&suggestion, arena));
     }
     return true;
 }

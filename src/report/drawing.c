@@ -103,7 +103,7 @@ static void draw_node(Pen *pen, const Node *node) {
         text_format(&label, "\n%s", string_printable(arena, node->name));
     for (int i = 0; i < node->input_count; i++) {
         const Value *input = node_input(node, i);
-        if (input && value_is_initializer(input))
+        if (input && value_is_literal(input))
             text_format(&label, "\n%d = %s", i, operand_phrase(input, arena));
         else if (input)
             connect(pen, input, id, i);
@@ -126,12 +126,13 @@ static void draw_nodes(Pen *pen, const Graph *graph) {
     LIST_EACH (input, &graph->inputs)
         declare(pen, input_id(*input, arena), pen->syntax->port, operand_phrase(*input, arena));
     GRAPH_EACH_NODE (node, graph)
-        draw_node(pen, node);
+        if (!node_is_literal(node))
+            draw_node(pen, node);
     for (int i = 0; i < graph->outputs.count; i++) {
         const char *id = string_format(arena, "o%d_%d", graph->sink->id, i);
         const char *name = graph->outputs.items[i].name;
         declare(pen, id, pen->syntax->port, string_printable(arena, name ? name : ""));
-        if (!value_is_initializer(graph_output(graph, i)))
+        if (!value_is_literal(graph_output(graph, i)))
             connect(pen, graph_output(graph, i), id, i);
     }
 }

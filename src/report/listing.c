@@ -14,13 +14,13 @@ typedef struct Listing {
     Arena *arena;
     const ListingOptions *options;
     Columns columns;
+    int unknown_count; /* of results whose rank inference could not tell */
     Dim multiply_adds; /* a subgraph's count once */
 } Listing;
 
 static Dim multiply_adds_of(Node *node, Arena *scratch) {
-    for (int i = 0; i < node->input_count; i++)
-        if (node_input(node, i) && !type_is_ranked(&node_input(node, i)->type))
-            return dim_of(0);
+    if (!node_inputs_are_ranked(node))
+        return dim_of(0);
     if (!node->op || node->op->kind || !node->op->expand)
         return node_multiply_adds(node, scratch);
     Builder builder = {node->graph, node, .error = &(Error){0}};
@@ -36,7 +36,7 @@ static int64_t parameters_of(const Node *node) {
     int64_t count = 0;
     for (int i = 0; i < node->input_count; i++) {
         const Value *input = node_input(node, i);
-        if (input && input->name && (input->fallback || value_is_initializer(input)))
+        if (input && !input->is_attribute && (input->fallback || value_is_literal(input)))
             count = integer_add(count,
                                 tensor_count(input->fallback ? input->fallback : input->constant));
     }
@@ -122,10 +122,19 @@ static json_t *node_json(const Listing *listing, const Node *node, Dim work) {
         size_json(work, listing->arena));
 }
 
+static bool is_known(const Type *type) {
+    return type->item || type_is_ranked(type);
+}
+
 /* `list` is NULL for a summary. */
 static void list_graph(Listing *listing, const Graph *graph, int depth, json_t *list) {
     GRAPH_EACH_NODE (node, graph) {
+        if (node_is_literal(node))
+            continue;
         bool fails = node == listing->options->fault;
+        for (int i = 0; i < node->output_count; i++)
+            listing->unknown_count +=
+                !node->outputs[i]->is_omitted && !is_known(&node->outputs[i]->type);
         Arena *scratch = arena_create(listing->arena);
         Dim work = fails ? dim_of(0) : multiply_adds_of(node, scratch);
         arena_destroy(scratch);
@@ -199,6 +208,11 @@ static void list_totals(Listing *listing, const Figures *figures) {
                 count_text(figures->nodes, arena), count_text(figures->parameters, arena),
                 amount_text((double)figures->weight_bytes, "B", arena),
                 work_text(listing->multiply_adds, arena));
+    json_object_set_new(totals, "unknown_shapes", json_integer(listing->unknown_count));
+    if (listing->unknown_count)
+        text_format(&report->text,
+                    "the multiply-adds leave out what reads the %s tensors of unknown rank\n",
+                    count_text(listing->unknown_count, arena));
 }
 
 void report_listing(Report *report, Model *model, const ListingOptions *options) {

@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "base/text.h"
 #include "graph/numbers.h"
+#include "graph/operator.h"
 
 #include <inttypes.h>
 
@@ -42,12 +43,20 @@ static const char *tensor_phrase(const Tensor *tensor, Arena *arena) {
     return string_format(arena, tensor->rank ? "[%s]" : "%s", elements_phrase(tensor, arena));
 }
 
+bool node_is_literal(const Node *node) {
+    return node_is(node, "Constant") && node->outputs[0]->constant;
+}
+
+bool value_is_literal(const Value *value) {
+    return value_is_initializer(value) || (value->producer && node_is_literal(value->producer));
+}
+
 const char *operand_phrase(const Value *value, Arena *arena) {
     if (!value)
         return "_";
     const char *name = string_printable(arena, value->name ? value->name : "");
     const Tensor *tensor = value->constant;
-    if (!tensor || !value_is_initializer(value))
+    if (!value_is_literal(value))
         return name;
     if (tensor->rank <= 1 && tensor_count(tensor) <= ELEMENTS_SHOWN && !tensor->missing)
         return tensor_phrase(tensor, arena);

@@ -9,6 +9,10 @@ const char *operator_name(const char *domain, const char *name, Arena *arena);
 /* The first elements between commas, with "..." if there are more. */
 const char *elements_phrase(const Tensor *tensor, Arena *arena);
 
+/* An initializer or the result of a Constant, which is shown where it is read. */
+bool value_is_literal(const Value *value);
+bool node_is_literal(const Node *node);
+
 /* A value as a node's operand: a small constant's elements, a weight's name and shape, or else
  * the name. An omitted one is "_". */
 const char *operand_phrase(const Value *value, Arena *arena);
