@@ -83,12 +83,30 @@ static const Lookup *intern_lookup(Symbols *symbols, const int64_t *entries, int
     return *slot;
 }
 
-/* How many entries from the first on lie `step` apart. */
-static int64_t progression_length(const int64_t *entries, int64_t count, int64_t step) {
-    int64_t length = 1;
-    while (length < count && entries[length] == integer_add(entries[length - 1], step))
+static bool are_modest(const int64_t *entries, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        if (entries[i] <= INT32_MIN || entries[i] >= INT32_MAX)
+            return false;
+    return count < INT32_MAX;
+}
+
+/* Whether the entries are runs of one length and step that begin evenly apart, as those of a
+ * progression, a repeat or a shuffle are. */
+static bool as_runs(const int64_t *entries, int64_t count, Dim index, Dim *result) {
+    int64_t step = entries[1] - entries[0];
+    int64_t length = 2;
+    while (length < count && entries[length] == entries[length - 1] + step)
         length++;
-    return length;
+    int64_t jump = length < count ? entries[length] - entries[0] : step * length;
+    for (int64_t i = length; i < count; i++)
+        if (entries[i] != entries[i - length] + jump)
+            return false;
+    if (count % length)
+        return false;
+    Dim within = length < count ? dim_modulo(index, dim_of(length)) : index;
+    Dim run = length < count ? dim_floor_divide(index, dim_of(length)) : dim_of(0);
+    *result = dim_offset(dim_add(dim_scale(within, step), dim_scale(run, jump)), entries[0]);
+    return true;
 }
 
 Dim dim_table(const int64_t *entries, int64_t count, Dim index) {
@@ -96,10 +114,9 @@ Dim dim_table(const int64_t *entries, int64_t count, Dim index) {
         return dim_of(0);
     if (!index.terms || count == 1)
         return dim_of(entries[integer_clamp(index.constant, 0, count - 1)]);
-    int64_t step = 0;
-    if (!__builtin_sub_overflow(entries[1], entries[0], &step) && step > INT32_MIN &&
-        step < INT32_MAX && progression_length(entries, count, step) == count)
-        return dim_offset(dim_scale(index, step), entries[0]);
+    Dim result = index;
+    if (are_modest(entries, count) && as_runs(entries, count, index, &result))
+        return result;
     return look_up(intern_lookup(index.terms->symbols, entries, count), index);
 }
 

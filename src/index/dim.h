@@ -73,7 +73,7 @@ Dim dim_modulo(Dim a, Dim b);
 Dim dim_broadcast(Dim a, Dim b);
 
 /* entries[index], with the index clamped; the entries are copied.
- * A progression becomes plain arithmetic, which holds only for an index in range. */
+ * Evenly spaced runs become plain arithmetic, which holds only for an index in range. */
 Dim dim_table(const int64_t *entries, int64_t count, Dim index);
 
 Truth dim_compare_equal(Dim a, Dim b);

@@ -58,6 +58,14 @@ static void strided_sizes_merge(void **state) {
     assert_int_equal(dim_compare_less(t, half), TRUTH_NO);
 }
 
+static void regular_tables_become_arithmetic(void **state) {
+    Dim index = dim_loop(symbols_create(*state), 0, dim_of(6));
+    assert_same(dim_table((int64_t[]){7, 5, 3, 1, -1, -3}, 6, index),
+                dim_offset(dim_scale(index, -2), 7), *state);
+    assert_same(dim_table((int64_t[]){0, 0, 0, 1, 1, 1}, 6, index), over(index, 3), *state);
+    assert_int_equal(dim_node(dim_table((int64_t[]){0, 0, 0, 1, 1, 2}, 6, index)).kind, DIM_TABLE);
+}
+
 static void a_size_may_be_zero(void **state) {
     Dim t = dim_symbol(symbols_create(*state), "T");
     assert_int_equal(dim_compare_less(dim_of(0), t), TRUTH_UNKNOWN);
@@ -227,6 +235,7 @@ int main(void) {
         ARENA_TEST(shape_arithmetic_of_exporters_simplifies),
         ARENA_TEST(broadcasts_have_one_form),
         ARENA_TEST(strided_sizes_merge),
+        ARENA_TEST(regular_tables_become_arithmetic),
         ARENA_TEST(a_size_may_be_zero),
         ARENA_TEST(growth_is_capped),
         ARENA_TEST(random_expressions_keep_their_values),
