@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "graph/builder.h"
+#include "ops/arithmetic_parts.h"
 #include "ops/operands.h"
 
 enum { ROI = 1, SCALES = 2, SIZES = 3 };
@@ -296,6 +297,10 @@ static bool resize_index(const Node *node, int output, IndexMap *map) {
     Access *access = index_map_add_access(map, 0, node_input_shape(node, 0));
     for (int axis = 0; axis < map->rank; axis++)
         index_axis(node, axis, map, access);
+    /* A crop that is not constant is data, which every element needs. */
+    if (node_string_is(node, "coordinate_transformation_mode", "tf_crop_and_resize") &&
+        node_input(node, 1) && !node_tensor(node, 1))
+        index_across(map, node, 1, ~0U, LOOP_WHOLE);
     return true;
 }
 

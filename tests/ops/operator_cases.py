@@ -5,7 +5,6 @@ import subprocess
 import numpy as np
 import onnx
 from onnx import numpy_helper
-
 from support.paths import BUILD
 
 

@@ -1,20 +1,12 @@
 """ONNX's own node tests, through gimbal.backend. node_misses.txt lists each miss with its reason."""
 
-import warnings
-from pathlib import Path
-
 import numpy as np
 import onnx
-from onnx.backend.test.case.node import collect_testcases
 from support.models import assert_same
+from support.node_cases import listed_misses, node_cases
 
 import gimbal
 import gimbal.backend
-
-
-def listed_misses():
-    lines = Path(__file__).with_name("node_misses.txt").read_text().splitlines()
-    return dict(line.split(": ", 1) for line in lines if line and not line.startswith("#"))
 
 
 def plain(value):
@@ -39,8 +31,7 @@ def fault_of(case):
 
 
 def test_only_the_listed_cases_miss():
-    with warnings.catch_warnings(action="ignore"):
-        cases = collect_testcases(None)
+    cases = node_cases()
     faults = {case.name: fault for case in cases if (fault := fault_of(case))}
     listed = listed_misses()
     assert not [f"{name}: {fault}" for name, fault in faults.items() if name not in listed]
