@@ -1,35 +1,64 @@
 #include "kernels/recurrent.h"
 
 #include "base/integer.h"
+#include "kernels/share.h"
 
 #include <string.h>
 
-/* The scratch holds the state's products, the reset state, and then what the products need. */
-static size_t own_scratch_size(const Recurrence *r) {
-    return (size_t)integer_round_up(r->batch * (recurrence_gates(r->kind) + 1) * r->hidden, 16) *
-           sizeof(float);
+static int64_t panel_width(Isa isa) {
+    return (int64_t)PANEL_VECTORS * isa_lanes(isa);
 }
 
-static Gemm state_product(const Recurrence *r, const PackedMatrix *weights, int64_t gates,
-                          const float *state, float *products) {
-    return (Gemm){r->batch,
-                  r->hidden,
-                  gates * r->hidden,
-                  {state, r->hidden, 1},
-                  weights,
-                  .y = {.data = products, .row_stride = recurrence_gates(r->kind) * r->hidden}};
+const StateWeights *recurrence_pack(Matrix matrix, int64_t hidden, int64_t columns, Isa isa,
+                                    Arena *arena) {
+    int64_t width = panel_width(isa), panels = integer_ceil_divide(columns, width);
+    float *data = ARENA_ARRAY(arena, float, panels *hidden *width);
+    for (int64_t first = 0; first < columns; first += width)
+        matrix_copy(isa, matrix_from(matrix, 0, first), hidden, integer_min(width, columns - first),
+                    data + first * hidden, width);
+    return ARENA_COPY(arena, StateWeights, (&(StateWeights){data, panels}), 1);
 }
 
-static int64_t first_gates(const Recurrence *r) {
-    return recurrence_gates(r->kind) - (r->kind == RECURRENCE_GRU);
+/* Of a row of products, with room for a last panel's padding. */
+static int64_t products_stride(const Recurrence *r, Isa isa) {
+    return integer_round_up(recurrence_gates(r->kind) * r->hidden, panel_width(isa)) +
+           panel_width(isa);
 }
 
-size_t recurrence_scratch_size(const Recurrence *r, const Workers *workers) {
-    Gemm first = state_product(r, r->weights, first_gates(r), NULL, NULL);
-    Gemm last = state_product(r, r->last_weights, 1, NULL, NULL);
-    size_t size = gemm_scratch_size(&first, workers);
-    return own_scratch_size(r) + size +
-           (r->kind == RECURRENCE_GRU ? gemm_scratch_size(&last, workers) : 0);
+/* The scratch holds the state's products and then the reset state. */
+size_t recurrence_scratch_size(const Recurrence *r, Isa isa) {
+    return (size_t)(r->batch * (products_stride(r, isa) + r->hidden)) * sizeof(float);
+}
+
+typedef struct Product {
+    const Recurrence *recurrence;
+    Isa isa;
+    const StateWeights *weights;
+    const float *state;
+    float *products;
+    bool goes_back;
+} Product;
+
+static void multiply_panels(const void *argument, Share share, int number) {
+    (void)number;
+    const Product *p = argument;
+    const Recurrence *r = p->recurrence;
+    for (int64_t i = share.begin; i < share.end; i++) {
+        int64_t first = (p->goes_back ? share.begin + share.end - 1 - i : i) * panel_width(p->isa);
+        KERNEL_SELECT(cell_kernels, p->isa)
+            ->multiply(p->state, r->batch, r->hidden, p->weights->data + first * r->hidden,
+                       p->products + first, products_stride(r, p->isa));
+    }
+}
+
+/* Every other step goes through the panels backwards, and so begins with those that are still in
+ * the cache. Threads meet at each step, which only large weights repay. */
+static void multiply_state(const Recurrence *r, int64_t step, const StateWeights *weights,
+                           const float *state, float *products, const Workers *workers) {
+    enum { WEIGHTS_PER_ELEMENT = 8 };
+    int64_t work = r->batch * r->hidden * weights->panels * panel_width(workers->isa);
+    share_out(workers, weights->panels, work / WEIGHTS_PER_ELEMENT, multiply_panels,
+              &(Product){r, workers->isa, weights, state, products, step % 2 == 1});
 }
 
 /* The time that a member of the batch is at; past its length, one at which its output is 0. */
@@ -39,34 +68,29 @@ static int64_t time_of(const Recurrence *r, int64_t step, int64_t member, bool *
     return r->reverse && *is_active ? length - 1 - step : step;
 }
 
-static CellVectors cell_at(const Recurrence *r, const float *products, int64_t time,
-                           int64_t member) {
+static CellVectors cell_at(const Recurrence *r, int64_t time, int64_t member,
+                           const Workers *workers) {
     int64_t width = recurrence_gates(r->kind) * r->hidden;
     return (CellVectors){r->hidden,
                          r->inputs + (time * r->batch + member) * width,
-                         products + member * width,
+                         (float *)workers->scratch + member * products_stride(r, workers->isa),
                          r->bias,
                          r->state + member * r->hidden,
                          r->cells ? r->cells + member * r->hidden : NULL};
 }
 
-static void multiply_reset_state(const Recurrence *r, int64_t step, float *products,
-                                 const Workers *workers) {
-    float *reset = products + r->batch * recurrence_gates(r->kind) * r->hidden;
+static void multiply_reset_state(const Recurrence *r, int64_t step, const Workers *workers) {
+    float *products = workers->scratch,
+          *reset = products + r->batch * products_stride(r, workers->isa);
     for (int64_t member = 0; member < r->batch; member++) {
         bool is_active = false;
-        CellVectors cell = cell_at(r, products, time_of(r, step, member, &is_active), member);
+        CellVectors cell = cell_at(r, time_of(r, step, member, &is_active), member, workers);
         KERNEL_SELECT(cell_kernels, workers->isa)->reset(&cell, reset + member * r->hidden);
     }
-    Gemm gemm = state_product(r, r->last_weights, 1, reset, products + first_gates(r) * r->hidden);
-    gemm_run(&gemm, workers);
+    multiply_state(r, step, r->last_weights, reset, products + 2 * r->hidden, workers);
 }
 
 void recurrence_run(const Recurrence *r, const Workers *workers) {
-    float *products = workers->scratch;
-    Workers multipliers = *workers;
-    multipliers.scratch = (char *)workers->scratch + own_scratch_size(r);
-    Gemm gemm = state_product(r, r->weights, first_gates(r), r->state, products);
     size_t size = (size_t)r->hidden * sizeof(float);
     for (int64_t member = 0; r->lengths && member < r->batch; member++) {
         if (r->lengths[member] == 0)
@@ -75,13 +99,13 @@ void recurrence_run(const Recurrence *r, const Workers *workers) {
             memset(r->cells + member * r->hidden, 0, size);
     }
     for (int64_t step = 0; step < r->steps; step++) {
-        gemm_run(&gemm, &multipliers);
+        multiply_state(r, step, r->weights, r->state, workers->scratch, workers);
         if (r->kind == RECURRENCE_GRU)
-            multiply_reset_state(r, step, products, &multipliers);
+            multiply_reset_state(r, step, workers);
         for (int64_t member = 0; member < r->batch; member++) {
             bool is_active = false;
             int64_t time = time_of(r, step, member, &is_active);
-            CellVectors cell = cell_at(r, products, time, member);
+            CellVectors cell = cell_at(r, time, member, workers);
             if (is_active)
                 KERNEL_SELECT(cell_kernels, workers->isa)->update(r->kind, &cell);
             float *y = r->y ? r->y + time * r->y_stride + member * r->hidden : NULL;

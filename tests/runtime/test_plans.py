@@ -121,7 +121,7 @@ lstm (float[4,3,5] x, float[2,76,5] ww, float[2,76,19] wr, float[2,152] wb, floa
 gru (float[4,2,5] x, float[1,18,5] ww, float[1,18,6] wr, float[1,36] wb) => (y, h, z) {
     y, h = GRU<hidden_size = 6, direction = "reverse">(x, ww, wr, wb)
     z = GRU<hidden_size = 6, linear_before_reset = 1>(x, ww, wr, wb) }
-rnn (float[3,2,5] x, float[1,4,5] ww, float[1,4,4] wr) => (y) { y = RNN<hidden_size = 4>(x, ww, wr) }
+rnn (float[3,5,5] x, float[1,4,5] ww, float[1,4,4] wr) => (y) { y = RNN<hidden_size = 4>(x, ww, wr) }
 """
 
 # Results far larger than any core's cache, so that the steps run depth-first.

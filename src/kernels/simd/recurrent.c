@@ -59,4 +59,36 @@ static void reset(const CellVectors *cell, float *result) {
     }
 }
 
-const CellKernels KERNEL(cell_kernels) = {update, reset};
+enum { MOST_ROWS = VECTOR_REGISTERS / 8 };
+
+VECTOR_INLINE void multiply_rows(const float *state, int rows, int64_t hidden, const float *panel,
+                                 float *products, int64_t stride) {
+    Vector sums[MOST_ROWS][PANEL_VECTORS] = {0};
+    for (int64_t k = 0; k < hidden; k++) {
+        UNROLLED
+        for (int64_t v = 0; v < PANEL_VECTORS; v++) {
+            Vector weights = vector_load(panel + (k * PANEL_VECTORS + v) * VECTOR_LANES);
+            UNROLLED
+            for (int r = 0; r < rows; r++)
+                sums[r][v] = vector_fma(vector_splat(state[r * hidden + k]), weights, sums[r][v]);
+        }
+    }
+    UNROLLED
+    for (int r = 0; r < rows; r++) {
+        UNROLLED
+        for (int64_t v = 0; v < PANEL_VECTORS; v++)
+            vector_store(products + r * stride + v * VECTOR_LANES, sums[r][v]);
+    }
+}
+
+static void multiply(const float *state, int64_t rows, int64_t hidden, const float *panel,
+                     float *products, int64_t stride) {
+    int64_t row = 0;
+    for (; row + MOST_ROWS <= rows; row += MOST_ROWS)
+        multiply_rows(state + row * hidden, MOST_ROWS, hidden, panel, products + row * stride,
+                      stride);
+    for (; row < rows; row++)
+        multiply_rows(state + row * hidden, 1, hidden, panel, products + row * stride, stride);
+}
+
+const CellKernels KERNEL(cell_kernels) = {update, reset, multiply};

@@ -53,7 +53,7 @@ static const void *pack_matrix(const void *argument, Arena *arena) {
                      packing->workers, arena);
 }
 
-const PackedMatrix *plan_packed_matrix(Planner *planner, const View *matrix) {
+static const PackedMatrix *find_packed(Planner *planner, const View *matrix) {
     const int64_t *dims = matrix->dims + matrix->rank - 2,
                   *strides = matrix->strides + matrix->rank - 2;
     WeightsKey key = {.derive = pack_matrix, .details = {dims[0], dims[1], strides[0], strides[1]}};
@@ -109,7 +109,7 @@ static Expression *multiply(Planner *planner, View left, View right) {
                  .batches = {{.count = 1}, {.count = 1}}};
     left = planner_aligned(planner, left);
     if (is_packable(&right))
-        gemm.packed = plan_packed_matrix(planner, &right);
+        gemm.packed = find_packed(planner, &right);
     else
         right = planner_aligned(planner, right);
     View layout = is_one_matrix(&right)

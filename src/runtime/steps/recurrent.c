@@ -14,7 +14,7 @@ typedef struct Direction {
 } Direction;
 
 static size_t scratch_size(const void *job, const Call *call) {
-    return recurrence_scratch_size(&((const Direction *)job)->recurrence, &call->workers);
+    return recurrence_scratch_size(&((const Direction *)job)->recurrence, call->workers.isa);
 }
 
 static bool run_direction(const void *job, const Call *call) {
@@ -69,6 +69,23 @@ static View weights_of(Planner *planner, int input, int direction) {
     return view_swap_axes(&own, 0, 1);
 }
 
+typedef struct Packing {
+    const View *matrix;
+    Isa isa;
+} Packing;
+
+static const void *pack_weights(const void *argument, Arena *arena) {
+    const Packing *packing = argument;
+    const View *view = packing->matrix;
+    Matrix matrix = {view_data(view), view->strides[0], view->strides[1]};
+    return recurrence_pack(matrix, view->dims[0], view->dims[1], packing->isa, arena);
+}
+
+static const StateWeights *find_weights(Planner *planner, View matrix) {
+    WeightsKey key = {.derive = pack_weights, .details = {matrix.dims[0], matrix.dims[1]}};
+    return planner_derive(planner, &matrix, key, &(Packing){&matrix, planner->workers.isa});
+}
+
 typedef struct Layer {
     Recurrence recurrence;
     View x;        /* [steps, batch, depth] */
@@ -93,10 +110,9 @@ static void plan_direction(Planner *planner, const Layer *layer, int number, boo
     }
     operands[0] = planner_row_major(planner, expression_store(planner, inputs, NULL));
     weights = weights_of(planner, RECURRENT_R, number);
-    View part = slice_columns(weights, 0, first);
-    r->weights = plan_packed_matrix(planner, &part);
-    part = slice_columns(weights, first, width - first);
-    r->last_weights = first < width ? plan_packed_matrix(planner, &part) : NULL;
+    r->weights = find_weights(planner, slice_columns(weights, 0, first));
+    if (first < width)
+        r->last_weights = find_weights(planner, slice_columns(weights, first, width - first));
     if (node_input(planner->node, RECURRENT_LENGTHS))
         operands[2] = planner_aligned(
             planner, planner_row_major(planner, planner_input(planner, RECURRENT_LENGTHS)));

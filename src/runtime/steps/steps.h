@@ -50,9 +50,6 @@ View plan_zero(Planner *planner, ElementType element);
  * to be `value`, unless that is NULL. */
 View plan_conversion(Planner *planner, View view, ElementType element, const Value *value);
 
-/* A constant matrix [depth, columns], packed for gemm_run. */
-const struct PackedMatrix *plan_packed_matrix(Planner *planner, const View *matrix);
-
 /* The factors of a matrix product as its producer keeps them: of one rank, with all but their last
  * two axes broadcast to the result's. */
 typedef struct Factors {

@@ -1,5 +1,7 @@
 /* Views cost nothing where strides can express them. What is left becomes strided copies. */
+#include "base/integer.h"
 #include "index/linear.h"
+#include "kernels/share.h"
 #include "runtime/expression.h"
 #include "runtime/movement.h"
 #include "runtime/steps/steps.h"
@@ -99,6 +101,50 @@ static View order_of(const Reading *reading, int rank) {
     return like;
 }
 
+/* The longest stretch of a table that advances by one stride. */
+static Share longest_stretch(const int64_t *table, int64_t size) {
+    Share best = {0, 1};
+    for (int64_t begin = 0, end = 2; end <= size; end++) {
+        if (end > begin + 2 && table[end - 1] - table[end - 2] != table[begin + 1] - table[begin])
+            begin = end - 2;
+        best = end - begin > best.end - best.begin ? (Share){begin, end} : best;
+    }
+    return best;
+}
+
+/* Copies the loops from `number` on. Where most of a table is a plain stride, as between reflected
+ * borders, that part is copied on its own. */
+static void copy_loops(Planner *planner, Nest nest, int number, View source, View target) {
+    while (number < nest.count && !nest.loops[number].table)
+        number++;
+    if (number == nest.count) {
+        nest.loops = ARENA_COPY(planner->scratch, NestLoop, nest.loops, nest.count);
+        plan_copy_nest(planner, nest, &source, &target);
+        return;
+    }
+    NestLoop *loop = &nest.loops[number], whole = *loop;
+    Share plain = longest_stretch(whole.table, whole.size);
+    if (plain.end - plain.begin < integer_max(whole.size / 2, 2)) {
+        copy_loops(planner, nest, number + 1, source, target);
+        return;
+    }
+    Share parts[] = {{0, plain.begin}, plain, {plain.end, whole.size}};
+    for (int i = 0; i < COUNT_OF(parts); i++) {
+        View from = source, to = target;
+        *loop = (NestLoop){
+            parts[i].end - parts[i].begin, {whole.strides[0]}, whole.table + parts[i].begin};
+        to.offset += parts[i].begin * whole.strides[0];
+        if (i == 1) {
+            from.offset += loop->table[0];
+            loop->strides[1] = loop->table[1] - loop->table[0];
+            loop->table = NULL;
+        }
+        if (loop->size > 0)
+            copy_loops(planner, nest, i == 1 ? number + 1 : nest.count, from, to);
+    }
+    *loop = whole;
+}
+
 static void copy_patch(Planner *planner, Reading *reading, const View *target) {
     bool is_there =
         reading->source.buffer == target->buffer && reading->source.offset == target->offset;
@@ -108,8 +154,7 @@ static void copy_patch(Planner *planner, Reading *reading, const View *target) {
         is_there &= !loop->table && (loop->size == 1 || loop->strides[0] == loop->strides[1]);
     }
     if (!is_there)
-        plan_copy_nest(planner, (Nest){reading->count, 2, reading->loops}, &reading->source,
-                       target);
+        copy_loops(planner, (Nest){reading->count, 2, reading->loops}, 0, reading->source, *target);
 }
 
 static View source_of(Planner *planner, const Patch *patch, const Value *output) {
