@@ -204,10 +204,22 @@ typedef struct gimbal_optimize_job {
     gimbal_list skip, only;    /* names of rules */
     const int64_t *stop_after; /* that many rewrites */
     bool explain;
-    bool list_rules; /* and do nothing else */
+    bool list_rules;  /* and do nothing else */
+    gimbal_list rule; /* files with rules of your own */
+    int64_t opset;    /* to write, or 0 for the model's own */
+    bool fp16;
 } gimbal_optimize_job;
 
 const gimbal_result *gimbal_optimize(const gimbal_optimize_job *job, const gimbal_options *options);
+
+typedef struct gimbal_check_rule_job {
+    size_t size;
+    gimbal_source rule;
+    int64_t attempts; /* 0 for 200,000 */
+} gimbal_check_rule_job;
+
+const gimbal_result *gimbal_check_rule(const gimbal_check_rule_job *job,
+                                       const gimbal_options *options);
 
 typedef struct gimbal_convert_job {
     size_t size;

@@ -9,7 +9,7 @@ from ._examine import bench, inspect, ops, run, verify
 from ._native import version as __version__
 from ._operator import Operator, TensorType
 from ._session import Session
-from ._transform import convert, list_rules, optimize
+from ._transform import check_rule, convert, list_rules, optimize
 from ._values import Port
 
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "UsageError",
     "__version__",
     "bench",
+    "check_rule",
     "convert",
     "inspect",
     "list_rules",

@@ -12,6 +12,9 @@ from ._request import Model, ModelProto, Path, Proto, WritingOptions, call, writ
 
 
 class OptimizeOptions(WritingOptions, total=False):
+    opset: int
+    fp16: bool
+    rule: Path | Sequence[Path]
     skip: Sequence[str]
     only: Sequence[str]
     stop_after: int
@@ -47,3 +50,8 @@ def convert(
 def list_rules() -> Report:
     """The optimizer's rules, whose names `skip` and `only` take."""
     return call("optimize", list_rules=True).report
+
+
+def check_rule(rule: Model, attempts: int | None = None) -> Report:
+    """Tries a rule of your own on small cases. Raises an Error whose report has counterexamples."""
+    return call("check-rule", rule=rule, attempts=attempts).report

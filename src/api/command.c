@@ -4,7 +4,7 @@
 
 static const Command *const commands[] = {
     &command_optimize, &command_convert, &command_run, &command_bench,
-    &command_verify,   &command_inspect, &command_ops,
+    &command_verify,   &command_inspect, &command_ops, &command_check_rule,
 };
 
 #define SHARED(name, kind, field) name, GIMBAL_OPTION_##kind, offsetof(gimbal_options, field)

@@ -38,7 +38,7 @@ typedef struct Command {
     }
 
 extern const Command command_optimize, command_convert, command_run, command_bench, command_verify,
-    command_inspect, command_ops;
+    command_inspect, command_ops, command_check_rule;
 
 /* What a command's function in gimbal.h returns. */
 const gimbal_result *command_call(const Command *command, const void *arguments,

@@ -2,8 +2,20 @@
 #include "api/command.h"
 #include "api/load.h"
 #include "api/write.h"
+#include "optimize/user_rule.h"
 #include "report/figures.h"
 #include "report/rewrites.h"
+
+static bool read_rules(Job *job, gimbal_list paths, Rules *rules) {
+    for (; paths && *paths; paths++) {
+        const Model *source = job_read(job, &(gimbal_source){.path = *paths}, job->arena);
+        const UserRule *rule = source ? user_rule_create(source, job->error) : NULL;
+        if (!rule)
+            return false;
+        LIST_PUSH(job->arena, rules, &rule->rule);
+    }
+    return true;
+}
 
 static bool optimize(Job *job, const void *argument) {
     const gimbal_optimize_job *arguments = argument;
@@ -11,7 +23,10 @@ static bool optimize(Job *job, const void *argument) {
         report_rules(&job->report, rules_standard(job->arena));
         return true;
     }
-    if (!job_check_output(job, arguments->output))
+    if (arguments->opset && (arguments->opset < OLDEST_OPSET || arguments->opset > NEWEST_OPSET))
+        return job_misuse(job, "the opset must be from %d to %d", OLDEST_OPSET, NEWEST_OPSET);
+    Rules own = {0};
+    if (!job_check_output(job, arguments->output) || !read_rules(job, arguments->rule, &own))
         return false;
     Model *original = job_load(job, &arguments->model, job->arena);
     if (!original)
@@ -21,6 +36,9 @@ static bool optimize(Job *job, const void *argument) {
     OptimizeOptions options = {
         .skip = job_split_list(job, arguments->skip),
         .only = job_split_list(job, arguments->only),
+        .extra = own,
+        .opset = (int)arguments->opset,
+        .in_half = arguments->fp16,
         .has_limit = arguments->stop_after,
         .stop_after = arguments->stop_after ? *arguments->stop_after : 0,
         .explain = arguments->explain,
@@ -40,6 +58,10 @@ static bool optimize(Job *job, const void *argument) {
 static const gimbal_option optimize_options[] = {
     MODEL_OPERAND(gimbal_optimize_job),
     OUTPUT_OPTION(gimbal_optimize_job),
+    {"opset", GIMBAL_OPTION_COUNT, FIELD(opset), "N", .help = "write this opset, newer or older"},
+    {"fp16", GIMBAL_OPTION_FLAG, FIELD(fp16),
+     .help = "store weights and compute in float16; inputs and outputs keep their types"},
+    {"rule", GIMBAL_OPTION_LIST, FIELD(rule), "FILE", .help = "apply a rule of your own first"},
     {"skip", GIMBAL_OPTION_LIST, FIELD(skip), "RULE,...", .help = "leave these rules out"},
     {"only", GIMBAL_OPTION_LIST, FIELD(only), "RULE,...", .help = "use these rules alone"},
     {"stop-after", GIMBAL_OPTION_LIMIT, FIELD(stop_after), "N",

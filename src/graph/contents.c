@@ -56,6 +56,11 @@ static bool is_small(const Type *type) {
     return type_is_static(type) && shape_count(&type->shape).constant <= MAX_INFERRED_CONSTANT;
 }
 
+/* The second input of CastLike gives only its element type. */
+static bool gives_only_type(const Node *node, int input) {
+    return input == 1 && node_is(node, "CastLike") && node_input(node, 1)->type.element;
+}
+
 static bool is_cheap_to_compute(const Node *node) {
     const Operator *op = node->op;
     if (op->flags & (OPERATOR_RANDOM | OPERATOR_QUANTIZING) || operator_runs_expanded(op) ||
@@ -63,7 +68,8 @@ static bool is_cheap_to_compute(const Node *node) {
         return false;
     for (int i = 0; i < node->input_count; i++) {
         const Value *input = node_input(node, i);
-        if (input && (!node_tensor(node, i) || !is_small(&input->type)))
+        if (input && !gives_only_type(node, i) &&
+            (!node_tensor(node, i) || !is_small(&input->type)))
             return false;
     }
     for (int i = 0; i < node->output_count; i++)
@@ -89,7 +95,9 @@ static void compute_constants(Inference *inference, const Node *node) {
     const Tensor **inputs = ARENA_ARRAY(arena, const Tensor *, node->input_count);
     const Tensor **outputs = ARENA_ARRAY(arena, const Tensor *, node->output_count);
     for (int i = 0; i < node->input_count; i++)
-        inputs[i] = node_tensor(node, i);
+        inputs[i] = gives_only_type(node, i)
+                        ? tensor_create(arena, node_input(node, i)->type.element, NULL, 0)
+                        : node_tensor(node, i);
     /* A node that fails may lie in a branch that never runs, so it is left to fail then. */
     Error ignored;
     ignored.failed = false;

@@ -64,6 +64,12 @@ Attribute node_value(const Node *node, const char *name) {
     return (Attribute){.name = name, .type = spec->type};
 }
 
+bool node_has_default(const Node *node, const Attribute *attribute) {
+    Node bare = {.op = node->op};
+    Attribute fallback = node_value(&bare, attribute->name);
+    return attribute->type != ATTRIBUTE_TENSOR && attribute_equal(attribute, &fallback);
+}
+
 int64_t node_int(const Node *node, const char *name) {
     return node_value(node, name).integer;
 }

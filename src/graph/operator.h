@@ -119,6 +119,9 @@ const char *node_string(const Node *node, const char *name);
 bool node_string_is(const Node *node, const char *name, const char *string);
 Attribute node_value(const Node *node, const char *name);
 
+/* Whether one of the node's attributes only spells out its default. */
+bool node_has_default(const Node *node, const Attribute *attribute);
+
 /* An axis attribute that the shape rule has checked, counted from the front. */
 int node_axis(const Node *node, const char *name, int rank);
 

@@ -38,14 +38,24 @@ ElementType node_main_element(const Node *node) {
     return node_input(node, 0) ? node_input(node, 0)->type.element : ELEMENT_UNKNOWN;
 }
 
+static unsigned letter_classes(const Operator *op, const Letter *letter) {
+    return letter->letter != 'T' ? letter->classes : op->classes ? op->classes : CLASS_NUMBER;
+}
+
+unsigned operator_input_classes(const Operator *op, int position) {
+    for (const Letter *letter = letters; letter < letters + COUNT_OF(letters); letter++)
+        if (letter->letter == toupper(letter_at(op, position)))
+            return letter_classes(op, letter);
+    return 0;
+}
+
 static bool accepts(const Operator *op, const Letter *letter, const Type *type) {
     if (type->container == CONTAINER_UNKNOWN)
         return true;
     if (letter->letter == 'Q')
         return type->container == CONTAINER_SEQUENCE;
-    unsigned classes = letter->classes ? letter->classes : op->classes ? op->classes : CLASS_NUMBER;
     return type->container == CONTAINER_TENSOR &&
-           (!type->element || element_is(type->element, classes));
+           (!type->element || element_is(type->element, letter_classes(op, letter)));
 }
 
 static bool check_input(const Node *node, int position, ElementType main, Arena *arena,

@@ -148,19 +148,13 @@ static bool move_to_attribute(const Node *node, const AttributeSpec *spec, Spell
     return true;
 }
 
-static bool has_default_value(const Node *node, const Attribute *attribute) {
-    Node bare = {.op = node->op};
-    Attribute fallback = node_value(&bare, attribute->name);
-    return attribute->type != ATTRIBUTE_TENSOR && attribute_equal(attribute, &fallback);
-}
-
 static bool spell_attributes(const Node *node, int opset, Spelling *spelling, Arena *arena,
                              Error *error) {
     LIST_EACH (attribute, &node->attributes) {
         const AttributeSpec *spec = node->op ? operator_find_spec(node->op, attribute->name) : NULL;
         if (!spec || opset >= spec->since)
             LIST_PUSH(arena, &spelling->attributes, *attribute);
-        else if (!has_default_value(node, attribute))
+        else if (!node_has_default(node, attribute))
             return error_set(error, "the attribute \"%s\" needs opset %d", spec->name, spec->since);
     }
     return true;

@@ -177,6 +177,9 @@ static Value *into_layer(Absorption *absorption, const Node *node, const Coeffic
     /* In a product of two activations, the scale goes on into what makes the first. */
     bool is_product = node_is(node, "MatMul") || node_is(node, "Gemm");
     int side = !is_product || is_weight(patch, node_input(node, 1));
+    /* The runtime scales a product for free, and packs its weights straight from the file. */
+    if (is_product && side && patch->optimizer->options->for_runtime)
+        return NULL;
     Value *result = rebuild(patch, node, side, into_input(absorption, node, side, numbers, depth));
     return result && result->producer && bias ? rebuild(patch, result->producer, 2, bias) : result;
 }

@@ -6,14 +6,13 @@
 #include "base/text.h"
 #include "graph/cost.h"
 #include "graph/inference.h"
+#include "optimize/half.h"
+#include "optimize/opset.h"
 #include "optimize/patch.h"
 #include "optimize/sharing.h"
 
 /* Folding may add this much to a model's constants, and a twentieth of what they were. */
 enum { GROWTH_ALLOWANCE = 256 << 10, GROWTH_ALLOWANCE_AT_RUN_TIME = 256 << 20 };
-
-/* Users' rules can undo each other. */
-enum { MAX_SWEEPS = 100 };
 
 typedef struct Driver {
     Optimizer optimizer;
@@ -24,6 +23,8 @@ typedef struct Driver {
     Table explained;
     int64_t applied;
     bool shares_constants;
+    int own_rules;    /* how many of the rules, from the first, are the user's */
+    bool is_own_turn; /* those may raise the cost, so they get one sweep to themselves */
 } Driver;
 
 static bool is_listed(const char *const *names, const char *name) {
@@ -60,10 +61,14 @@ static bool choose_rules(Driver *driver) {
         LIST_PUSH(arena, &rules, *rule);
     }
     bool restricted = options->only && *options->only;
-    LIST_EACH (rule, &rules) {
-        if (!is_listed(options->skip, (*rule)->name) &&
-            (!restricted || is_listed(options->only, (*rule)->name)))
-            LIST_PUSH(arena, &driver->report->counts, (RuleCount){*rule, 0});
+    for (int i = 0; i < rules.count; i++) {
+        const Rule *rule = rules.items[i];
+        if (is_listed(options->skip, rule->name) ||
+            (restricted && !is_listed(options->only, rule->name)))
+            continue;
+        LIST_PUSH(arena, &driver->report->counts, (RuleCount){rule, 0});
+        driver->own_rules += i < options->extra.count;
+        driver->shares_constants |= rule == &rule_share_constants;
     }
     return check_names(options->skip, &rules, arena, driver->error) &&
            check_names(options->only, &rules, arena, driver->error);
@@ -102,7 +107,7 @@ static bool try_rule(Driver *driver, RuleCount *count, Node *node) {
     bool applied = patch_apply(&patch);
     if (driver->optimizer.options->explain && (applied || refusal.failed))
         explain(driver, count->rule, node, applied ? patch.summary : refusal.message, applied);
-    for (int i = patch.builder.created.count - 1; i >= 0; i--)
+    for (int i = patch.builder.created.count - 1; i >= 0 && !driver->is_own_turn; i--)
         LIST_PUSH(driver->optimizer.arena, &driver->fresh, patch.builder.created.items[i]);
     count->applied += applied;
     driver->applied += applied;
@@ -140,13 +145,15 @@ static void offer(Driver *driver, Node *node) {
     /* A node that inference has not passed may be malformed. */
     if (!node->op || !node->is_inferred || !node->output_count)
         return;
-    if (driver->shares_constants)
+    if (driver->shares_constants && !driver->is_own_turn)
         share_constant_inputs(&driver->optimizer, node);
     bool ranked = is_ranked(node);
-    LIST_EACH (count, &driver->report->counts) {
-        const Rule *rule = count->rule;
-        if (is_finished(driver) || (rule->propose && (ranked || rule->flags & RULE_UNRANKED) &&
-                                    try_rule(driver, count, node)))
+    int end = driver->is_own_turn ? driver->own_rules : driver->report->counts.count;
+    for (int i = driver->is_own_turn ? 0 : driver->own_rules; i < end && !is_finished(driver);
+         i++) {
+        RuleCount *count = &driver->report->counts.items[i];
+        if (count->rule->propose && (ranked || count->rule->flags & RULE_UNRANKED) &&
+            try_rule(driver, count, node))
             return;
     }
 }
@@ -179,6 +186,17 @@ static int64_t growth_allowance(const Model *model, const OptimizeOptions *optio
     return GROWTH_ALLOWANCE + weights / 20;
 }
 
+static void settle(Driver *driver) {
+    Model *model = driver->optimizer.model;
+    for (int64_t before = -1; driver->applied > before && !is_finished(driver);) {
+        before = driver->applied;
+        driver->optimizer.memory = (Table){.arena = arena_create(driver->optimizer.arena)};
+        sweep(driver, model->graph);
+        model_remove_dead(model);
+        arena_destroy(driver->optimizer.memory.arena);
+    }
+}
+
 bool optimize_model(Model *model, const OptimizeOptions *options, OptimizeReport *report,
                     Error *error) {
     Arena *arena = arena_create(model->arena);
@@ -193,18 +211,18 @@ bool optimize_model(Model *model, const OptimizeOptions *options, OptimizeReport
     };
     *driver.report = (OptimizeReport){0};
     choose_rules(&driver);
-    LIST_EACH (count, &driver.report->counts) {
-        driver.shares_constants |= count->rule == &rule_share_constants;
-    }
-    Arena *memory = arena_create(arena);
     model_remove_dead(model);
-    for (int64_t round = 0, before = -1;
-         round < MAX_SWEEPS && driver.applied > before && !is_finished(&driver); round++) {
-        before = driver.applied;
-        arena_reset(memory);
-        driver.optimizer.memory = (Table){.arena = memory};
+    if (driver.own_rules) {
+        driver.is_own_turn = true;
         sweep(&driver, model->graph);
-        model_remove_dead(model);
+        driver.is_own_turn = false;
+    }
+    settle(&driver);
+    if (options->opset && !error->failed && model_convert_opset(model, options->opset, error))
+        settle(&driver);
+    if (options->in_half && !error->failed) {
+        model_convert_to_half(model);
+        settle(&driver);
     }
     arena_destroy(arena);
     return !error->failed;

@@ -30,7 +30,9 @@ Rules rules_standard(Arena *arena);
 typedef struct OptimizeOptions {
     const char *const *skip; /* names of rules, closed by NULL; or NULL */
     const char *const *only;
-    Rules extra; /* the user's own, which go first */
+    Rules extra;  /* the user's own, which go first, in one sweep */
+    int opset;    /* to move the model to, or 0 */
+    bool in_half; /* compute in float16 */
     bool has_limit;
     int64_t stop_after; /* that many rewrites, if there is a limit */
     bool explain;

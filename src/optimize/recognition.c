@@ -145,6 +145,12 @@ static Value *averaged(const Value *value, int *axis) {
     return node_input(mean, 0);
 }
 
+static Value *build_filled(Builder *builder, double number, const int64_t *dims, int rank) {
+    return build(
+        builder, "Expand",
+        VALUES(build_scalar(builder, ELEMENT_FLOAT, number), build_integers(builder, dims, rank)));
+}
+
 /* d / sqrt(mean(d^2) + epsilon), where d is x - mean(x) or just x. The scale starts as ones, and
  * fold-affine then takes in the Mul and Add that follow. */
 static void recognize_norm(Patch *patch, Node *node) {
@@ -177,13 +183,34 @@ static void recognize_norm(Patch *patch, Node *node) {
         dims[i] = x->type.shape.dims[axis + i].constant;
     }
     Builder *builder = &patch->builder;
-    Value *ones =
-        build(builder, "Expand",
-              VALUES(build_scalar(builder, ELEMENT_FLOAT, 1), build_integers(builder, dims, rank)));
+    Value *ones = build_filled(builder, 1, dims, rank);
     patch_replace(
         patch, node->outputs[0],
         build_with(builder, name, VALUES(centres ? node_input(centring, 0) : x, ones),
                    ATTRIBUTES(attribute_int("axis", -rank), attribute_real("epsilon", epsilon))));
+}
+
+/* InstanceNormalization of [N, groups, rest], reshaped back. Only for the runtime: other engines
+ * run GroupNormalization more slowly than this. */
+static void recognize_group_norm(Patch *patch, Node *node) {
+    const Node *norm =
+        node_is(node, "Reshape") ? made_by(node_input(node, 0), "InstanceNormalization") : NULL;
+    Value *x = norm ? argument_of(node_input(norm, 0), "Reshape") : NULL;
+    if (!x || !patch->optimizer->options->for_runtime || x->type.element != ELEMENT_FLOAT ||
+        value_rank(x) < 3 || !is_all(node_input(norm, 1), 1) || !is_all(node_input(norm, 2), 0))
+        return;
+    const Shape *grouped = node_input_shape(norm, 0);
+    Dim channels = x->type.shape.dims[1];
+    if (!dim_equal(grouped->dims[0], x->type.shape.dims[0]) || !dim_is_constant(channels) ||
+        !dim_is_constant(grouped->dims[1]))
+        return;
+    Builder *builder = &patch->builder;
+    Values inputs = VALUES(x, build_filled(builder, 1, &channels.constant, 1),
+                           build_filled(builder, 0, &channels.constant, 1));
+    patch_replace(patch, node->outputs[0],
+                  build_with(builder, "GroupNormalization", inputs,
+                             ATTRIBUTES(attribute_int("num_groups", grouped->dims[1].constant),
+                                        attribute_real("epsilon", node_real(norm, "epsilon")))));
 }
 
 static bool same_axes(const Value *a, const Value *b, int a_first, int b_first) {
@@ -244,6 +271,8 @@ const Rule recognition_rules[] = {
      NULL},
     {"recognize-norm", "Recognises LayerNormalization and RMSNormalization", recognize_norm, 0,
      NULL},
+    {"recognize-group-norm", "Recognises GroupNormalization, in a model that is run",
+     recognize_group_norm, 0, NULL},
     {"recognize-attention", "Recognises Attention", recognize_attention, 0, NULL},
     {0},
 };

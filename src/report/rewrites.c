@@ -38,3 +38,26 @@ void report_rewrites(Report *report, const OptimizeReport *rewrites, bool explai
     columns_print(&columns, &report->text);
     text_append(&report->text, "\n");
 }
+
+void report_rule_check(Report *report, const char *name, const RuleCheck *check) {
+    report_set(report, "rule", report_name(report, name));
+    report_set(report, "cases", json_integer(check->listed + check->drawn));
+    json_t *examples = report_set(report, "counterexamples", json_array());
+    LIST_EACH (example, &check->counterexamples) {
+        json_t *bindings = json_array();
+        text_format(&report->text, "%s%s:\n", example->fault,
+                    example->is_empty ? ", at size 0" : "");
+        LIST_EACH (binding, &example->bindings) {
+            json_array_append_new(bindings, json_string(*binding));
+            text_format(&report->text, "  %s\n", *binding);
+        }
+        text_format(&report->text, "  %s\n\n", example->detail);
+        json_array_append_new(examples, json_pack("{ss sb so so}", "fault", example->fault, "empty",
+                                                  example->is_empty, "bindings", bindings, "detail",
+                                                  report_name(report, example->detail)));
+    }
+    text_format(&report->text, "%s: %s in the %s smallest cases and %s random ones\n", name,
+                check->counterexamples.count ? "counterexamples" : "no counterexample",
+                count_text(check->listed, report->scratch),
+                count_text(check->drawn, report->scratch));
+}

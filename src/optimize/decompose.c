@@ -1,0 +1,114 @@
+#include "optimize/decompose.h"
+
+#include "base/text.h"
+#include "graph/arithmetic.h"
+
+/* A primitive's formula is the primitive again, so decomposition needs an end. */
+enum { MAX_DEPTH = 8, NODES_LISTED = 20 };
+
+typedef struct Decomposer {
+    const Target *target;
+    Arena *arena;
+    Text refused;
+    int refusals;
+} Decomposer;
+
+void node_hand_over(Node *node, Value *const *outputs, int first_new_value) {
+    for (int i = 0; i < node->output_count; i++) {
+        if (!outputs[i] || node->outputs[i]->is_omitted)
+            continue;
+        if (outputs[i]->id >= first_new_value) {
+            outputs[i]->name = node->outputs[i]->name;
+            if (!i && outputs[i]->producer && !*outputs[i]->producer->name)
+                outputs[i]->producer->name = node->name;
+        }
+        value_replace_uses(node->outputs[i], outputs[i]);
+    }
+    node_remove(node);
+}
+
+static Value **build_simpler(const Target *target, Builder *builder, const Node *node) {
+    if (!node->op || !node->is_inferred)
+        return NULL;
+    Value **outputs = ARENA_ARRAY(builder_arena(builder), Value *, node_output_capacity(node));
+    if (target->respell && target->respell(target, builder, node, outputs))
+        return outputs;
+    if (!node_inputs_are_ranked(node) && !(node->op->flags & OPERATOR_UNRANKED))
+        return NULL;
+    if (node->op->expand)
+        return build_expansion(builder, node);
+    if (node->op->kind != OPERATOR_ELEMENTWISE)
+        return NULL;
+    outputs[0] = build_node_formula(builder, node);
+    return outputs;
+}
+
+static bool is_constant(const Node *node) {
+    for (int i = 0; i < node->output_count; i++)
+        if (!node->outputs[i]->constant)
+            return false;
+    return node->output_count;
+}
+
+static void decompose_graph(Decomposer *decomposer, Graph *graph);
+
+static bool decompose_node(Decomposer *decomposer, Node *node, int depth, Error *why) {
+    const Target *target = decomposer->target;
+    if (!node->graph || node_is_dead(node))
+        return true;
+    if (target->accepts(target, node, why)) {
+        Graph *subgraph = NULL;
+        for (int i = 0; (subgraph = node_subgraph(node, i)); i++)
+            decompose_graph(decomposer, subgraph);
+        return true;
+    }
+    Error *failure = ARENA_NEW(decomposer->arena, Error);
+    Builder builder = {.graph = node->graph, .before = node, .error = failure};
+    int first_new_value = node->graph->model->value_count;
+    Value **outputs = NULL;
+    if (is_constant(node)) {
+        outputs = ARENA_ARRAY(decomposer->arena, Value *, node->output_count);
+        for (int i = 0; i < node->output_count; i++)
+            outputs[i] = build_constant(&builder, node->outputs[i]->constant);
+    } else if (depth < MAX_DEPTH) {
+        outputs = build_simpler(target, &builder, node);
+    }
+    if (!outputs || failure->failed) {
+        builder_undo(&builder);
+        return false;
+    }
+    node_hand_over(node, outputs, first_new_value);
+    LIST_EACH (part, &builder.created) {
+        failure->failed = false;
+        if (!decompose_node(decomposer, *part, depth + 1, failure))
+            return false;
+    }
+    return true;
+}
+
+static void decompose_graph(Decomposer *decomposer, Graph *graph) {
+    for (Node *node = graph->first, *next = NULL; node; node = next) {
+        next = node->next;
+        Error why;
+        why.failed = false;
+        if (!decompose_node(decomposer, node, 0, &why) && decomposer->refusals++ < NODES_LISTED)
+            text_format(&decomposer->refused, "\n  %s: %s", node_label(node, decomposer->arena),
+                        why.message);
+    }
+}
+
+bool model_decompose(Model *model, const Target *target, Error *error) {
+    Arena *arena = arena_create(model->arena);
+    Decomposer decomposer = {target, arena, {.arena = arena}, 0};
+    model_remove_dead(model);
+    decompose_graph(&decomposer, model->graph);
+    int count = decomposer.refusals;
+    if (count)
+        error_set(error, "%s cannot express %d node%s:%s", target->name, count,
+                  count == 1 ? "" : "s", text_string(&decomposer.refused));
+    if (count > NODES_LISTED)
+        error_note(error, "and %d more", count - NODES_LISTED);
+    arena_destroy(arena);
+    model_remove_dead(model);
+    return !count;
+}
