@@ -11,11 +11,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
-enum { MAX_LINKS = 40, BATCH_PIECES = 256, BATCH_SIZE = 1 << 26 };
+enum { MAX_LINKS = 40, BATCH_PIECES = 256, BATCH_SIZE = 1 << 26, LARGE_PIECE = 1 << 15 };
 
 typedef struct StagedFile {
     const char *shown;  /* the destination as the user knows it */
@@ -86,6 +87,17 @@ static void make_parents(char *path) {
     }
 }
 
+/* A write that meets unmapped pages of the input starts over at each, and takes twice as long. */
+static void map_ahead(struct iovec piece) {
+#ifdef MADV_POPULATE_READ
+    size_t before = (uintptr_t)piece.iov_base % (size_t)getpagesize();
+    if (piece.iov_len >= LARGE_PIECE)
+        madvise((char *)piece.iov_base - before, before + piece.iov_len, MADV_POPULATE_READ);
+#else
+    (void)piece;
+#endif
+}
+
 /* Fills `batch` with what follows the first `skip` bytes of piece number `first`. */
 static int gather(const Rope *rope, int first, size_t skip, struct iovec *batch) {
     int count = 0;
@@ -94,6 +106,7 @@ static int gather(const Rope *rope, int first, size_t skip, struct iovec *batch)
         Bytes piece = rope->pieces.items[first + count];
         size_t size = piece.size - skip < room ? piece.size - skip : room;
         batch[count] = (struct iovec){(void *)(piece.data + skip), size};
+        map_ahead(batch[count]);
         room -= size;
     }
     return count;
