@@ -116,9 +116,9 @@ VECTOR_INLINE void plain_tile(Pass *pass, int64_t row, int rows, int vectors) {
 }
 
 VECTOR_INLINE void paired_step(Vector *sums, int rows, const float *a, const float *b, bool plain) {
-    Vector parts[3][PAIRED_VECTORS];
+    Vector parts[2][PAIRED_VECTORS];
     UNROLLED
-    for (int64_t j = 0; j < 3 * PAIRED_VECTORS; j++)
+    for (int64_t j = 0; j < 2 * PAIRED_VECTORS; j++)
         parts[j / PAIRED_VECTORS][j % PAIRED_VECTORS] = vector_load(b + j * VECTOR_LANES);
     UNROLLED
     for (int64_t i = 0; i < rows; i++) {
@@ -132,11 +132,12 @@ VECTOR_INLINE void paired_step(Vector *sums, int rows, const float *a, const flo
         }
     }
     UNROLLED
-    for (int64_t i = 0; i < rows; i++) {
-        Vector z = vector_splat(a[i * PAIRED_CHUNK + 2 * VECTOR_LANES]);
+    for (int64_t j = 0; j < PAIRED_VECTORS; j++)
+        parts[0][j] = vector_load(b + (2 * PAIRED_VECTORS + j) * VECTOR_LANES);
+UNROLLED for (int64_t i = 0; i < rows; i++) { Vector z = vector_splat(a[i * PAIRED_CHUNK + 2 * VECTOR_LANES]);
         UNROLLED
         for (int j = 0; j < PAIRED_VECTORS; j++)
-            sums[i * PAIRED_VECTORS + j] = vector_fma(z, parts[2][j], sums[i * PAIRED_VECTORS + j]);
+            sums[i * PAIRED_VECTORS + j] = vector_fma(z, parts[0][j], sums[i * PAIRED_VECTORS + j]);
     }
 }
 
