@@ -1,6 +1,7 @@
 #include "kernels/contraction.h"
 
 enum {
+    SLICE_DEPTH = 1024,
     FEW_ROWS = 2, /* for which expanding a compressed panel would not pay */
     TASKS_PER_THREAD = 12,
     SMALLEST_TASK = 400000,
@@ -21,16 +22,22 @@ typedef struct Job {
     const Workers *workers;
     PackedMatrix layout; /* if panels are packed as they are needed */
     int64_t parts;       /* of a block's panels, a task each */
+    int64_t slices;
     bool distant;
     size_t prepared_line;
     size_t starts, stage, buffer, operand,
         hand_size; /* offsets in a thread's scratch, and its size */
 } Job;
 
+/* A deep product goes in slices, so that the rows and two panels fit the second cache. */
+static int64_t slices_of(int64_t depth) {
+    return depth > 3 * SLICE_DEPTH / 2 ? integer_ceil_divide(depth, SLICE_DEPTH) : 1;
+}
+
 int64_t contraction_block_rows(int64_t depth, int64_t columns) {
     if (depth * columns <= FIRST_CACHE_FLOATS)
         return 96;
-    return integer_clamp(BLOCK_FLOATS / depth, 64, 240);
+    return integer_clamp(BLOCK_FLOATS * slices_of(depth) / depth, 64, 240);
 }
 
 int64_t contraction_share_rows(int64_t rows, int64_t columns, int64_t limit, int threads) {
@@ -102,7 +109,7 @@ static void take_block(const Job *job, char *scratch, int64_t block) {
     }
 }
 
-static void run_panel(const Job *job, char *scratch, int64_t index) {
+static void run_panel(const Job *job, char *scratch, int64_t index, int64_t slice) {
     Isa isa = job->workers->isa;
     const RowBlock *rows = &((const Hand *)scratch)->rows;
     const PackedMatrix *b = rows->packed, *compressed = job->contraction->compressed;
@@ -121,10 +128,13 @@ static void run_panel(const Job *job, char *scratch, int64_t index) {
         panel = packed_panel(b, index);
     for (int64_t line = 0; line < rows->lines; line++) {
         Matrix operands[TAIL_MAX_INPUTS];
-        Product product = {line_of(rows, line), scratch + job->operand + line * job->prepared_line,
+        Product product = {line_of(rows, line),
+                           scratch + job->operand + line * job->prepared_line,
                            b && !compressed ? b : &job->layout,
                            line ? destination_from(rows->y, line * rows->line_step, 1, 0, operands)
                                 : rows->y,
+                           .slice = slice,
+                           .slices = job->slices,
                            .distant = job->distant};
         KERNEL_SELECT(product_kernels, isa)->multiply(&product, &panel);
     }
@@ -138,9 +148,11 @@ static void run_task(void *argument, int64_t task, int thread) {
         take_block(job, scratch, task / job->parts);
     int64_t panels = (hand->rows.packed ? hand->rows.packed : &job->layout)->panel_count,
             part = task % job->parts;
-    for (int64_t index = panels * part / job->parts; index < panels * (part + 1) / job->parts;
-         index++)
-        run_panel(job, scratch, index);
+    for (int64_t slice = 0; slice < job->slices; slice++) {
+        for (int64_t index = panels * part / job->parts; index < panels * (part + 1) / job->parts;
+             index++)
+            run_panel(job, scratch, index, slice);
+    }
 }
 
 void contraction_run(const Contraction *contraction, const Workers *workers) {
@@ -150,6 +162,10 @@ void contraction_run(const Contraction *contraction, const Workers *workers) {
     /* A few rows take as long as four, because the time goes in reading the panels. */
     int64_t rows = contraction->blocks * integer_max(contraction->lines * contraction->rows, 4);
     int64_t work = rows * job.layout.panel_count * job.layout.panel_size;
+    bool reuses_panels = contraction->packed && !contraction->compressed &&
+                         job.layout.kind != PANEL_NARROW &&
+                         contraction->lines * contraction->rows > 8;
+    job.slices = reuses_panels ? slices_of(contraction->depth) : 1;
     job.distant = rows * contraction->columns > DISTANT_FLOATS;
     ThreadPool *pool = pool_for(workers, work);
     int threads = thread_pool_size(pool);

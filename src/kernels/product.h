@@ -64,7 +64,9 @@ typedef struct Product {
     const PackedMatrix *b;
     Destination y;
     const float *row_scales; /* if set, with plain panels, they multiply the sums */
-    bool distant;            /* y is too large to be in cache */
+    /* If there are several, the product takes one slice of the depth. They must run in order. */
+    int64_t slice, slices;
+    bool distant; /* y is too large to be in cache */
 } Product;
 
 typedef struct ProductKernels {

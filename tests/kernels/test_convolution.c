@@ -131,6 +131,15 @@ static void dense(Trial *trial) {
     check(trial, &shape, &shape);
 }
 
+/* Deep enough to be taken in slices. */
+static void deep(Trial *trial) {
+    ConvolutionShape shape = {1, 1, trial_between(trial, 300, 500), trial_between(trial, 5, 70),
+                              .axes = {CONVOLUTION_UNUSED_AXIS,
+                                       {4, 3, 2, 1, 1, 0},
+                                       {9, 4, 3, 2, trial_between(trial, 1, 2), 1}}};
+    check(trial, &shape, &shape);
+}
+
 static void make_pointwise(ConvolutionShape *shape) {
     for (int i = 0; i < CONVOLUTION_AXES; i++)
         shape->axes[i] = (ConvolutionAxis){shape->axes[i].input, shape->axes[i].input, 1, 1, 1, 0};
@@ -266,6 +275,7 @@ static void test_quantized(void **state) {
 
 static void test_dense_and_grouped(void **state) {
     trial_repeat(*state, 120, dense);
+    trial_repeat(*state, 4, deep);
 }
 
 static void test_pointwise(void **state) {

@@ -25,6 +25,8 @@ static void run(Trial *trial, Gemm *gemm, bool packed) {
 static void random_product(Trial *trial) {
     int64_t rows = trial_between(trial, 0, trial_one_in(trial, 6) ? 260 : 20);
     int64_t depth = trial_between(trial, 0, trial_one_in(trial, 2) ? 160 : 20);
+    if (rows <= 20 && trial_one_in(trial, 25))
+        depth += 2000;
     int64_t columns = trial_between(trial, 0, trial_one_in(trial, 4) ? 5 : 140);
     int64_t outer = rows > 20 ? 1 : trial_between(trial, 1, 2), inner = trial_between(trial, 1, 2);
     bool packed = trial_one_in(trial, 2);

@@ -31,6 +31,8 @@ typedef struct Pass {
     const char *prepared;
     size_t tile_size;
     const float *column_scales, *column_terms;
+    int64_t first_chunk, steps;
+    bool resumes; /* the output holds the sums of earlier slices */
     int64_t depth, columns;
 } Pass;
 
@@ -48,12 +50,11 @@ VECTOR_INLINE void fetch_ahead(Fetch *fetch, int vectors) {
 }
 
 /* Spreads the fetching of a panel over the steps of all tiles. */
-VECTOR_INLINE Fetch plan_fetch(const Panel *panel, uint32_t step_bytes, uint32_t tiles) {
-    if (!panel->next)
-        return (Fetch){(const char *)panel->values, 0, false};
+VECTOR_INLINE Fetch plan_fetch(const float *next, uint32_t step_bytes, uint32_t tiles) {
+
     bool hurried = step_bytes > tiles * CACHE_LINE && step_bytes >= 2 * CACHE_LINE;
     uint32_t fetches = hurried ? tiles * (step_bytes / CACHE_LINE) : tiles;
-    return (Fetch){(const char *)panel->next, step_bytes / fetches, hurried};
+    return (Fetch){(const char *)next, step_bytes / fetches, hurried};
 }
 
 VECTOR_INLINE void fetch_rows(const float *data, int64_t stride, int rows, int vectors) {
@@ -68,12 +69,23 @@ VECTOR_INLINE void fetch_rows(const float *data, int64_t stride, int rows, int v
 /* The end of a tile touches short pieces of many rows, which the processor does not foresee. */
 VECTOR_INLINE void fetch_tile(const Pass *pass, int64_t row, int rows, int vectors) {
     const Finish *finish = &pass->finish;
-    if (pass->distant)
+    if (pass->distant || pass->resumes)
         fetch_rows(finish->output + row * finish->output_stride, finish->output_stride, rows,
                    vectors);
     if (finish->residual)
         fetch_rows(finish->residual + row * finish->residual_stride, finish->residual_stride, rows,
                    vectors);
+}
+
+VECTOR_INLINE void resume_sums(const Pass *pass, int64_t row, int rows, int vectors, Vector *sums) {
+    const Finish *finish = &pass->finish;
+    const float *output = finish->output + row * finish->output_stride;
+    UNROLLED
+    for (int i = 0; i < rows; i++, output += finish->output_stride) {
+        UNROLLED
+        for (int64_t j = 0; j < vectors; j++)
+            sums[i * vectors + j] += load_lanes(output + j * VECTOR_LANES, finish->lanes[j]);
+    }
 }
 
 VECTOR_INLINE void plain_tile(Pass *pass, int64_t row, int rows, int vectors) {
@@ -107,6 +119,8 @@ VECTOR_INLINE void plain_tile(Pass *pass, int64_t row, int rows, int vectors) {
         } while (++k != end);
     }
     pass->fetch.at = fetch.at;
+    if (pass->resumes)
+        resume_sums(pass, row, rows, vectors, sums);
     if (pass->row_scales) {
         UNROLLED
         for (int i = 0; i < rows * vectors; i++)
@@ -134,7 +148,8 @@ VECTOR_INLINE void paired_step(Vector *sums, int rows, const float *a, const flo
     UNROLLED
     for (int64_t j = 0; j < PAIRED_VECTORS; j++)
         parts[0][j] = vector_load(b + (2 * PAIRED_VECTORS + j) * VECTOR_LANES);
-UNROLLED for (int64_t i = 0; i < rows; i++) { Vector z = vector_splat(a[i * PAIRED_CHUNK + 2 * VECTOR_LANES]);
+    UNROLLED for (int64_t i = 0; i < rows; i++) {
+        Vector z = vector_splat(a[i * PAIRED_CHUNK + 2 * VECTOR_LANES]);
         UNROLLED
         for (int j = 0; j < PAIRED_VECTORS; j++)
             sums[i * PAIRED_VECTORS + j] = vector_fma(z, parts[0][j], sums[i * PAIRED_VECTORS + j]);
@@ -147,18 +162,24 @@ VECTOR_INLINE void paired_sums(Pass *pass, const PairedTile *tile, int rows, boo
     for (int i = 0; i < rows * PAIRED_VECTORS; i++) {
         Vector terms =
             vector_load(pass->column_terms + (int64_t)(i % PAIRED_VECTORS) * VECTOR_LANES);
-        sums[i] = plain ? vector_zero() : tile->terms[i / PAIRED_VECTORS] - terms;
+        sums[i] = plain || pass->resumes ? vector_zero() : tile->terms[i / PAIRED_VECTORS] - terms;
     }
-    const float *b = pass->panel, *chunk = tile->chunks[0][0][0];
+    const float *b = pass->panel, *chunk = tile->chunks[pass->first_chunk][0][0];
     Fetch fetch = pass->fetch;
-    for (int64_t left = paired_steps(pass->depth); left > 0; left -= VECTOR_LANES) {
+    for (int64_t left = pass->steps; left > 0; left -= VECTOR_LANES) {
         const float *a = chunk, *end = a + integer_min(left, VECTOR_LANES);
+        const float *next = chunk += (int64_t)PAIRED_ROWS * PAIRED_CHUNK;
         do {
             paired_step(sums, rows, a, b, plain);
             b += (int64_t)3 * PAIRED_WIDTH;
             fetch_ahead(&fetch, 3 * PAIRED_VECTORS);
+            /* A chunk's first step touches all its lines at once. AVX2 has no loads to spare. */
+            if (VECTOR_ISA == ISA_AVX512) {
+                __builtin_prefetch(next);
+                __builtin_prefetch(next + PAIRED_CHUNK / 4);
+                next += PAIRED_CHUNK / 2;
+            }
         } while (++a != end);
-        chunk += (int64_t)PAIRED_ROWS * PAIRED_CHUNK;
     }
     pass->fetch.at = fetch.at;
 }
@@ -178,6 +199,8 @@ VECTOR_INLINE void paired_tile(Pass *pass, int64_t row, int rows) {
         sums[i] = vector_fma(sums[i] * vector_load(pass->column_scales + j * VECTOR_LANES),
                              vector_splat(tile->scales[i / PAIRED_VECTORS]), pass->finish.bias[j]);
     }
+    if (pass->resumes)
+        resume_sums(pass, row, rows, PAIRED_VECTORS, sums);
     finish_tile(&pass->finish, row, 1, rows, 0, PAIRED_VECTORS, sums);
 }
 
@@ -259,40 +282,84 @@ DEFINE_TILES(8)
 static const TileKernel tile_kernels[MAX_ROWS][5] = {TILES(1), TILES(2), TILES(3), TILES(4),
                                                      TILES(5), TILES(6), TILES(7), TILES(8)};
 
+/* Narrows the pass to its slice of the depth: a part of the one segment, or some of several. `part`
+ * and `offset` are room to describe it in. Returns the floats of the panel that come before. */
+static int64_t take_plain_slice(Pass *pass, const Product *product, int64_t row_size, Rows *part,
+                                int64_t *offset) {
+    *part = *pass->a;
+    pass->a = part;
+    int64_t units = part->segments == 1 ? part->length : part->segments;
+    int64_t first = units * product->slice / product->slices,
+            end = units * (product->slice + 1) / product->slices;
+    if (part->segments > 1) {
+        part->offsets += first;
+        part->segments = end - first;
+        return first * part->length * row_size;
+    }
+    *offset = part->offsets[0] + first;
+    part->offsets = offset;
+    part->length = end - first;
+    return first * row_size;
+}
+
+static int64_t take_paired_slice(Pass *pass, const Product *product) {
+    int64_t chunks = integer_ceil_divide(pass->steps, VECTOR_LANES);
+    int64_t end = chunks * (product->slice + 1) / product->slices;
+    pass->first_chunk = chunks * product->slice / product->slices;
+    pass->steps = integer_min(pass->steps, end * VECTOR_LANES) - pass->first_chunk * VECTOR_LANES;
+    return pass->first_chunk * PAIRED_CHUNK * PAIRED_WIDTH;
+}
+
+static void run_tiles(Pass *pass, PanelKind kind, const float *next, const Destination *y,
+                      int64_t column) {
+    int vectors = (int)integer_ceil_divide(pass->columns, VECTOR_LANES);
+    bool paired = kind == PANEL_PAIRED;
+    int tile_rows = paired ? PAIRED_ROWS : kind == PANEL_NARROW ? NARROW_ROWS : plain_rows(vectors);
+    int64_t count = pass->a->count;
+    pass->fetch = next ? plan_fetch(next, (paired ? 3 * PAIRED_VECTORS : vectors) * sizeof(Vector),
+                                    (uint32_t)(count + tile_rows - 1) / tile_rows)
+                       : (Fetch){(const char *)pass->panel, 0, false};
+    finish_begin(&pass->finish, y, column, pass->columns);
+    for (int64_t first = 0; first < count; first += TAIL_ROWS) {
+        int64_t end = integer_min(first + TAIL_ROWS, count);
+        for (int64_t row = first; row < end; row += tile_rows) {
+            if (kind == PANEL_NARROW)
+                narrow_tile(pass, row);
+            else
+                tile_kernels[integer_min(tile_rows, end - row) - 1][paired ? 0 : vectors](pass,
+                                                                                          row);
+        }
+        finish_rest(y, first, column, end - first, pass->columns);
+    }
+}
+
 static void multiply(const Product *product, const Panel *panel) {
     const PackedMatrix *b = product->b;
-    int64_t column = panel->index * b->panel_width, count = product->a.count;
+    int64_t column = panel->index * b->panel_width, skipped = 0, offset = 0;
     Pass pass;
     pass.a = &product->a;
     pass.distant = product->distant;
     pass.row_scales = product->row_scales;
-    pass.panel = panel->values;
+    pass.resumes = product->slice > 0;
     pass.depth = b->depth;
     pass.columns = integer_min(b->panel_width, b->columns - column);
-    finish_begin(&pass.finish, &product->y, column, pass.columns);
-    int vectors = (int)integer_ceil_divide(pass.columns, VECTOR_LANES);
-    int tile_rows = b->kind == PANEL_NARROW ? NARROW_ROWS : plain_rows(vectors);
-    uint32_t step_bytes = vectors * sizeof(Vector);
+    Rows part;
     if (b->kind == PANEL_PAIRED) {
         pass.prepared = product->prepared;
         pass.tile_size = paired_tile_size(b->depth);
         pass.column_scales = b->column_scales + column;
         pass.column_terms = b->column_terms + column;
-        vectors = 0;
-        tile_rows = PAIRED_ROWS;
-        step_bytes = 3 * sizeof(Vector[PAIRED_VECTORS]);
+        pass.first_chunk = 0;
+        pass.steps = paired_steps(b->depth);
+        skipped = product->slices > 1 ? take_paired_slice(&pass, product) : 0;
+    } else if (product->slices > 1) {
+        skipped = take_plain_slice(&pass, product, integer_round_up(pass.columns, VECTOR_LANES),
+                                   &part, &offset);
     }
-    pass.fetch = plan_fetch(panel, step_bytes, (uint32_t)(count + tile_rows - 1) / tile_rows);
-    for (int64_t first = 0; first < count; first += TAIL_ROWS) {
-        int64_t end = integer_min(first + TAIL_ROWS, count);
-        for (int64_t row = first; row < end; row += tile_rows) {
-            if (b->kind == PANEL_NARROW)
-                narrow_tile(&pass, row);
-            else
-                tile_kernels[integer_min(tile_rows, end - row) - 1][vectors](&pass, row);
-        }
-        finish_rest(&product->y, first, column, end - first, pass.columns);
-    }
+    pass.panel = panel->values + skipped;
+    Destination sums = {product->y.data, .row_stride = product->y.row_stride};
+    run_tiles(&pass, b->kind, panel->next ? panel->next + skipped : NULL,
+              product->slice + 1 < product->slices ? &sums : &product->y, column);
 }
 
 const ProductKernels KERNEL(product_kernels) = {PANEL_VECTORS, PAIRED_ROWS, multiply};
