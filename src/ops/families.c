@@ -9,6 +9,7 @@
     X(convolution)                                                                                 \
     X(einsum)                                                                                      \
     X(elementwise)                                                                                 \
+    X(fourier)                                                                                     \
     X(fused)                                                                                       \
     X(fused_attention)                                                                             \
     X(joining)                                                                                     \
@@ -16,7 +17,12 @@
     X(loss)                                                                                        \
     X(matrix)                                                                                      \
     X(normalization)                                                                               \
+    X(packing)                                                                                     \
+    X(pattern)                                                                                     \
     X(pool)                                                                                        \
+    X(quantize)                                                                                    \
+    X(quantized)                                                                                   \
+    X(random)                                                                                      \
     X(rearranging)                                                                                 \
     X(recurrent)                                                                                   \
     X(reduce)                                                                                      \
@@ -24,6 +30,7 @@
     X(resize)                                                                                      \
     X(scan)                                                                                        \
     X(scatter)                                                                                     \
+    X(selection)                                                                                   \
     X(sequence)                                                                                    \
     X(slicing)                                                                                     \
     X(source)                                                                                      \

@@ -1,0 +1,350 @@
+/* Operators on quantised tensors, the standard's and onnxruntime's, defined by expansion. Sums of
+ * integers are exact; everything else is computed on the dequantised values. */
+#include "base/text.h"
+#include "ops/quantize.h"
+#include "ops/recurrent.h"
+#include "ops/window.h"
+
+static Attributes own_attributes(const Node *node) {
+    return (Attributes){node->attributes.items, node->attributes.count};
+}
+
+/* A vector of parameters, one for each position along an axis that has `after` axes behind it. */
+static Value *spread(Builder *builder, Value *parameter, int after) {
+    return parameter && value_rank(parameter) == 1 && !dim_is(parameter->type.shape.dims[0], 1)
+               ? build_unsqueeze(builder, parameter, axes_between(1, 1 + after))
+               : parameter;
+}
+
+static Value *centre(Builder *builder, Value *codes, Value *zero_point, int after) {
+    ElementType wide = element_is(codes->type.element, CLASS_REAL) ? ELEMENT_FLOAT : ELEMENT_INT32;
+    codes = build_cast(builder, codes, wide);
+    if (!zero_point)
+        return codes;
+    return build(builder, "Sub",
+                 VALUES(codes, spread(builder, build_cast(builder, zero_point, wide), after)));
+}
+
+static Value *as_float(Builder *builder, Value *value) {
+    return build_cast(builder, value, ELEMENT_FLOAT);
+}
+
+static Value *multiply_centred(Builder *builder, Value *a, Value *a_zero, Value *b, Value *b_zero) {
+    return build(builder, "MatMul",
+                 VALUES(centre(builder, a, a_zero, 1), centre(builder, b, b_zero, 0)));
+}
+
+static Value *convolve_centred(Builder *builder, const Node *node, int weights, int x_zero,
+                               int w_zero, Value *bias) {
+    Value *x = centre(builder, node_input(node, 0), node_input(node, x_zero), 0);
+    Value *w = node_input(node, weights);
+    w = centre(builder, w, node_input(node, w_zero), value_rank(w) - 1);
+    return build_with(builder, "Conv", VALUES(x, w, bias), own_attributes(node));
+}
+
+static void matmul_integer_expand(Builder *builder, const Node *node, Value **outputs) {
+    outputs[0] = multiply_centred(builder, node_input(node, 0), node_input(node, 2),
+                                  node_input(node, 1), node_input(node, 3));
+}
+
+static void conv_integer_expand(Builder *builder, const Node *node, Value **outputs) {
+    outputs[0] = convolve_centred(builder, node, 1, 2, 3, NULL);
+}
+
+/* The inputs of QLinearMatMul and QLinearConv. */
+enum { A, A_SCALE, A_ZERO, B, B_SCALE, B_ZERO, Y_SCALE, Y_ZERO, BIAS };
+
+static Value *requantize(Builder *builder, const Node *node, Value *sums, int a_after,
+                         int b_after) {
+    Value *factor =
+        build_formula(builder, "x * y / z",
+                      spread(builder, as_float(builder, node_input(node, A_SCALE)), a_after),
+                      spread(builder, as_float(builder, node_input(node, B_SCALE)), b_after),
+                      as_float(builder, node_input(node, Y_SCALE)));
+    Value *scaled = build(builder, "Mul", VALUES(as_float(builder, sums), factor));
+    return build_quantized(builder, scaled, build_scalar(builder, ELEMENT_FLOAT, 1),
+                           node_input(node, Y_ZERO), ELEMENT_UNKNOWN);
+}
+
+static void linear_matmul_expand(Builder *builder, const Node *node, Value **outputs) {
+    Value *sums = multiply_centred(builder, node_input(node, A), node_input(node, A_ZERO),
+                                   node_input(node, B), node_input(node, B_ZERO));
+    outputs[0] = requantize(builder, node, sums, 1, 0);
+}
+
+static int linear_matmul_oldest_opset(const Node *node) {
+    bool is_late = element_is(node_element(node, A), CLASS_REAL) ||
+                   element_bits(node_element(node, A_SCALE)) == 16;
+    return is_late ? 21 : 0;
+}
+
+static void linear_conv_expand(Builder *builder, const Node *node, Value **outputs) {
+    Value *sums = convolve_centred(builder, node, B, A_ZERO, B_ZERO, node_input(node, BIAS));
+    outputs[0] = requantize(builder, node, sums, 0, value_rank(sums) - 2);
+}
+
+static Value *rescale(Builder *builder, Value *sums, Value *a_scale, Value *b_scale, Value *bias) {
+    Value *real = build_cast(builder, sums, a_scale->type.element);
+    return build_sum_if_given(builder,
+                              build_formula(builder, "x * (y * z)", real, a_scale, b_scale), bias);
+}
+
+static void to_float_expand(Builder *builder, const Node *node, Value **outputs) {
+    Value *sums = multiply_centred(builder, node_input(node, 0), node_input(node, 4),
+                                   node_input(node, 1), node_input(node, 5));
+    outputs[0] =
+        rescale(builder, sums, node_input(node, 2), node_input(node, 3), node_input(node, 6));
+}
+
+static void dynamic_matmul_expand(Builder *builder, const Node *node, Value **outputs) {
+    Value **a = build_outputs(builder, "DynamicQuantizeLinear", VALUES(node_input(node, 0)),
+                              NO_ATTRIBUTES, 3);
+    Value *sums = multiply_centred(builder, a[0], a[2], node_input(node, 1), node_input(node, 3));
+    outputs[0] = rescale(builder, sums, a[1], node_input(node, 2), node_input(node, 4));
+}
+
+static void gemm_expand(Builder *builder, const Node *node, Value **outputs) {
+    enum { C = B_ZERO + 1, OUTPUT_SCALE, OUTPUT_ZERO };
+    Value *a = node_input(node, A), *b = node_input(node, B);
+    a = node_int(node, "transA") ? build_matrix_transpose(builder, a) : a;
+    b = node_int(node, "transB") ? build_matrix_transpose(builder, b) : b;
+    Value *sums =
+        multiply_centred(builder, a, node_input(node, A_ZERO), b, node_input(node, B_ZERO));
+    Value *alpha = build_scalar(builder, ELEMENT_FLOAT, node_real(node, "alpha"));
+    outputs[0] = rescale(builder, build_sum_if_given(builder, sums, node_input(node, C)),
+                         build(builder, "Mul", VALUES(node_input(node, A_SCALE), alpha)),
+                         node_input(node, B_SCALE), NULL);
+    if (node_input(node, OUTPUT_SCALE))
+        outputs[0] = build_quantized(builder, outputs[0], node_input(node, OUTPUT_SCALE),
+                                     node_input(node, OUTPUT_ZERO), node_element(node, A));
+}
+
+/* The real values of the (codes, scale, zero point) that start at an input. */
+static Value *real_input(Builder *builder, const Node *node, int first) {
+    if (!node_input(node, first) || !node_input(node, first + 1))
+        return builder_fail(builder, "input %d needs a scale", first);
+    return build_dequantized(builder, node_input(node, first), node_input(node, first + 1),
+                             node_input(node, first + 2));
+}
+
+static Value *move_channels(Builder *builder, Value *value, bool to_front) {
+    int64_t order[MAX_RANK] = {0};
+    int rank = value_rank(value);
+    for (int axis = 1; axis < rank; axis++)
+        order[axis] = to_front ? (axis == 1 ? rank - 1 : axis - 1) : axis % (rank - 1) + 1;
+    return rank > 2 ? build_transpose(builder, value, order, rank) : value;
+}
+
+/* QLinearNAME is NAME between a dequantisation of each operand and a quantisation. */
+static void wrapped_expand(Builder *builder, const Node *node, Value **outputs) {
+    int count = node->input_count > 5 ? 2 : 1;
+    Value *operands[] = {real_input(builder, node, 0),
+                         count == 2 ? real_input(builder, node, 3) : NULL};
+    LIST(Attribute) attributes = {0};
+    bool channels_last = false;
+    LIST_EACH (attribute, &node->attributes) {
+        if (string_equal(attribute->name, "channels_last"))
+            channels_last = attribute->integer;
+        else
+            LIST_PUSH(builder_arena(builder), &attributes, *attribute);
+    }
+    if (channels_last)
+        operands[0] = move_channels(builder, operands[0], true);
+    Value *y = build_with(builder, node->op->data, (Values){operands, count},
+                          (Attributes){attributes.items, attributes.count});
+    outputs[0] = build_quantized(builder, channels_last ? move_channels(builder, y, false) : y,
+                                 node_input(node, 3 * count), node_input(node, 3 * count + 1),
+                                 node_element(node, 0));
+}
+
+/* Before opset 13, Softmax took all the axes from `axis` on together. */
+static void softmax_expand(Builder *builder, const Node *node, Value **outputs) {
+    Value *x = real_input(builder, node, 0), *y = x;
+    Attributes axis = ATTRIBUTES(attribute_int("axis", node_int(node, "axis")));
+    if (node_int(node, "opset") < 13)
+        y = build_reshape_like(
+            builder,
+            build(builder, "Softmax", VALUES(build_with(builder, "Flatten", VALUES(x), axis))), x);
+    else
+        y = build_with(builder, "Softmax", VALUES(x), axis);
+    outputs[0] = build_quantized(builder, y, node_input(node, 3), node_input(node, 4),
+                                 node_element(node, 0));
+}
+
+static void concat_expand(Builder *builder, const Node *node, Value **outputs) {
+    int count = node->input_count / 3;
+    Value **parts = ARENA_ARRAY(builder_arena(builder), Value *, count);
+    for (int i = 0; i < count; i++)
+        parts[i] = real_input(builder, node, 2 + 3 * i);
+    Value *y = build_with(builder, "Concat", (Values){parts, count}, own_attributes(node));
+    outputs[0] =
+        build_quantized(builder, y, node_input(node, 0), node_input(node, 1), ELEMENT_UNKNOWN);
+}
+
+static void where_expand(Builder *builder, const Node *node, Value **outputs) {
+    Value *y = build(
+        builder, "Where",
+        VALUES(node_input(node, 0), real_input(builder, node, 1), real_input(builder, node, 4)));
+    outputs[0] =
+        build_quantized(builder, y, node_input(node, 7), node_input(node, 8), ELEMENT_UNKNOWN);
+}
+
+/* Only the weights are quantised here: onnxruntime also rounds each step's activations to 8 bits.
+ */
+static void lstm_expand(Builder *builder, const Node *node, Value **outputs) {
+    enum { PARAMETERS = RECURRENT_PEEPHOLES + 1 };
+    Value *inputs[PARAMETERS];
+    for (int i = 0; i < PARAMETERS; i++)
+        inputs[i] = node_input(node, i);
+    for (int i = RECURRENT_W; i <= RECURRENT_R; i++) {
+        Value *scale = node_input(node, PARAMETERS + 2 * (i - RECURRENT_W));
+        Value *zero = node_input(node, PARAMETERS + 2 * (i - RECURRENT_W) + 1);
+        unsigned axes = axes_between(value_rank(scale), 3);
+        inputs[i] = build_formula(builder, "(x - y) * z",
+                                  as_float(builder, build_matrix_transpose(builder, inputs[i])),
+                                  as_float(builder, build_unsqueeze(builder, zero, axes)),
+                                  build_unsqueeze(builder, scale, axes));
+    }
+    Value **results = build_outputs(builder, "LSTM", (Values){inputs, PARAMETERS},
+                                    own_attributes(node), node->output_count);
+    for (int i = 0; i < node->output_count; i++)
+        outputs[i] = results[i];
+}
+
+/* The first `count` codes of `bits` bits in each row of bytes. */
+static Value *unpack_rows(Builder *builder, Value *bytes, int64_t bits, int64_t count) {
+    return build_with(builder, "Unpack", VALUES(bytes, build_integer(builder, count)),
+                      ATTRIBUTES(attribute_int("bits", bits)));
+}
+
+static Value *reshaped(Builder *builder, Value *value, const int64_t *sizes, int rank) {
+    return build_reshape(builder, value, VALUES(build_integers(builder, sizes, rank)));
+}
+
+/* B holds N rows of blocks of packed codes; each block has a scale and a zero point. */
+static void n_bits_expand(Builder *builder, const Node *node, Value **outputs) {
+    int64_t k = node_int(node, "K"), n = node_int(node, "N"), bits = node_int(node, "bits");
+    int64_t block = node_int(node, "block_size");
+    if (k < 1 || n < 1 || block < 1 || k > INT32_MAX || block > INT32_MAX || bits < 1 || bits > 8) {
+        outputs[0] = builder_fail(builder, "K, N, block_size or bits is out of range");
+        return;
+    }
+    int64_t blocks = integer_ceil_divide(k, block);
+    ElementType element = node_element(node, 0);
+    Value *codes = unpack_rows(
+        builder, reshaped(builder, node_input(node, 1), INTEGERS(n, blocks, -1)), bits, block);
+    Value *zero =
+        node_input(node, 3) ? reshaped(builder, node_input(node, 3), INTEGERS(n, -1)) : NULL;
+    if (zero && zero->type.element == ELEMENT_UINT8)
+        zero = unpack_rows(builder, zero, bits, blocks);
+    zero =
+        zero ? build_cast(builder, zero, element) : build_scalar(builder, element, 1 << (bits - 1));
+    Value *scale = reshaped(builder, node_input(node, 2), INTEGERS(n, blocks));
+    codes = build_cast(builder, codes, element);
+    if (node_input(node, 4)) { /* each column names its block */
+        codes = build_slice(builder, reshaped(builder, codes, INTEGERS(n, -1)), 1, 0, k);
+        Value *groups = build_slice(builder, node_input(node, 4), 0, 0, k);
+        Attributes columns = ATTRIBUTES(attribute_int("axis", 1));
+        scale = build_with(builder, "Gather", VALUES(scale, groups), columns);
+        zero =
+            value_rank(zero) ? build_with(builder, "Gather", VALUES(zero, groups), columns) : zero;
+    } else {
+        scale = build_unsqueeze(builder, scale, 1U << 2);
+        zero = value_rank(zero) ? build_unsqueeze(builder, zero, 1U << 2) : zero;
+    }
+    Value *rows = reshaped(builder, build_formula(builder, "(x - y) * z", codes, zero, scale),
+                           INTEGERS(n, -1));
+    Value *weights = build_matrix_transpose(builder, build_slice(builder, rows, 1, 0, k));
+    outputs[0] =
+        build_sum_if_given(builder, build(builder, "MatMul", VALUES(node_input(node, 0), weights)),
+                           node_input(node, 5));
+}
+
+/* Gathers first, so that only the rows that are asked for are dequantised. */
+static void gather_blocks_expand(Builder *builder, const Node *node, Value **outputs) {
+    int rank = value_rank(node_input(node, 0)), added = value_rank(node_input(node, 1)) - 1;
+    int64_t from = integer_modulo(node_int(node, "gather_axis"), integer_max(rank, 1));
+    int64_t axis = integer_modulo(node_int(node, "quantize_axis"), integer_max(rank, 1));
+    int64_t bits = node_int(node, "bits"), block = node_int(node, "block_size");
+    bool is_packed = node_element(node, 0) == ELEMENT_UINT8;
+    if (axis == from || bits < 1 || bits > 8 || !type_is_static(&node_input(node, 0)->type) ||
+        !type_is_static(&node_input(node, 2)->type) || value_rank(node_input(node, 2)) != rank ||
+        (is_packed && axis != rank - 1)) {
+        outputs[0] = builder_fail(builder, "needs a table of fixed shape, quantised along another "
+                                           "axis than it is gathered on");
+        return;
+    }
+    Value *parts[3] = {node_input(node, 0), node_input(node, 2), node_input(node, 3)};
+    for (int i = 0; i < 3 && parts[i]; i++)
+        parts[i] = build_with(builder, "Gather", VALUES(parts[i], node_input(node, 1)),
+                              ATTRIBUTES(attribute_int("axis", from)));
+    if (is_packed) {
+        parts[0] =
+            unpack_rows(builder, parts[0], bits, input_dim(node, 0, rank - 1).constant * 8 / bits);
+        parts[2] = parts[2]
+                       ? unpack_rows(builder, parts[2], bits, input_dim(node, 2, rank - 1).constant)
+                       : build(builder, "Expand",
+                               VALUES(build_scalar(builder, ELEMENT_UINT8, 1 << (bits - 1)),
+                                      build(builder, "Shape", VALUES(parts[1]))));
+    }
+    outputs[0] = build_with(builder, "DequantizeLinear", (Values){parts, 3},
+                            ATTRIBUTES(attribute_int("axis", axis + (axis > from ? added : 0)),
+                                       attribute_int("block_size", block)));
+}
+
+enum { REQUANTIZES = OPERATOR_QUANTIZING | OPERATOR_JUMPS };
+
+#define MICROSOFT .domain = "com.microsoft", .since = 1
+#define WRAPS(name) MICROSOFT, .flags = REQUANTIZES, .expand = wrapped_expand, .data = (name)
+
+const Operator quantized_operators[] = {
+    {"MatMulInteger", .since = 10, .inputs = "IIii", .expand = matmul_integer_expand},
+    {"ConvInteger", .since = 10, .inputs = "IIii", .attributes = SPECS(CONVOLUTION_SPECS),
+     .expand = conv_integer_expand},
+    {"QLinearMatMul", .since = 10, .flags = REQUANTIZES, .inputs = "NRNNRNRN",
+     .expand = linear_matmul_expand, .oldest_opset = linear_matmul_oldest_opset},
+    {"QLinearConv", .since = 10, .flags = REQUANTIZES, .inputs = "IRIIRIRIi",
+     .attributes = SPECS(CONVOLUTION_SPECS), .expand = linear_conv_expand},
+    {"MatMulIntegerToFloat", MICROSOFT, .inputs = "IIRRiir", .expand = to_float_expand},
+    {"DynamicQuantizeMatMul", MICROSOFT, .flags = REQUANTIZES, .inputs = "RIRir",
+     .expand = dynamic_matmul_expand},
+    {"QGemm", MICROSOFT, .flags = REQUANTIZES, .inputs = "IRIIRIiri",
+     .attributes = SPECS(GEMM_SPECS), .expand = gemm_expand},
+    {"QLinearAdd", WRAPS("Add"), .inputs = "TRtTRtRt"},
+    {"QLinearMul", WRAPS("Mul"), .inputs = "TRtTRtRt"},
+    {"QLinearSigmoid", WRAPS("Sigmoid"), .inputs = "TRtRt"},
+    {"QLinearLeakyRelu", WRAPS("LeakyRelu"), .inputs = "TRtRt",
+     .attributes = SPECS({"alpha", .type = ATTRIBUTE_REAL, .number = 0.01})},
+    {"QLinearGlobalAveragePool", WRAPS("GlobalAveragePool"), .inputs = "TRtRt",
+     .attributes = SPECS({"channels_last", .type = ATTRIBUTE_INT})},
+    {"QLinearAveragePool", WRAPS("AveragePool"), .inputs = "TRtRt",
+     .attributes = SPECS(WINDOW_SPECS, {"ceil_mode", .type = ATTRIBUTE_INT},
+                         {"channels_last", .type = ATTRIBUTE_INT},
+                         {"count_include_pad", .type = ATTRIBUTE_INT})},
+    {"QLinearSoftmax", MICROSOFT, .flags = REQUANTIZES, .inputs = "TRtRt",
+     .attributes = SPECS({"axis", .type = ATTRIBUTE_INT, .number = -1},
+                         {"opset", .type = ATTRIBUTE_INT, .required = true}),
+     .expand = softmax_expand},
+    {"QLinearConcat", MICROSOFT, .flags = REQUANTIZES, .inputs = "RIN*",
+     .attributes = SPECS({"axis", .type = ATTRIBUTE_INT, .required = true}),
+     .expand = concat_expand},
+    {"QLinearWhere", MICROSOFT, .flags = REQUANTIZES, .inputs = "BTRTTRTRT",
+     .expand = where_expand},
+    {"DynamicQuantizeLSTM", MICROSOFT, .inputs = "RIIrirrrRIRI", .max_outputs = 3,
+     .attributes = SPECS(RECURRENT_SPECS, {"input_forget", .type = ATTRIBUTE_INT}),
+     .expand = lstm_expand},
+    {"MatMulNBits", MICROSOFT, .inputs = "TITnit", .classes = CLASS_REAL,
+     .attributes = SPECS({"K", .type = ATTRIBUTE_INT, .required = true},
+                         {"N", .type = ATTRIBUTE_INT, .required = true},
+                         {"accuracy_level", .type = ATTRIBUTE_INT},
+                         {"bits", .type = ATTRIBUTE_INT, .number = 4},
+                         {"block_size", .type = ATTRIBUTE_INT, .required = true}),
+     .expand = n_bits_expand},
+    {"GatherBlockQuantized", MICROSOFT, .inputs = "TIRt", .classes = CLASS_INTEGER,
+     .attributes = SPECS({"bits", .type = ATTRIBUTE_INT, .number = 4},
+                         {"block_size", .type = ATTRIBUTE_INT, .number = 128},
+                         {"gather_axis", .type = ATTRIBUTE_INT},
+                         {"quantize_axis", .type = ATTRIBUTE_INT, .number = 1}),
+     .expand = gather_blocks_expand},
+    {0},
+};
