@@ -270,6 +270,31 @@ typedef struct gimbal_ops_job {
 
 const gimbal_result *gimbal_ops(const gimbal_ops_job *job, const gimbal_options *options);
 
+/* For both of these the model needs no weights, and may be a list of layers in ZigZag's YAML. */
+typedef struct gimbal_tiles_job {
+    size_t size;
+    gimbal_source model;
+    gimbal_list split; /* "conv1:2=8" cuts axis 2 of that tensor into 8 parts */
+} gimbal_tiles_job;
+
+const gimbal_result *gimbal_tiles(const gimbal_tiles_job *job, const gimbal_options *options);
+
+/* An interruption ends the search, and the job then succeeds with the best schedule so far. */
+typedef struct gimbal_schedule_job {
+    size_t size;
+    gimbal_source model;
+    const char *hardware, *mapping; /* each a path, or the description itself as JSON */
+    const char *output;             /* optional: a folder for the mapping, trace and HTML page */
+    const char *objective;          /* "edp", "latency" or "energy" */
+    const char *mode;               /* "fused" or "lbl" */
+    const char *layer_stacks;       /* such as "0-10,11-21"; NULL leaves them to the search */
+    const double *time_budget; /* in seconds; NULL for an effort that follows the model's size */
+    const char *optimizer;     /* the optimizer_model.onnx that goes with a training model */
+    int64_t activation_bits, weight_bits, partial_bits;
+} gimbal_schedule_job;
+
+const gimbal_result *gimbal_schedule(const gimbal_schedule_job *job, const gimbal_options *options);
+
 /* ---- Sessions -------------------------------------------------------------------------------- */
 
 /* An input or output of a model. */

@@ -3,8 +3,8 @@
 #include "base/list.h"
 
 static const Command *const commands[] = {
-    &command_optimize, &command_convert, &command_run, &command_bench,
-    &command_verify,   &command_inspect, &command_ops, &command_check_rule,
+    &command_optimize, &command_convert, &command_run,        &command_bench, &command_verify,
+    &command_inspect,  &command_ops,     &command_check_rule, &command_tiles, &command_schedule,
 };
 
 #define SHARED(name, kind, field) name, GIMBAL_OPTION_##kind, offsetof(gimbal_options, field)
@@ -28,9 +28,10 @@ static const struct {
     {OPTIONS_RUNNING,
      {SHARED("input", LIST, input), "[NAME=]FILE",
       .help = "input values as .npz, .npy or .pb, in place of seeded random ones"}},
-    {OPTIONS_RUNNING,
-     {SHARED("seed", COUNT, seed), "N", .help = "the seed of random inputs and random operators"}},
-    {OPTIONS_RUNNING,
+    {OPTIONS_RUNNING | OPTIONS_SEARCHING,
+     {SHARED("seed", COUNT, seed), "N",
+      .help = "the seed of random inputs, operators and searches"}},
+    {OPTIONS_RUNNING | OPTIONS_SEARCHING,
      {SHARED("threads", COUNT, threads), "N",
       .help = "how many threads to use (default: one for each core)"}},
     {OPTIONS_REWRITING,

@@ -6,11 +6,12 @@
 
 /* Sets of the options in gimbal_options. */
 typedef enum OptionGroup {
-    OPTIONS_LOADING = 1,   /* --shape, --set, --inputs, --outputs, --freeze-inputs */
-    OPTIONS_RUNNING = 2,   /* --input, --seed, --threads */
-    OPTIONS_REWRITING = 4, /* --no-optimize */
-    OPTIONS_COMPARING = 8, /* --atol, --rtol */
-    OPTIONS_WRITING = 16,  /* --no-verify, --keep-failed, --external-data */
+    OPTIONS_LOADING = 1,    /* --shape, --set, --inputs, --outputs, --freeze-inputs */
+    OPTIONS_RUNNING = 2,    /* --input, --seed, --threads */
+    OPTIONS_REWRITING = 4,  /* --no-optimize */
+    OPTIONS_COMPARING = 8,  /* --atol, --rtol */
+    OPTIONS_WRITING = 16,   /* --no-verify, --keep-failed, --external-data */
+    OPTIONS_SEARCHING = 32, /* --seed, --threads */
     OPTIONS_TRANSFORMING = OPTIONS_LOADING | OPTIONS_RUNNING | OPTIONS_COMPARING | OPTIONS_WRITING,
 } OptionGroup;
 
@@ -38,7 +39,7 @@ typedef struct Command {
     }
 
 extern const Command command_optimize, command_convert, command_run, command_bench, command_verify,
-    command_inspect, command_ops, command_check_rule;
+    command_inspect, command_ops, command_check_rule, command_tiles, command_schedule;
 
 /* What a command's function in gimbal.h returns. */
 const gimbal_result *command_call(const Command *command, const void *arguments,

@@ -68,6 +68,18 @@ bool string_equal(const char *a, const char *b) {
     return strcmp(a, b) == 0;
 }
 
+int string_position_among(const char *word, const char *choices) {
+    size_t length = strlen(word);
+    for (int position = 0;; position++) {
+        size_t span = strcspn(choices, "|");
+        if (span == length && !strncmp(word, choices, length))
+            return position;
+        if (!choices[span])
+            return -1;
+        choices += span + 1;
+    }
+}
+
 bool string_has_suffix(const char *string, const char *suffix) {
     size_t length = strlen(string);
     size_t tail = strlen(suffix);

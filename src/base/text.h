@@ -19,6 +19,9 @@ char *string_from_bytes(Arena *arena, const void *bytes, size_t size);
 PRINTF_LIKE(2) char *string_format(Arena *arena, const char *format, ...);
 bool string_equal(const char *a, const char *b);
 
+/* Which of `choices`, written as "link|bus", the word is; -1 for none. */
+int string_position_among(const char *word, const char *choices);
+
 /* Whatever the case of either, as befits a file's extension. */
 bool string_has_suffix(const char *string, const char *suffix);
 

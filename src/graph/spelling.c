@@ -20,18 +20,6 @@ static const char *const attribute_type_names[] = {
     [ATTRIBUTE_GRAPHS] = "a list of graphs",
 };
 
-static bool is_choice(const char *choices, const char *string) {
-    size_t length = strlen(string);
-    for (const char *at = choices;; at++) {
-        size_t span = strcspn(at, "|");
-        if (span == length && !strncmp(at, string, length))
-            return true;
-        at += span;
-        if (!*at)
-            return false;
-    }
-}
-
 /* Whether files of this opset have the input as an attribute. */
 static bool is_moved(const AttributeSpec *spec, int opset) {
     return opset < spec->until;
@@ -53,7 +41,7 @@ static bool check_attribute(const Node *node, const AttributeSpec *spec, int ops
         return error_set(error, "the attribute \"%s\" is %s but must be %s", spec->name,
                          attribute_type_names[given->type], attribute_type_names[spec->type]);
     if (spec->choices && given->type == ATTRIBUTE_STRING &&
-        !is_choice(spec->choices, given->string))
+        string_position_among(given->string, spec->choices) < 0)
         return error_set(error, "the attribute \"%s\" is %s but must be one of %s", spec->name,
                          string_quote(node->graph->model->arena, given->string), spec->choices);
     return true;

@@ -26,12 +26,24 @@ static int append_json(const char *bytes, size_t size, void *text) {
     return 0;
 }
 
-const char *report_json_text(const Report *report) {
-    Text text = {.arena = report->text.arena};
-    if (report->json &&
-        json_dump_callback(report->json, append_json, &text, JSON_ENSURE_ASCII | JSON_COMPACT))
+static const char *spell_json(const json_t *value, Arena *arena) {
+    Text text = {.arena = arena};
+    if (!value || json_dump_callback(value, append_json, &text,
+                                     JSON_ENSURE_ASCII | JSON_COMPACT | JSON_ENCODE_ANY))
         arena_out_of_memory();
     return text_string(&text);
+}
+
+const char *report_json_text(const Report *report) {
+    if (report->spelled_json)
+        return report->spelled_json;
+    return report->json ? spell_json(report->json, report->text.arena) : "";
+}
+
+const char *report_json_spell(const Report *report, json_t *value) {
+    const char *text = spell_json(value, report->scratch);
+    json_decref(value);
+    return text;
 }
 
 void report_warn(Report *report, const char *format, ...) {

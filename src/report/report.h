@@ -9,7 +9,8 @@
 typedef struct Report {
     Arena *scratch;
     Text text, warnings;
-    json_t *json; /* NULL until the first member */
+    json_t *json;             /* NULL until the first member */
+    const char *spelled_json; /* in its place, one that is too large to build as a tree */
 } Report;
 
 /* The texts lie in `kept`, and all else ends with `scratch`. */
@@ -20,6 +21,9 @@ json_t *report_set(Report *report, const char *key, json_t *value);
 
 /* The object, or "" if it has no member. */
 const char *report_json_text(const Report *report);
+
+/* Any other value as text, which ends with `scratch`. This takes the value. */
+const char *report_json_spell(const Report *report, json_t *value);
 
 PRINTF_LIKE(2) void report_warn(Report *report, const char *format, ...);
 

@@ -223,6 +223,7 @@ const Core *core_read(const Yaml *description, Arena *arena, Error *error) {
                      error);
     Core *core = ARENA_NEW(arena, Core);
     core->name = yaml_string(yaml_require(description, "name", error), "", error);
+    core->origin = yaml_find(description, "memories");
     core->unit_count = 1;
     for (int axis = 0; axis < MAX_ARRAY_AXES; axis++)
         core->axis_sizes[axis] = 1;

@@ -47,6 +47,7 @@ typedef struct Dataflow {
 
 typedef struct Core {
     const char *name;
+    const Yaml *origin; /* its memories, in its file */
     int memory_count;
     Memory memories[MAX_CORE_MEMORIES]; /* innermost first */
     int64_t axis_sizes[MAX_ARRAY_AXES]; /* of D1, D2, ...; 1 for an axis that it lacks */

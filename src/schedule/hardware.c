@@ -314,3 +314,25 @@ const char *hardware_store_name(const Hardware *hardware, int store, Arena *aren
     const Store *named = &hardware->stores.items[store];
     return string_format(arena, "core %d %s", named->site, named->memory->name);
 }
+
+bool hardware_computes(const Hardware *hardware, int site) {
+    return hardware->sites.items[site].core->unit_count &&
+           (hardware->format == HARDWARE_LONE_CORE ||
+            site != hardware->stores.items[hardware->dram].site);
+}
+
+int hardware_read_worker(const Hardware *hardware, const Yaml *id, Error *error) {
+    int site = (int)yaml_integer(id, 0, INT32_MAX, 0, error);
+    if (site < hardware->sites.count && hardware_computes(hardware, site))
+        return site;
+    yaml_fail(id, error, "%s has no core %d that computes", hardware->origin->file, site);
+    return 0;
+}
+
+double hardware_copy_energy(const Hardware *hardware, int from, int to, int64_t bits) {
+    const Store *sender = &hardware->stores.items[from];
+    const Store *receiver = &hardware->stores.items[to];
+    return (double)integer_ceil_divide(bits, sender->read_width) * sender->memory->read_energy +
+           (double)integer_ceil_divide(bits, receiver->write_width) *
+               receiver->memory->write_energy;
+}

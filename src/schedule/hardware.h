@@ -4,6 +4,8 @@
 
 #include "schedule/core.h"
 
+#include <math.h>
+
 enum { MAX_CORES = 1024 };
 
 typedef enum HardwareFormat {
@@ -58,5 +60,18 @@ static inline const Route *hardware_route(const Hardware *hardware, int from, in
     return &hardware->routes[from * hardware->stores.count + to];
 }
 
+static inline int64_t route_cycles(const Route *route, int64_t bits) {
+    return (int64_t)ceil((double)bits / route->bandwidth);
+}
+
+/* Of reading the bits from one store and writing them to another. */
+double hardware_copy_energy(const Hardware *hardware, int from, int to, int64_t bits);
+
 /* Such as "core 2 sram_2MB". */
 const char *hardware_store_name(const Hardware *hardware, int store, Arena *arena);
+
+/* Whether the core has arithmetic units that a layer can use. */
+bool hardware_computes(const Hardware *hardware, int site);
+
+/* Reads the id of such a core. */
+int hardware_read_worker(const Hardware *hardware, const Yaml *id, Error *error);

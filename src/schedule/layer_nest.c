@@ -40,7 +40,8 @@ static Reading reading_of(const Describer *describer, int input) {
     }
     uint64_t loops = input_loops(describer, input);
     /* Where the data chooses, every element of the output may choose differently. */
-    reading.axes = (unsigned)((loops & describer->kinds[LOOP_DATA] ? ~(uint64_t)0 : loops) &
+    reading.is_chosen_by_data = loops & describer->kinds[LOOP_DATA];
+    reading.axes = (unsigned)((reading.is_chosen_by_data ? ~(uint64_t)0 : loops) &
                               describer->kinds[LOOP_PARALLEL]);
     loops &= describer->kinds[LOOP_REDUCING] | describer->kinds[LOOP_WHOLE];
     for (; loops; loops &= loops - 1)
@@ -276,12 +277,13 @@ static void set_widths(Layer *layer, const bool *is_computed, Widths given, Widt
     LIST_EACH (reading, &layer->readings) {
         const Work *input = layer->output->inputs.items[reading->input];
         /* A layer list says what its second operand is; a graph shows it. */
-        bool is_weight = reading->operand == OPERAND_WEIGHT &&
-                         (layer->loop_names || !is_computed[input->number]);
-        reading->bits = is_weight ? first_width(given.weight, own.weight, convention.weight,
-                                                input->element_bits)
-                                  : first_width(given.activation, own.activation,
-                                                convention.activation, input->element_bits);
+        reading->is_weight = reading->operand == OPERAND_WEIGHT &&
+                             (layer->loop_names || !is_computed[input->number]);
+        reading->bits =
+            reading->is_weight
+                ? first_width(given.weight, own.weight, convention.weight, input->element_bits)
+                : first_width(given.activation, own.activation, convention.activation,
+                              input->element_bits);
         if (reading->is_in_nest)
             layer->nest.operands[reading->operand].bits = reading->bits;
     }
@@ -358,13 +360,4 @@ Nest layer_tile_nest(const Layer *layer, const int64_t *sizes) {
 
 int layer_passes(const Layer *layer) {
     return layer->style == NEST_STATISTICS ? STATISTICS_PASSES : 1;
-}
-
-unsigned layer_named_axes(const Layer *layer, const char *name) {
-    unsigned axes = 0;
-    for (int loop = 0; loop < layer->nest.count; loop++)
-        if (layer->loops[loop].map_loop < layer->output->shape.rank &&
-            string_equal(layer->loops[loop].name, name))
-            axes |= 1U << layer->loops[loop].map_loop;
-    return axes;
 }

@@ -25,3 +25,9 @@ static inline bool score_better(Score a, Score b, Objective objective) {
         return a.energy < b.energy;
     return a.cycles != b.cycles ? a.cycles < b.cycles : a.energy < b.energy;
 }
+
+/* How much cycles count against energy, from 0 to 1. Neither is ever nothing, which would leave a
+ * search no slope to follow. */
+static inline double objective_emphasis(Objective objective) {
+    return objective == OBJECTIVE_EDP ? 0.5 : objective == OBJECTIVE_LATENCY ? 0.98 : 0.02;
+}

@@ -36,6 +36,8 @@ typedef struct Reading {
     int input;
     Operand operand;
     bool is_in_nest; /* else each element that a tile needs is read once */
+    bool is_chosen_by_data;
+    bool is_weight; /* and so of the weights' width */
     int bits;
     unsigned axes;    /* of the output, that index it */
     double per_point; /* the elements that one position on those axes needs */
@@ -124,6 +126,3 @@ Nest layer_tile_nest(const Layer *layer, const int64_t *sizes);
 
 /* How many times a core runs that nest. */
 int layer_passes(const Layer *layer);
-
-/* A bit for each axis of the output along which a loop of this name runs. */
-unsigned layer_named_axes(const Layer *layer, const char *name);

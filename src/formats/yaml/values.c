@@ -45,23 +45,11 @@ bool yaml_expect(const Yaml *node, YamlKind kind, Error *error) {
                                                     names[kind], names[node->kind]));
 }
 
-static int position_among(const char *word, const char *choices) {
-    size_t length = strlen(word);
-    for (int position = 0;; position++) {
-        size_t span = strcspn(choices, "|");
-        if (span == length && !strncmp(word, choices, length))
-            return position;
-        if (!choices[span])
-            return -1;
-        choices += span + 1;
-    }
-}
-
 bool yaml_expect_keys(const Yaml *map, const char *keys, Error *error) {
     if (!yaml_expect(map, YAML_MAP, error))
         return false;
     LIST_EACH (item, &map->items) {
-        if (position_among(item->key->text, keys) < 0)
+        if (string_position_among(item->key->text, keys) < 0)
             return yaml_fail(item->key, error, "unknown key \"%s\"; the keys here are %s",
                              item->key->text, keys);
     }
@@ -125,7 +113,7 @@ bool yaml_bool(const Yaml *node, bool fallback, Error *error) {
 int yaml_choice(const Yaml *node, const char *choices, int fallback, Error *error) {
     if (!yaml_expect(node, YAML_SCALAR, error))
         return fallback;
-    int position = position_among(node->text, choices);
+    int position = string_position_among(node->text, choices);
     if (position < 0)
         yaml_fail(node, error, "\"%s\" is none of %s", node->text, choices);
     return position < 0 ? fallback : position;
