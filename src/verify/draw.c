@@ -189,9 +189,10 @@ const Tensor *draw_input(const Value *input, Draw *draw, Arena *arena, Error *er
 
 const Tensor *draw_near(const Tensor *tensor, double fraction, Random *random, Arena *arena) {
     Tensor *near = tensor_create(arena, tensor->element, tensor->dims, tensor->rank);
-    for (int64_t position = 0, count = tensor_count(tensor); position < count; position++)
-        tensor_set_real(near, position,
-                        tensor_real(tensor, position) *
-                            (1 + fraction * (2 * random_uniform(random) - 1)));
+    for (int64_t position = 0, count = tensor_count(tensor); position < count; position++) {
+        double real = tensor_real(tensor, position);
+        double shift = real == trunc(real) ? 0 : fraction * (2 * random_uniform(random) - 1);
+        tensor_set_real(near, position, real * (1 + shift));
+    }
     return near;
 }

@@ -16,5 +16,6 @@ typedef struct Draw {
  * or size that cannot be drawn. An input with a real fallback gets numbers near that. */
 const Tensor *draw_input(const Value *input, Draw *draw, Arena *arena, Error *error);
 
-/* A real tensor with each element moved by up to `fraction` of itself. */
+/* A real tensor with each element moved by up to `fraction` of itself. Whole numbers stay, since
+ * they are masks and counts and never the result of rounding. */
 const Tensor *draw_near(const Tensor *tensor, double fraction, Random *random, Arena *arena);

@@ -129,6 +129,8 @@ static Trial compare_on(Verifier *verifier, const Tensor *const *inputs, bool is
                         Arena *arena) {
     const Pair *pair = &verifier->pair;
     Error error = {0};
+    int runs = verifier->result->runs;
+    monitor_progress(pair->executor->monitor, "verifying", runs / (runs + 2.0));
     const Tensor **expected =
         pair_run(pair, pair->original, pair->prepared_original, inputs, arena, &error);
     if (!expected)

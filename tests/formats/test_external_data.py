@@ -8,7 +8,6 @@ import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
-
 from support.models import cli, parse, save
 from support.paths import PROGRAM
 

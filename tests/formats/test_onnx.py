@@ -7,7 +7,6 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
-
 from support.models import assert_same, cli, draw_inputs, oracle, parse, save
 from support.paths import ROOT
 
@@ -47,7 +46,7 @@ def test_field_tables_match_the_official_schema():
 
 
 def rich_model():
-    model = parse("""
+    return parse("""
         <ir_version: 10, opset_import: ["": 17, "local": 1, "acme": 2], producer_name: "p",
          model_version: 7, doc_string: "doc", metadata_props: ["k": "v"]>
         g (float[N,?,4] x, bool c, float[4] gain = {1, 2, 3, 4}, map(int64, float) m,
@@ -64,7 +63,6 @@ def rich_model():
             f = Constant<value_float: float = @factor>()
             q = Mul(p, f)
         }""")
-    return model
 
 
 def test_read_then_write_loses_nothing(tmp_path):
