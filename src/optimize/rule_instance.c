@@ -84,10 +84,42 @@ static Value *choose_parameter(Chooser *chooser, const Node *node, int input,
     return graph_add_constant(chooser->instance->graph, node_input(node, input)->name, tensor);
 }
 
+static void bind_inputs(const Chooser *chooser) {
+    const Graph *pattern = chooser->rule->pattern.body;
+    for (int i = 0; i < pattern->inputs.count; i++) {
+        Value *bound = copier_find(&chooser->copier, pattern->inputs.items[i]);
+        chooser->instance->bindings.inputs[i] = bound == pattern->inputs.items[i] ? NULL : bound;
+    }
+}
+
+/* The worst fault is another result of the right shape, and a closing Reshape would seldom have
+ * that shape by chance. NULL if the replacement has no shape yet. */
+static Value *shape_of_replacement(const Chooser *chooser, const char *name) {
+    Error error;
+    error.failed = false;
+    Builder builder = {.graph = chooser->instance->graph, .error = &error};
+    bind_inputs(chooser);
+    Value *result = user_rule_build(chooser->rule, &chooser->rule->replacement,
+                                    &chooser->instance->bindings, &builder)[0];
+    Value *shape = error.failed || !type_is_static(&result->type)
+                       ? NULL
+                       : build_sizes(&builder, result, 0, result->type.shape.rank);
+    builder_undo(&builder);
+    if (shape)
+        shape->name = name;
+    return shape;
+}
+
 static Value *choose_input(Chooser *chooser, const Node *node, int input) {
     const Value *variable = node_input(node, input);
     Type type = variable->declared ? variable->declared->type : type_unknown();
     unsigned classes = operator_input_classes(user_rule_operator(chooser->rule, node), input);
+    bool is_closing = !node->next && input == 1 && string_equal(node->op_type, "Reshape");
+    Value *fitting = is_closing && !variable->declared && !choose(chooser->choices, 2)
+                         ? shape_of_replacement(chooser, variable->name)
+                         : NULL;
+    if (fitting)
+        return fitting;
     if (classes == CLASS_INTEGER && input && (!type.element || element_is(type.element, classes)))
         return choose_parameter(chooser, node, input, &type);
     ElementType usual = classes & CLASS_REAL || !classes ? ELEMENT_FLOAT
@@ -163,6 +195,7 @@ static bool add_node(Chooser *chooser, const Node *node, Error *error) {
 bool instance_choose(const UserRule *rule, Choices *choices, Instance *instance, Arena *arena) {
     const Graph *pattern = rule->pattern.body;
     *instance = (Instance){.graph = graph_create_aside(rule->source, symbols_create(arena), arena)};
+    instance->bindings.inputs = ARENA_ARRAY(arena, Value *, pattern->inputs.count);
     instance->bindings.variables.function = &rule->pattern;
     Error error;
     error.failed = false;
@@ -175,9 +208,7 @@ bool instance_choose(const UserRule *rule, Choices *choices, Instance *instance,
         if (!add_node(&chooser, node, &error))
             return false;
     }
-    instance->bindings.inputs = ARENA_ARRAY(arena, Value *, pattern->inputs.count);
-    for (int i = 0; i < pattern->inputs.count; i++)
-        instance->bindings.inputs[i] = copier_find(&chooser.copier, pattern->inputs.items[i]);
+    bind_inputs(&chooser);
     for (int i = 0; i < pattern->outputs.count; i++)
         graph_add_output(instance->graph,
                          (Port){pattern->outputs.items[i].name, type_unknown(), NULL},

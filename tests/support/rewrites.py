@@ -18,7 +18,7 @@ def with_weights(text, opset=21):
 def assert_rewrites(text, expected, opset=21, sizes=(1, 3), **options):
     """The optimized model has just the operators in `expected`, and computes the same."""
     model = with_weights(text, opset)
-    result = gimbal.optimize(model, verify=False, **options)
+    result = gimbal.optimize(model, no_verify=True, **options)
     onnx.checker.check_model(result, full_check=True)
     assert count_operators(result) == Counter(expected.split()), onnx.printer.to_text(result)
     shapes = [value.type.tensor_type.shape.dim for value in model.graph.input]
