@@ -79,6 +79,11 @@ Dim dim_table(const int64_t *entries, int64_t count, Dim index);
 Truth dim_compare_equal(Dim a, Dim b);
 Truth dim_compare_less(Dim a, Dim b);
 
+/* Whether a = b is proven, whatever their forms. */
+static inline bool dim_same(Dim a, Dim b) {
+    return dim_compare_equal(a, b) == TRUTH_YES;
+}
+
 /* Whether a <= b is proven. */
 bool dim_at_most(Dim a, Dim b);
 

@@ -9,10 +9,6 @@ const Access *view_sole_access(const IndexMap *map) {
     return map->accesses.items[0]->input == INPUT_ZERO ? NULL : map->accesses.items[0];
 }
 
-static bool same_size(Dim a, Dim b) {
-    return dim_compare_equal(a, b) == TRUTH_YES;
-}
-
 /* Whether the access reads `index` of its input. */
 static bool reads(const IndexMap *map, const Access *access, const Dim *index) {
     return index_map_is_empty(map) ||
@@ -25,7 +21,7 @@ bool view_is_identity(const IndexMap *map) {
     if (!access || access->shape.rank != map->rank)
         return false;
     for (int axis = 0; axis < map->rank; axis++)
-        if (!same_size(access->shape.dims[axis], map->loops.items[axis].extent))
+        if (!dim_same(access->shape.dims[axis], map->loops.items[axis].extent))
             return false;
     Dim variables[MAX_RANK];
     index_map_variables(map, variables);
@@ -35,7 +31,7 @@ bool view_is_identity(const IndexMap *map) {
 bool view_is_reshape(const IndexMap *map) {
     const Access *access = view_sole_access(map);
     Shape output = index_map_output_shape(map);
-    if (!access || !same_size(shape_count(&access->shape), shape_count(&output)))
+    if (!access || !dim_same(shape_count(&access->shape), shape_count(&output)))
         return false;
     Dim variables[MAX_RANK];
     index_map_variables(map, variables);
@@ -58,7 +54,7 @@ bool view_is_permutation(const IndexMap *map, int *permutation) {
             loop = next_unit++;
         }
         if (loop < 0 || loop >= map->rank || (placed >> loop & 1) ||
-            !same_size(access->shape.dims[axis], map->loops.items[loop].extent))
+            !dim_same(access->shape.dims[axis], map->loops.items[loop].extent))
             return false;
         placed |= 1U << loop;
         permutation[loop] = axis;
@@ -92,7 +88,7 @@ bool view_is_broadcast(const IndexMap *map) {
         int loop = axis + map->rank - access->shape.rank;
         Dim size = access->shape.dims[axis];
         Dim extent = map->loops.items[loop].extent;
-        if (!dim_is(size, 1) && !same_size(size, extent) &&
+        if (!dim_is(size, 1) && !dim_same(size, extent) &&
             !(dim_node(extent).kind == DIM_BROADCAST &&
               dim_equal(dim_broadcast(size, extent), extent)))
             return false;

@@ -37,10 +37,6 @@ static bool read_part(Value *value, Part *part, Arena *arena) {
     return part->axis >= 0;
 }
 
-static bool same_size(Dim a, Dim b) {
-    return dim_compare_equal(a, b) == TRUTH_YES;
-}
-
 static Value *build_part(Patch *patch, Part part) {
     Shape shape = part.whole->type.shape;
     shape.dims[part.axis] = dim_subtract(part.end, part.begin);
@@ -86,7 +82,7 @@ static void join_neighbours(Patch *patch, Operands *operands, int axis) {
         for (end = first + 1;
              is_part && end < operands->count &&
              read_part(operands->items[end], &next, patch->scratch) && next.whole == run.whole &&
-             next.axis == axis && same_size(next.begin, run.end);
+             next.axis == axis && dim_same(next.begin, run.end);
              end++)
             run.end = next.end;
         operands->items[kept++] = end - first > 1 ? build_part(patch, run) : operands->items[first];
@@ -133,9 +129,9 @@ static void slice_concat(Patch *patch, Node *node) {
     Values operands = node_inputs(concat, patch->scratch);
     Dim position = dim_of(0);
     for (int i = 0, first = -1; i < operands.count; i++) {
-        first = first < 0 && same_size(position, part.begin) ? i : first;
+        first = first < 0 && dim_same(position, part.begin) ? i : first;
         position = dim_add(position, operands.items[i]->type.shape.dims[part.axis]);
-        if (first >= 0 && same_size(position, part.end)) {
+        if (first >= 0 && dim_same(position, part.end)) {
             Values taken = {operands.items + first, i + 1 - first};
             patch_replace(patch, node->outputs[0], build_concat(&patch->builder, taken, part.axis));
             return;
