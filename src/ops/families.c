@@ -7,6 +7,7 @@
     X(cast)                                                                                        \
     X(control)                                                                                     \
     X(convolution)                                                                                 \
+    X(detection)                                                                                   \
     X(einsum)                                                                                      \
     X(elementwise)                                                                                 \
     X(fourier)                                                                                     \
@@ -28,12 +29,14 @@
     X(reduce)                                                                                      \
     X(reshaping)                                                                                   \
     X(resize)                                                                                      \
+    X(sampling)                                                                                    \
     X(scan)                                                                                        \
     X(scatter)                                                                                     \
     X(selection)                                                                                   \
     X(sequence)                                                                                    \
     X(slicing)                                                                                     \
     X(source)                                                                                      \
+    X(string)                                                                                      \
     X(training)
 
 #define DECLARE(family) extern const Operator family##_operators[];
