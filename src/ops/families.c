@@ -13,6 +13,7 @@
     X(fourier)                                                                                     \
     X(fused)                                                                                       \
     X(fused_attention)                                                                             \
+    X(gradient_step)                                                                               \
     X(joining)                                                                                     \
     X(linear_attention)                                                                            \
     X(loss)                                                                                        \
