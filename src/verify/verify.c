@@ -341,6 +341,16 @@ static void conclude_runs(const Verifier *verifier) {
         conclude(verifier, VERDICT_SAME, NULL);
 }
 
+static void locate_difference(Verification *result, Arena *arena) {
+    Text text = {.arena = arena};
+    text_append(&text, result->reason);
+    if (result->first_node)
+        text_format(&text, "\n  the first to differ is %s", result->first_node);
+    if (result->sizes[0])
+        text_format(&text, "\n  with the sizes %s", result->sizes);
+    result->reason = text_string(&text);
+}
+
 bool verify_models(const Model *original, const Model *other, const VerifyOptions *options,
                    const Executor *executor, Verification *verification, Arena *arena,
                    Error *error) {
@@ -358,7 +368,9 @@ bool verify_models(const Model *original, const Model *other, const VerifyOption
             start_sizer(&verifier, scratch);
             verify_drawn(&verifier);
         }
-        if (verification->verdict != VERDICT_DIFFERENT)
+        if (verification->verdict == VERDICT_DIFFERENT)
+            locate_difference(verification, arena);
+        else
             conclude_runs(&verifier);
     }
     arena_destroy(scratch);

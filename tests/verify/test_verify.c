@@ -9,7 +9,7 @@
 /* `signature` is all of a graph but its name and nodes. */
 typedef struct Case {
     const char *signature, *original, *other;
-    const char *expected; /* part of the reason, the first node or the sizes */
+    const char *expected; /* part of the reason; if they are the same, "plain" or "rechecked" */
 } Case;
 
 static Model *model_of(Arena *arena, const char *signature, const char *nodes) {
@@ -30,10 +30,9 @@ static Verification verify_case(Arena *arena, const Case *pair, VerifyOptions op
 static void expect_verdicts(Arena *arena, const Case *cases, int count, Verdict verdict) {
     for (const Case *pair = cases; pair < cases + count; pair++) {
         Verification result = verify_case(arena, pair, VERIFY_DEFAULTS);
-        const char *account =
-            string_format(arena, "%s; %s; %s; %s", result.reason ? result.reason : "",
-                          result.first_node ? result.first_node : "", result.sizes,
-                          result.rechecked ? "rechecked" : "plain");
+        const char *account = result.reason      ? result.reason
+                              : result.rechecked ? "rechecked"
+                                                 : "plain";
         if (result.verdict != verdict)
             fail_msg("verdict %d for %s: %s", result.verdict, pair->other, account);
         testing_contains(account, pair->expected);
