@@ -221,6 +221,15 @@ typedef struct gimbal_check_rule_job {
 const gimbal_result *gimbal_check_rule(const gimbal_check_rule_job *job,
                                        const gimbal_options *options);
 
+typedef struct gimbal_reduce_job {
+    size_t size;
+    gimbal_source model;
+    const char *command; /* for the shell; what --while takes */
+    const char *output;
+} gimbal_reduce_job;
+
+const gimbal_result *gimbal_reduce(const gimbal_reduce_job *job, const gimbal_options *options);
+
 typedef struct gimbal_convert_job {
     size_t size;
     gimbal_source model;

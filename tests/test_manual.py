@@ -8,6 +8,7 @@ import subprocess
 
 import numpy as np
 import pytest
+
 from support.models import cli, draw_inputs, parse, save
 from support.paths import BUILD, ROOT
 

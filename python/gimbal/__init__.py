@@ -9,7 +9,7 @@ from ._examine import bench, inspect, ops, run, verify
 from ._native import version as __version__
 from ._operator import Operator, TensorType
 from ._session import Session
-from ._transform import check_rule, convert, list_rules, optimize
+from ._transform import check_rule, convert, list_rules, optimize, reduce
 from ._values import Port
 
 __all__ = [
@@ -29,6 +29,7 @@ __all__ = [
     "list_rules",
     "ops",
     "optimize",
+    "reduce",
     "run",
     "verify",
 ]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Unpack, overload
 
 from ._errors import Report
-from ._request import Model, ModelProto, Path, Proto, WritingOptions, call, written
+from ._request import LoadingOptions, Model, ModelProto, Path, Proto, WritingOptions, call, written
 
 
 class OptimizeOptions(WritingOptions, total=False):
@@ -55,3 +55,8 @@ def list_rules() -> Report:
 def check_rule(rule: Model, attempts: int | None = None) -> Report:
     """Tries a rule of your own on small cases. Raises an Error whose report has counterexamples."""
     return call("check-rule", rule=rule, attempts=attempts).report
+
+
+def reduce(model: Model, command: str, output: Path, **options: Unpack[LoadingOptions]) -> Report:
+    """Cuts a model down while a shell command, with {} for the file, still fails on it."""
+    return call("reduce", model=model, output=output, **{"while": command}, **options).report

@@ -9,6 +9,7 @@ import time
 import numpy as np
 import onnx
 import pytest
+
 from support.models import ENDLESS, assert_same, cli, draw_inputs, oracle, parse, save
 from support.paths import PROGRAM
 

@@ -6,6 +6,7 @@ import subprocess
 import numpy as np
 import onnx
 import pytest
+
 from support.models import assert_same, cli, draw_inputs, oracle, parse, save
 from support.paths import BUILD, ROOT
 

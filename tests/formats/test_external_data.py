@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
+
 from support.models import cli, parse, save
 from support.paths import PROGRAM
 

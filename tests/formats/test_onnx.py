@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
+
 from support.models import assert_same, cli, draw_inputs, oracle, parse, save
 from support.paths import ROOT
 

@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
+
 from support.models import cli, parse, save
 
 HEADER = '<ir_version: 10, opset_import: ["" : 21, "a.b" : 1]>\n'

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
+
 from support.models import cli, parse, save
 
 CUBE = np.arange(24).reshape(2, 3, 4)

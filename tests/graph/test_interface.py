@@ -3,9 +3,9 @@
 import numpy as np
 import onnx
 import pytest
-from support.models import assert_same, count_operators, draw_inputs, oracle, parse
 
 import gimbal
+from support.models import assert_same, count_operators, draw_inputs, oracle, parse
 
 MODEL = parse("""g (float[N,T] "in:0", float[N,1] scale) => (float[N,T] y) <float[N,T] b> {
     a = Tanh("in:0")

@@ -5,6 +5,7 @@ import subprocess
 import numpy as np
 import onnx
 from onnx import numpy_helper
+
 from support.paths import BUILD
 
 

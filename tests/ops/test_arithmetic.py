@@ -7,6 +7,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from onnx import helper, parser
+
 from ops.operator_cases import check_cases, write_case
 from support.models import oracle
 

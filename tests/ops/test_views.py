@@ -4,9 +4,9 @@ import itertools
 
 import numpy as np
 import pytest
-from support.models import assert_runs_like_oracle, draw_inputs, parse
 
 import gimbal
+from support.models import assert_runs_like_oracle, draw_inputs, parse
 
 LARGEST = 2**63 - 1
 

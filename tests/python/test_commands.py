@@ -2,9 +2,9 @@ import json
 
 import onnx
 import pytest
-from support.models import assert_same, cli, count_operators, draw_inputs, oracle, parse, save
 
 import gimbal
+from support.models import assert_same, cli, count_operators, draw_inputs, oracle, parse, save
 
 MODEL = parse("""g (float[N,3] x) => (float[N,3] y) {
     a = Identity(x)

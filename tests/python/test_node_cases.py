@@ -2,11 +2,11 @@
 
 import numpy as np
 import onnx
-from support.models import assert_same
-from support.node_cases import listed_misses, node_cases
 
 import gimbal
 import gimbal.backend
+from support.models import assert_same
+from support.node_cases import listed_misses, node_cases
 
 
 def plain(value):

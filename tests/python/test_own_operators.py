@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from support.models import assert_same, count_operators, parse
 
 import gimbal
+from support.models import assert_same, count_operators, parse
 
 MODEL = parse("""g (float[N,3] x) => (float[N,3] y, int64[2] s) {
     scaled, total = my.Scale <factor = 2.5, mode = "up", axes = [0, 1]> (x)

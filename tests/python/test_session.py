@@ -8,6 +8,9 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
+
+import gimbal
+import gimbal.backend
 from support.models import (
     ENDLESS,
     assert_runs_like_oracle,
@@ -17,9 +20,6 @@ from support.models import (
     parse,
     save,
 )
-
-import gimbal
-import gimbal.backend
 
 LAYER = parse(
     """layer (float[N,64] x, float[64,64] w) => (float[N,64] y, float[N,64] z) {

@@ -2,10 +2,10 @@ import json
 import re
 
 import pytest
-from support.models import cli, parse, save
-from support.paths import ROOT
 
 import gimbal
+from support.models import cli, parse, save
+from support.paths import ROOT
 
 
 def test_inspect_counts_parameters_and_multiply_adds():

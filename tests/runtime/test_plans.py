@@ -7,9 +7,9 @@ import re
 
 import numpy as np
 import pytest
-from support.models import assert_same, draw_inputs, oracle, parse
 
 import gimbal
+from support.models import assert_same, draw_inputs, oracle, parse
 
 TAILS = """
 residual (float[N,8,9,9] x, float[8,8,3,3] w, float[8] wb) => (y) {

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support.models import assert_runs_like_oracle, assert_same, draw_inputs, oracle, parse
 
 import gimbal
+from support.models import assert_runs_like_oracle, assert_same, draw_inputs, oracle, parse
 
 ENCODER = """
 g (float[N,T,48] x, float[48,48] w, float[48] ws) => (y) {

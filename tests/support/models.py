@@ -9,9 +9,9 @@ import onnx
 import onnx.parser
 import onnxruntime
 import pytest
-from support.paths import PROGRAM
 
 import gimbal
+from support.paths import PROGRAM
 
 # For tests of interruption.
 ENDLESS = """endless (int64 start) => (int64 end) {

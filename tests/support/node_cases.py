@@ -4,6 +4,7 @@ import functools
 import warnings
 
 from onnx.backend.test.case.node import collect_testcases
+
 from support.paths import ROOT
 
 

@@ -4,9 +4,9 @@ import itertools
 from collections import Counter
 
 import onnx
-from support.models import assert_same, count_operators, draw_inputs, oracle, parse
 
 import gimbal
+from support.models import assert_same, count_operators, draw_inputs, oracle, parse
 
 
 def with_weights(text, opset=21):
