@@ -132,6 +132,16 @@ static void read_ports_by_name(const Yaml *node, Memory *memory, Arena *arena, E
     }
 }
 
+/* An outermost memory may name no ports for what lies above it; it then uses those that it has. */
+static void complete_top_lanes(Memory *memory, Operand operand) {
+    Lane *lanes = memory->lanes[operand];
+    Lane write = memory->lanes[OPERAND_OUTPUT][FROM_BELOW];
+    if (!lanes[FROM_ABOVE].width)
+        lanes[FROM_ABOVE] = write.width ? write : lanes[TO_BELOW];
+    if (!lanes[TO_ABOVE].width)
+        lanes[TO_ABOVE] = lanes[TO_BELOW];
+}
+
 static void check_lanes(const Yaml *node, const Memory *memory, Error *error) {
     static const char *const operands[] = {"I1", "I2", "O"};
     static const char *const directions[] = {"fh", "tl", "fl", "th"};
@@ -147,7 +157,7 @@ static void check_lanes(const Yaml *node, const Memory *memory, Error *error) {
 static void read_memory(const Yaml *node, Memory *memory, Arena *arena, Error *error) {
     yaml_expect_keys(node,
                      "size|r_cost|w_cost|area|latency|mem_type|auto_cost_extraction|operands|ports|"
-                     "served_dimensions|force_double_buffering|banks|r_bw|w_bw|r_port|w_port|"
+                     "served_dimensions|force_double_buffering|r_bw|w_bw|r_port|w_port|"
                      "rw_port|min_r_granularity|min_w_granularity",
                      error);
     if (yaml_bool(yaml_find(node, "auto_cost_extraction"), false, error))
@@ -165,7 +175,8 @@ static void read_memory(const Yaml *node, Memory *memory, Arena *arena, Error *e
         read_ports_by_operand(node, memory, error);
     else
         read_ports_by_name(node, memory, arena, error);
-    check_lanes(node, memory, error);
+    if (node->earlier_line)
+        yaml_fail(node, error, "the memory on line %d has this name too", node->earlier_line);
 }
 
 static void read_array(const Yaml *array, Core *core, Error *error) {
@@ -204,9 +215,15 @@ static void read_memories(const Yaml *memories, Core *core, Arena *arena, Error 
     }
     LIST_EACH (memory, &memories->items)
         read_memory(memory, &core->memories[core->memory_count++], arena, error);
-    for (int operand = 0; operand < OPERAND_COUNT; operand++)
-        if (!core_top_memory(core, operand))
+    for (int operand = 0; operand < OPERAND_COUNT; operand++) {
+        const Memory *top = core_top_memory(core, operand);
+        if (top)
+            complete_top_lanes(&core->memories[top - core->memories], operand);
+        else
             yaml_fail(memories, error, "each of I1, I2 and O needs a memory");
+    }
+    for (int memory = 0; memory < core->memory_count; memory++)
+        check_lanes(&memories->items.items[memory], &core->memories[memory], error);
 }
 
 const Core *core_read(const Yaml *description, Arena *arena, Error *error) {
@@ -219,7 +236,7 @@ const Core *core_read(const Yaml *description, Arena *arena, Error *error) {
                 0, error);
     yaml_expect_keys(description,
                      "name|type|memories|operational_array|dataflows|operator_types|"
-                     "operand_precision",
+                     "operand_precision|banks",
                      error);
     Core *core = ARENA_NEW(arena, Core);
     core->name = yaml_string(yaml_require(description, "name", error), "", error);

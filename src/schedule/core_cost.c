@@ -62,7 +62,7 @@ static double tile_elements(const Trial *trial, Operand operand, const Spread *s
     double counts[MAX_NEST_LOOPS];
     for (int loop = 0; loop < nest->count; loop++)
         counts[loop] = trial->counts[cut][loop] * spread->counts[loop];
-    return rint(nest_footprint(&nest->operands[operand], counts));
+    return nest_footprint(&nest->operands[operand], counts);
 }
 
 static int cut_below(const Trial *trial, Operand operand, int level) {
@@ -157,7 +157,8 @@ static void measure_holdings(Trial *trial, Operand operand) {
         const OperandLevel *spreads = &placement->levels[operand][level];
         Holding *holding = &trial->holdings[operand][level];
         holding->cut = skip_reuse(trial, operand, holding->cut);
-        holding->exact_elements = tile_elements(trial, operand, &spreads->exact, holding->cut);
+        holding->exact_elements =
+            rint(tile_elements(trial, operand, &spreads->exact, holding->cut));
         holding->floored_elements =
             placement->is_fractional
                 ? tile_elements(trial, operand, &spreads->floored, holding->cut)

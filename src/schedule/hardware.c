@@ -52,7 +52,7 @@ static const Core *read_core(Reader *reader, const Yaml *node) {
         return NULL;
     void **slot = table_name_slot(&reader->cores_by_path, path);
     if (!*slot) {
-        const Yaml *description = yaml_read(path, reader->arena, reader->error);
+        const Yaml *description = yaml_read_leniently(path, reader->arena, reader->error);
         *slot = description ? (void *)core_read(description, reader->arena, reader->error) : NULL;
     }
     return *slot;
@@ -71,7 +71,7 @@ static bool read_sites(Reader *reader) {
         Site *site =
             &hardware->sites
                  .items[yaml_integer(node->key, 0, cores->items.count - 1, 0, reader->error)];
-        if (site->core)
+        if (site->core || node->earlier_line)
             return yaml_fail(node, reader->error, "this core id is used twice");
         site->core = read_core(reader, node);
         if (reader->error->failed)

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "graph/builder.h"
 #include "graph/inference.h"
+#include "graph/numbers.h"
 #include "graph/spelling.h"
 #include "ops/training.h"
 
@@ -65,7 +66,17 @@ static bool is_needed(const Value *value) {
     return !value->is_omitted && (value->uses || !value->port);
 }
 
+/* The branch of an If whose condition is known, or NULL. */
+static const Graph *known_branch(const Node *node) {
+    const Tensor *condition = node_is(node, "If") ? node_tensor(node, 0) : NULL;
+    if (!condition || tensor_count(condition) != 1)
+        return NULL;
+    return node_value(node, tensor_integer(condition, 0) ? "then_branch" : "else_branch").graph;
+}
+
 static bool needs_expansion(const Node *node, Arena *scratch) {
+    if (known_branch(node))
+        return true;
     for (int output = 0; node->op && node->op->expand && output < node->output_count; output++) {
         const Value *value = node->outputs[output];
         if (value->uses && !is_known(value) && !node_index_map(node, output, scratch))
@@ -79,7 +90,11 @@ static Node *expand_node(Node *node, NodeNotes *notes) {
     Error error = {0};
     Builder builder = {.graph = node->graph, .before = node, .error = &error};
     Node *previous = node->previous;
-    Value **outputs = build_expansion(&builder, node);
+    Value **outputs = ARENA_ARRAY(builder_arena(&builder), Value *, node->output_count);
+    if (known_branch(node))
+        build_inline(&builder, known_branch(node), (Values){0}, outputs);
+    else
+        outputs = build_expansion(&builder, node);
     if (error.failed) {
         builder_undo(&builder);
         return node->next;
@@ -162,7 +177,13 @@ static void find_phases(Importer *importer, const Graph *graph) {
     }
 }
 
+/* A sequence is a view that stands for all of the tensors that went into it. */
 static Work *add_work(Importer *importer, const Value *value) {
+    if (value->type.item && value->producer) {
+        Work *work = workload_add(importer->workload, "", &(Shape){0}, 0);
+        work->is_view = true;
+        return importer->works[value->id] = work;
+    }
     if (!type_is_static(&value->type)) {
         error_set(importer->error, "the size of %s is not known: it is %s",
                   value_label(value, importer->arena), type_text(&value->type, importer->arena));
@@ -192,12 +213,18 @@ static void collect_read(void *user, Value *value) {
     LIST_PUSH(importer->arena, &importer->inputs, work);
 }
 
+/* Sizes and other small integers that are known beforehand are no data to move. */
+static void collect_data(void *user, Value *value) {
+    if (!((Importer *)user)->notes || !value_has_contents(value))
+        collect_read(user, value);
+}
+
 /* The node's reads, by input number if it has a map. One that gives a known result without a map,
  * such as Shape, reads nothing that is not known. */
 static void collect_inputs(Importer *importer, const Node *node, const IndexMap *map, bool known) {
     importer->inputs.count = 0;
     if (!map && !known) {
-        node_visit_reads(node, collect_read, importer);
+        node_visit_reads(node, collect_data, importer);
         return;
     }
     for (int input = 0; input < node->input_count; input++) {
@@ -284,7 +311,7 @@ static bool import_accumulator(Importer *importer, const Node *node) {
 
 static bool import_output(Importer *importer, const Node *node, int output) {
     const Value *value = node->outputs[output];
-    bool is_tensor = value->type.container == CONTAINER_TENSOR;
+
     bool is_empty = type_is_static(&value->type) && dim_is(shape_count(&value->type.shape), 0);
     if (!is_needed(value) || (importer->notes && (is_known(value) || is_empty || !value->uses)))
         return true;
@@ -292,13 +319,10 @@ static bool import_output(Importer *importer, const Node *node, int output) {
     collect_inputs(importer, node, map, is_known(value));
     if (importer->error->failed)
         return false;
-    /* A sequence stands for all of the tensors that went into it. */
-    Work *work = is_tensor ? add_work(importer, value)
-                           : workload_add(importer->workload, "", &(Shape){0}, 0);
+    Work *work = add_work(importer, value);
     if (!work)
         return false;
-    importer->works[value->id] = work;
-    work->is_view = !is_tensor || (map && map->is_view);
+    work->is_view |= map && map->is_view;
     if (!work_connect(importer->workload, work, map, importer->inputs.items,
                       importer->inputs.count))
         return error_set(importer->error, "%s depends on a value that only running can give",

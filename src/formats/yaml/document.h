@@ -18,6 +18,7 @@ struct Yaml {
     const char *file;
     int line;
     const char *text; /* of a scalar; "" otherwise */
+    int earlier_line; /* of an item of the same key that it replaced, or 0 */
     const Yaml *key;  /* the scalar that names it, if it is an item of a map */
     LIST(Yaml) items; /* of a list or map, in the file's order; a map's keys are distinct */
 };
@@ -25,6 +26,9 @@ struct Yaml {
 /* Both return NULL on failure. An empty file is a null node; merge keys (<<) are applied. */
 const Yaml *yaml_parse(Bytes bytes, const char *file, Arena *arena, Error *error);
 const Yaml *yaml_read(const char *path, Arena *arena, Error *error);
+
+/* The same, but a key that is repeated replaces the first, as in the tools that use PyYAML. */
+const Yaml *yaml_read_leniently(const char *path, Arena *arena, Error *error);
 
 /* Fails at the node's line, naming its key if it has one. */
 PRINTF_LIKE(3) bool yaml_fail(const Yaml *node, Error *error, const char *format, ...);

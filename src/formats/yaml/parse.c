@@ -23,6 +23,7 @@ typedef struct Parser {
     Table anchors;
     int64_t node_count;
     int deepest;
+    bool is_lenient;
 } Parser;
 
 static void release_parser(void *resource) {
@@ -78,6 +79,21 @@ static bool read_list(Parser *parser, Yaml *list, int depth) {
     return !parser->error->failed;
 }
 
+/* `keys` gives each key's place in the map. */
+static bool add_item(Parser *parser, Yaml *map, Yaml item, Table *keys) {
+    void **place = table_name_slot(keys, item.key->text);
+    if (!*place) {
+        *place = ARENA_COPY(keys->arena, int, &map->items.count, 1);
+        LIST_PUSH(parser->arena, &map->items, item);
+        return true;
+    }
+    Yaml *earlier = &map->items.items[*(const int *)*place];
+    item.earlier_line = earlier->line;
+    *earlier = item;
+    return parser->is_lenient ||
+           yaml_fail(&item, parser->error, "this key is also on line %d", item.earlier_line);
+}
+
 /* Adds the items of `source`, a map or a list of them, whose keys the map does not have yet. */
 static bool merge(Parser *parser, Yaml *map, const Yaml *source, Table *keys) {
     if (source->kind != YAML_LIST && !yaml_expect(source, YAML_MAP, parser->error))
@@ -87,8 +103,7 @@ static bool merge(Parser *parser, Yaml *map, const Yaml *source, Table *keys) {
             if (!merge(parser, map, item, keys))
                 return false;
         } else if (!table_get_name(keys, item->key->text)) {
-            *table_name_slot(keys, item->key->text) = map;
-            LIST_PUSH(parser->arena, &map->items, *item);
+            add_item(parser, map, *item, keys);
         }
     }
     return true;
@@ -106,15 +121,10 @@ static bool read_map(Parser *parser, Yaml *map, int depth) {
             return false;
         item.key = key;
         item.line = key->line;
-        void **seen = table_name_slot(&keys, key->text);
-        if (*seen)
-            return yaml_fail(&item, parser->error, "this key is also on line %d",
-                             ((const Yaml *)*seen)->line);
-        *seen = key;
         if (string_equal(key->text, "<<"))
             merged = item;
-        else
-            LIST_PUSH(parser->arena, &map->items, item);
+        else if (!add_item(parser, map, item, &keys))
+            return false;
     }
     return !parser->error->failed && merge(parser, map, &merged, &keys);
 }
@@ -175,7 +185,8 @@ static bool read_stream(Parser *parser, Yaml *root) {
     return !parser->error->failed;
 }
 
-const Yaml *yaml_parse(Bytes bytes, const char *file, Arena *arena, Error *error) {
+static const Yaml *parse(Bytes bytes, const char *file, bool is_lenient, Arena *arena,
+                         Error *error) {
     if (bytes.size > YAML_MAX_BYTES) {
         error_set(error, "%s: larger than %d MiB", file, YAML_MAX_BYTES >> 20);
         return NULL;
@@ -185,7 +196,8 @@ const Yaml *yaml_parse(Bytes bytes, const char *file, Arena *arena, Error *error
     *parser = (Parser){.file = string_copy(arena, file),
                        .arena = arena,
                        .error = error,
-                       .anchors = {.arena = scratch}};
+                       .anchors = {.arena = scratch},
+                       .is_lenient = is_lenient};
     if (!yaml_parser_initialize(&parser->library))
         arena_out_of_memory();
     arena_defer(scratch, release_parser, parser);
@@ -198,7 +210,16 @@ const Yaml *yaml_parse(Bytes bytes, const char *file, Arena *arena, Error *error
     return read ? root : NULL;
 }
 
+const Yaml *yaml_parse(Bytes bytes, const char *file, Arena *arena, Error *error) {
+    return parse(bytes, file, false, arena, error);
+}
+
 const Yaml *yaml_read(const char *path, Arena *arena, Error *error) {
     Bytes bytes;
-    return file_map(path, &bytes, arena, error) ? yaml_parse(bytes, path, arena, error) : NULL;
+    return file_map(path, &bytes, arena, error) ? parse(bytes, path, false, arena, error) : NULL;
+}
+
+const Yaml *yaml_read_leniently(const char *path, Arena *arena, Error *error) {
+    Bytes bytes;
+    return file_map(path, &bytes, arena, error) ? parse(bytes, path, true, arena, error) : NULL;
 }
