@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "evaluate/runnable.h"
 #include "graph/cost.h"
+#include "graph/operator.h"
 #include "verify/draw.h"
 #include "verify/inputs.h"
 #include "verify/recheck.h"
@@ -15,6 +16,12 @@ enum { MAX_VARIED_SIZES = 8, MAX_ROUNDS = 8, GROWTH = 6 };
  * starting a node count as these. */
 #define SPARE_WORK INT64_C(3000000000)
 enum { WORK_PER_BYTE = 4, WORK_PER_NODE = 20000 };
+
+/* Contractions in other types than float have no tuned kernels. */
+enum { UNTUNED_SLOWDOWN = 100 };
+
+/* An rms error past this fraction of a result's scale could hide any fault. */
+#define NOISE_FRACTION 0.02
 
 /* Tried in turn while the original rejects the inputs or answers with NaNs or infinities. */
 static const Draw styles[] = {
@@ -40,7 +47,10 @@ typedef struct Verifier {
     Arena *arena;
 } Verifier;
 
-typedef enum Trial { TRIAL_REJECTED, TRIAL_NOT_FINITE, TRIAL_DONE } Trial;
+/* A trial is unclear if the original gives NaNs or infinities, or mostly noise. */
+typedef enum Trial { TRIAL_REJECTED, TRIAL_UNCLEAR, TRIAL_DONE } Trial;
+
+typedef enum Excuse { EXCUSE_NONE, EXCUSE_ROUNDING, EXCUSE_NOISE } Excuse;
 
 static bool is_over(const Verifier *verifier) {
     Error error;
@@ -79,10 +89,14 @@ static void keep_nodes(const Verifier *verifier, const ValueDifferences *rows) {
 }
 
 /* The errors of a run that rounding explains stand only until a plain run replaces them. */
-static void keep_worst_outputs(const Verifier *verifier, const ValueDifferences *rows,
-                               bool is_excused) {
+static void count_run(Verifier *verifier, const ValueDifferences *rows, bool is_excused) {
     ValueDifferences *kept = &verifier->result->outputs;
-    int plain_runs = verifier->result->runs - verifier->result->rechecked;
+    LIST_EACH (row, rows) {
+        verifier->elements += row->difference.count;
+        verifier->not_numbers += row->difference.not_numbers;
+    }
+    verifier->result->rechecked += is_excused;
+    int plain_runs = ++verifier->result->runs - verifier->result->rechecked;
     if (is_excused && kept->count)
         return;
     if (plain_runs == 1)
@@ -109,19 +123,31 @@ static void report_difference(const Verifier *verifier, const ValueDifference *o
                            output->difference.fault));
 }
 
-/* Whether rounding explains the outputs' faults; if not, they are reported. Tolerances that the
- * user set are taken at their word. */
-static bool is_rounding(const Verifier *verifier, const Tensor *const *inputs,
-                        const Tensor *const *expected, const ValueDifferences *outputs,
-                        Arena *arena) {
+static bool has_large_error(const ValueDifferences *outputs) {
+    LIST_EACH (row, outputs) {
+        double bound = NOISE_FRACTION * row->difference.scale;
+        if (row->difference.fault &&
+            row->difference.squared_error > bound * bound * (double)row->difference.count)
+            return true;
+    }
+    return false;
+}
+
+/* Reports the outputs' faults if nothing explains them. Tolerances that the user set are taken at
+ * their word. */
+static Excuse find_excuse(const Verifier *verifier, const Tensor *const *inputs,
+                          const Tensor *const *expected, const ValueDifferences *outputs,
+                          Arena *arena) {
     const Pair *pair = &verifier->pair;
-    bool has_defaults = pair->tolerance.absolute < 0 && pair->tolerance.relative < 0;
-    if (has_defaults && recheck_conditioning(pair, inputs, expected, outputs, arena))
-        return true;
+    bool is_sensitive = pair->tolerance.absolute < 0 && pair->tolerance.relative < 0 &&
+                        recheck_conditioning(pair, inputs, expected, outputs, arena);
+    if (is_sensitive && !has_large_error(outputs))
+        return EXCUSE_ROUNDING;
     Recheck recheck = recheck_values(pair, inputs, true, arena);
-    if (!recheck.agrees)
-        report_difference(verifier, first_fault(outputs), &recheck.nodes);
-    return recheck.agrees;
+    if (recheck.agrees || is_sensitive)
+        return recheck.agrees ? EXCUSE_ROUNDING : EXCUSE_NOISE;
+    report_difference(verifier, first_fault(outputs), &recheck.nodes);
+    return EXCUSE_NONE;
 }
 
 /* Extreme inputs that overflow the original prove nothing, as a rewrite may overflow less. */
@@ -145,21 +171,20 @@ static Trial compare_on(Verifier *verifier, const Tensor *const *inputs, bool is
     ValueDifferences outputs = pair_compare_outputs(pair, expected, actual, arena);
     Trial trial = TRIAL_DONE;
     LIST_EACH (row, &outputs)
-        trial = row->difference.not_finite ? TRIAL_NOT_FINITE : trial;
-    if (is_extreme && trial == TRIAL_NOT_FINITE)
+        trial = row->difference.not_finite ? TRIAL_UNCLEAR : trial;
+    if (is_extreme && trial == TRIAL_UNCLEAR)
         return trial;
-    LIST_EACH (row, &outputs) {
-        verifier->elements += row->difference.count;
-        verifier->not_numbers += row->difference.not_numbers;
+    Excuse excuse = first_fault(&outputs) ? find_excuse(verifier, inputs, expected, &outputs, arena)
+                                          : EXCUSE_NONE;
+    if (excuse == EXCUSE_NOISE) {
+        reject(verifier, "a rounding error in the original's inputs changes its results as much");
+        return TRIAL_UNCLEAR;
     }
-    if (verifier->result->runs++ == 0 && verifier->options->per_node) {
+    count_run(verifier, &outputs, excuse == EXCUSE_ROUNDING);
+    if (runs == 0 && verifier->options->per_node && !verifier->result->nodes.count) {
         Recheck recheck = recheck_values(pair, inputs, false, arena);
         keep_nodes(verifier, &recheck.nodes);
     }
-    bool is_excused =
-        first_fault(&outputs) && is_rounding(verifier, inputs, expected, &outputs, arena);
-    verifier->result->rechecked += is_excused;
-    keep_worst_outputs(verifier, &outputs, is_excused);
     return trial;
 }
 
@@ -247,12 +272,18 @@ static void try_each_size(Verifier *verifier, const int64_t *sizes, int64_t fact
 /* How many more runs the spare work pays for, with the probe's sizes. */
 static int64_t affordable_runs(const Sizer *sizer) {
     Arena *scratch = arena_create(sizer->arena);
-    Cost cost = {.nodes = 1};
-    GRAPH_EACH_NODE (node, sizer->probe->graph)
-        cost = cost_add(cost, node_cost(node, scratch));
+    int64_t total = WORK_PER_NODE;
+    GRAPH_EACH_NODE (node, sizer->probe->graph) {
+        Cost cost = node_cost(node, scratch);
+        int64_t work = integer_add(integer_multiply(cost.bytes, WORK_PER_BYTE), cost.multiply_adds);
+        const Value *input = node_input(node, 0);
+        if (input && input->type.element != ELEMENT_FLOAT &&
+            (cost.multiply_adds || (node->op && node->op->expand)))
+            work = integer_multiply(work, UNTUNED_SLOWDOWN);
+        total = integer_add(total, integer_add(work, cost.nodes * WORK_PER_NODE));
+    }
     arena_destroy(scratch);
-    int64_t work = integer_add(integer_multiply(cost.bytes, WORK_PER_BYTE), cost.multiply_adds);
-    return SPARE_WORK / integer_add(work, cost.nodes * WORK_PER_NODE);
+    return SPARE_WORK / total;
 }
 
 static void verify_drawn(Verifier *verifier) {
@@ -332,7 +363,7 @@ static bool prepare(Verifier *verifier, Arena *scratch) {
 static void conclude_runs(const Verifier *verifier) {
     if (verifier->result->runs == 0)
         conclude(verifier, VERDICT_NOT_VERIFIED,
-                 string_format(verifier->arena, "the original runs on none of the inputs tried: %s",
+                 string_format(verifier->arena, "none of the inputs tried allows a comparison: %s",
                                verifier->refusal ? verifier->refusal : "interrupted"));
     else if (verifier->elements && verifier->not_numbers == verifier->elements)
         conclude(verifier, VERDICT_NOT_VERIFIED,

@@ -47,9 +47,9 @@ static void correct_rewrites_pass(void **state) {
         {"(float[200] x) => (y) <float k = {41}, float r = {0.024390243}>",
          "n = Round(x) m = Mul(n, k) q = Div(m, k) y = Floor(q)",
          "n = Round(x) m = Mul(n, k) p = Mul(m, r) y = Floor(p)", "rechecked"},
-        {"(float[50] x) => (y) <float k = {3}, float r = {0.33333334}>",
-         "q = Div(x, k) m = Mul(q, k) y = Sub(m, x)", "q = Mul(x, r) m = Mul(q, k) y = Sub(m, x)",
-         "rechecked"},
+        {"(float[50] x) => (y) <float k = {3}, float r = {0.33333334}, float near = {1.0001}>",
+         "q = Div(x, k) m = Mul(q, k) n = Mul(x, near) y = Sub(m, n)",
+         "q = Mul(x, r) m = Mul(q, k) n = Mul(x, near) y = Sub(m, n)", "rechecked"},
         {"(float[5] x) => (y)", "r = RandomNormalLike(x) y = Identity(r)",
          "y = RandomNormalLike(x)", "rechecked"},
         {"(float[9] x) => (y)", "l = Log(x) y = Add(l, l)", "l = Log(x) y = Sum(l, l)", "plain"},
@@ -117,6 +117,9 @@ static void what_cannot_run_is_not_verified(void **state) {
          "y = Add(w, x)", "\"gone\""},
         {"(int64[2] i, float[3] x) => (y) <int64 far = {1000}>", "j = Add(i, far) y = Gather(x, j)",
          "y = Identity(x)", "none of the inputs"},
+        {"(float[50] x) => (y) <float k = {3}, float r = {0.33333334}>",
+         "q = Div(x, k) m = Mul(q, k) y = Sub(m, x)", "q = Mul(x, r) m = Mul(q, k) y = Sub(m, x)",
+         "a rounding error"},
         {"(float[2] x) => (y) <float nan = {nan}>", "y = Add(x, nan)", "y = Mul(x, nan)", "NaN"},
     };
     expect_verdicts(*state, cases, COUNT_OF(cases), VERDICT_NOT_VERIFIED);
