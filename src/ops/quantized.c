@@ -29,21 +29,36 @@ static Value *as_float(Builder *builder, Value *value) {
     return build_cast(builder, value, ELEMENT_FLOAT);
 }
 
-static Value *multiply_centred(Builder *builder, Value *a, Value *a_zero, Value *b, Value *b_zero) {
+static bool are_bytes(const Value *a, const Value *b) {
+    return element_is(a->type.element, CLASS_INTEGER) && element_bits(a->type.element) == 8 &&
+           element_is(b->type.element, CLASS_INTEGER) && element_bits(b->type.element) == 8;
+}
+
+/* Products of bytes go through MatMulInteger and ConvInteger, which runtimes have kernels for. */
+static Value *multiply_centred(Builder *builder, const Node *node, Value *a, Value *a_zero,
+                               Value *b, Value *b_zero) {
+    if (are_bytes(a, b) && !node_is(node, "MatMulInteger"))
+        return build(builder, "MatMulInteger", VALUES(a, b, a_zero, b_zero));
     return build(builder, "MatMul",
                  VALUES(centre(builder, a, a_zero, 1), centre(builder, b, b_zero, 0)));
 }
 
 static Value *convolve_centred(Builder *builder, const Node *node, int weights, int x_zero,
                                int w_zero, Value *bias) {
-    Value *x = centre(builder, node_input(node, 0), node_input(node, x_zero), 0);
-    Value *w = node_input(node, weights);
+    Value *x = node_input(node, 0), *w = node_input(node, weights);
+    if (are_bytes(x, w) && !node_is(node, "ConvInteger")) {
+        Value *sums = build_with(builder, "ConvInteger",
+                                 VALUES(x, w, node_input(node, x_zero), node_input(node, w_zero)),
+                                 own_attributes(node));
+        return build_sum_if_given(builder, sums, spread(builder, bias, value_rank(w) - 2));
+    }
+    x = centre(builder, x, node_input(node, x_zero), 0);
     w = centre(builder, w, node_input(node, w_zero), value_rank(w) - 1);
     return build_with(builder, "Conv", VALUES(x, w, bias), own_attributes(node));
 }
 
 static void matmul_integer_expand(Builder *builder, const Node *node, Value **outputs) {
-    outputs[0] = multiply_centred(builder, node_input(node, 0), node_input(node, 2),
+    outputs[0] = multiply_centred(builder, node, node_input(node, 0), node_input(node, 2),
                                   node_input(node, 1), node_input(node, 3));
 }
 
@@ -67,7 +82,7 @@ static Value *requantize(Builder *builder, const Node *node, Value *sums, int a_
 }
 
 static void linear_matmul_expand(Builder *builder, const Node *node, Value **outputs) {
-    Value *sums = multiply_centred(builder, node_input(node, A), node_input(node, A_ZERO),
+    Value *sums = multiply_centred(builder, node, node_input(node, A), node_input(node, A_ZERO),
                                    node_input(node, B), node_input(node, B_ZERO));
     outputs[0] = requantize(builder, node, sums, 1, 0);
 }
@@ -90,7 +105,7 @@ static Value *rescale(Builder *builder, Value *sums, Value *a_scale, Value *b_sc
 }
 
 static void to_float_expand(Builder *builder, const Node *node, Value **outputs) {
-    Value *sums = multiply_centred(builder, node_input(node, 0), node_input(node, 4),
+    Value *sums = multiply_centred(builder, node, node_input(node, 0), node_input(node, 4),
                                    node_input(node, 1), node_input(node, 5));
     outputs[0] =
         rescale(builder, sums, node_input(node, 2), node_input(node, 3), node_input(node, 6));
@@ -99,7 +114,8 @@ static void to_float_expand(Builder *builder, const Node *node, Value **outputs)
 static void dynamic_matmul_expand(Builder *builder, const Node *node, Value **outputs) {
     Value **a = build_outputs(builder, "DynamicQuantizeLinear", VALUES(node_input(node, 0)),
                               NO_ATTRIBUTES, 3);
-    Value *sums = multiply_centred(builder, a[0], a[2], node_input(node, 1), node_input(node, 3));
+    Value *sums =
+        multiply_centred(builder, node, a[0], a[2], node_input(node, 1), node_input(node, 3));
     outputs[0] = rescale(builder, sums, a[1], node_input(node, 2), node_input(node, 4));
 }
 
@@ -109,7 +125,7 @@ static void gemm_expand(Builder *builder, const Node *node, Value **outputs) {
     a = node_int(node, "transA") ? build_matrix_transpose(builder, a) : a;
     b = node_int(node, "transB") ? build_matrix_transpose(builder, b) : b;
     Value *sums =
-        multiply_centred(builder, a, node_input(node, A_ZERO), b, node_input(node, B_ZERO));
+        multiply_centred(builder, node, a, node_input(node, A_ZERO), b, node_input(node, B_ZERO));
     Value *alpha = build_scalar(builder, ELEMENT_FLOAT, node_real(node, "alpha"));
     outputs[0] = rescale(builder, build_sum_if_given(builder, sums, node_input(node, C)),
                          build(builder, "Mul", VALUES(node_input(node, A_SCALE), alpha)),

@@ -7,7 +7,7 @@
 typedef enum WindowKind { WINDOW_NONE, WINDOW_CONV, WINDOW_TRANSPOSED, WINDOW_POOL } WindowKind;
 
 static WindowKind window_kind(const Node *node) {
-    if (node_is(node, "Conv"))
+    if (node_is(node, "Conv") || node_is(node, "ConvInteger"))
         return WINDOW_CONV;
     if (node_is(node, "ConvTranspose"))
         return WINDOW_TRANSPOSED;

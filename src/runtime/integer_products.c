@@ -16,7 +16,8 @@ enum { CODES, SCALE, ZERO_POINT };
 static const Node *dequantizer(const Node *node, int position) {
     const Node *producer = node_input(node, position)->producer;
     bool fits = node_is(producer, "DequantizeLinear") && producer->is_inferred &&
-                value_has_bytes(node_input(producer, CODES)) && node_element(producer, SCALE) == ELEMENT_FLOAT &&
+                value_has_bytes(node_input(producer, CODES)) &&
+                node_element(producer, SCALE) == ELEMENT_FLOAT &&
                 producer->outputs[0]->type.element == ELEMENT_FLOAT;
     return fits ? producer : NULL;
 }
@@ -25,18 +26,22 @@ static const Node *dequantizer(const Node *node, int position) {
 static bool has_constant_weights(const Node *dequantize, int output_axis) {
     const Value *codes = node_input(dequantize, CODES);
     Granularity grain = node_granularity(dequantize);
-    bool is_constant = codes->constant || (node_is(codes->producer, "QuantizeLinear") && node_tensor(codes->producer, 0));
+    bool is_constant = codes->constant || (node_is(codes->producer, "QuantizeLinear") &&
+                                           node_tensor(codes->producer, 0));
     return is_constant && type_is_static(&codes->type) && node_tensor(dequantize, SCALE) &&
            (grain.is_per_tensor || (grain.axis == output_axis && grain.block == 0)) &&
-           shape_count(&codes->type.shape).constant <= DEEPEST_SUM * codes->type.shape.dims[output_axis].constant;
+           shape_count(&codes->type.shape).constant <=
+               DEEPEST_SUM * codes->type.shape.dims[output_axis].constant;
 }
 
 /* The integers of a bias that is quantised with the scale of the sums, or NULL. */
 static Value *integer_bias(const Value *bias, const Node *x, const Node *weights) {
     const Node *own = bias->producer;
     if (!node_is(own, "DequantizeLinear") || node_element(own, CODES) != ELEMENT_INT32 ||
-        !node_tensor(own, CODES) || node_tensor(own, CODES)->rank != 1 || !node_tensor(own, SCALE) || !node_tensor(x, SCALE) ||
-        (node_input(own, ZERO_POINT) && !(node_tensor(own, ZERO_POINT) && tensor_is_zero(node_tensor(own, ZERO_POINT)))))
+        !node_tensor(own, CODES) || node_tensor(own, CODES)->rank != 1 ||
+        !node_tensor(own, SCALE) || !node_tensor(x, SCALE) ||
+        (node_input(own, ZERO_POINT) &&
+         !(node_tensor(own, ZERO_POINT) && tensor_is_zero(node_tensor(own, ZERO_POINT)))))
         return NULL;
     const Tensor *scales = node_tensor(own, SCALE), *weight_scales = node_tensor(weights, SCALE);
     if (tensor_count(scales) != tensor_count(weight_scales) || node_int(own, "block_size") != 0)
@@ -51,41 +56,50 @@ static Value *integer_bias(const Value *bias, const Node *x, const Node *weights
 
 /* A vector with a value for each channel of a result that has `after` axes behind them. */
 static Value *per_channel(Builder *builder, Value *value, int after) {
-    return after > 0 && value_rank(value) == 1 ? build_unsqueeze(builder, value, axes_between(1, 1 + after)) : value;
+    return after > 0 && value_rank(value) == 1
+               ? build_unsqueeze(builder, value, axes_between(1, 1 + after))
+               : value;
 }
 
 static Value *build_product(Builder *builder, const Node *node) {
     bool is_gemm = node_is(node, "Gemm"), convolves = node_is(node, "Conv");
     const Node *x = dequantizer(node, 0), *weights = dequantizer(node, 1);
     bool transposed = is_gemm && node_int(node, "transB");
-    if (!x || !weights || !node_granularity(x).is_per_tensor || (!convolves && value_rank(weights->outputs[0]) != 2) ||
-        (is_gemm && (node_int(node, "transA") || node_real(node, "alpha") != 1 || node_real(node, "beta") != 1)) ||
+    if (!x || !weights || !node_granularity(x).is_per_tensor ||
+        (!convolves && value_rank(weights->outputs[0]) != 2) ||
+        (is_gemm && (node_int(node, "transA") || node_real(node, "alpha") != 1 ||
+                     node_real(node, "beta") != 1)) ||
         !has_constant_weights(weights, convolves || transposed ? 0 : 1))
         return NULL;
     Value *codes = node_input(weights, CODES), *bias = node_input(node, 2);
-    Values inputs = VALUES(node_input(x, CODES), transposed ? build_matrix_transpose(builder, codes) : codes,
-                           node_input(x, ZERO_POINT), node_input(weights, ZERO_POINT));
-    Value *y = convolves ? build_with(builder, "ConvInteger", inputs, (Attributes){node->attributes.items, node->attributes.count})
+    Values inputs =
+        VALUES(node_input(x, CODES), transposed ? build_matrix_transpose(builder, codes) : codes,
+               node_input(x, ZERO_POINT), node_input(weights, ZERO_POINT));
+    Value *y = convolves ? build_with(builder, "ConvInteger", inputs,
+                                      (Attributes){node->attributes.items, node->attributes.count})
                          : build(builder, "MatMulInteger", inputs);
     int after = convolves ? value_rank(codes) - 2 : 0;
     Value *integers = bias ? integer_bias(bias, x, weights) : NULL;
     if (integers)
         y = build(builder, "Add", VALUES(y, per_channel(builder, integers, after)));
     Value *scale = build(builder, "Mul", VALUES(node_input(x, SCALE), node_input(weights, SCALE)));
-    y = build(builder, "Mul", VALUES(build_cast(builder, y, ELEMENT_FLOAT), per_channel(builder, scale, after)));
-    return bias && !integers ? build(builder, "Add", VALUES(y, per_channel(builder, bias, after))) : y;
+    y = build(builder, "Mul",
+              VALUES(build_cast(builder, y, ELEMENT_FLOAT), per_channel(builder, scale, after)));
+    return bias && !integers ? build(builder, "Add", VALUES(y, per_channel(builder, bias, after)))
+                             : y;
 }
 
 /* `node` quantises. */
 static Value *build_sum(Builder *builder, const Node *node) {
     const Node *add = node_input(node, 0)->producer;
-    if (!node_is(add, "Add") || !value_only_reader(add->outputs[0]) || !node_granularity(node).is_per_tensor ||
-        !node_quantizes_floats(node))
+    if (!node_is(add, "Add") || !value_only_reader(add->outputs[0]) ||
+        !node_granularity(node).is_per_tensor || !node_quantizes_floats(node))
         return NULL;
     Value *inputs[8] = {[6] = node_input(node, SCALE), [7] = node_input(node, ZERO_POINT)};
     for (int side = 0; side < 2; side++) {
         const Node *own = dequantizer(add, side);
-        if (!own || !node_granularity(own).is_per_tensor || node_element(own, CODES) != node->outputs[0]->type.element ||
+        if (!own || !node_granularity(own).is_per_tensor ||
+            node_element(own, CODES) != node->outputs[0]->type.element ||
             !shape_equal(node_input_shape(own, CODES), node_input_shape(node, 0)))
             return NULL;
         for (int i = CODES; i <= ZERO_POINT; i++)
@@ -94,7 +108,8 @@ static Value *build_sum(Builder *builder, const Node *node) {
     return build(builder, "com.microsoft.QLinearAdd", (Values){inputs, COUNT_OF(inputs)});
 }
 
-void graph_use_integer_products(Graph *graph) {
+static bool rewrite_graph(void *user, Graph *graph) {
+    bool *changed = user;
     GRAPH_EACH_NODE (node, graph) {
         bool multiplies = node_is(node, "Conv") || node_is(node, "MatMul") || node_is(node, "Gemm");
         if (!node->is_inferred || !(multiplies || node_is(node, "QuantizeLinear")))
@@ -103,9 +118,22 @@ void graph_use_integer_products(Graph *graph) {
         error.failed = false;
         Builder builder = {.graph = graph, .before = node, .error = &error};
         Value *result = multiplies ? build_product(&builder, node) : build_sum(&builder, node);
-        if (result && !error.failed && value_rank(result) == value_rank(node->outputs[0]))
-            value_replace_uses(node->outputs[0], result);
-        else
+        if (!result || error.failed || value_rank(result) != value_rank(node->outputs[0])) {
             builder_undo(&builder);
+            continue;
+        }
+        LIST_EACH (created, &builder.created) {
+            (*created)->name = node->name;
+        }
+        value_replace_uses(node->outputs[0], result);
+        *changed = true;
     }
+    return true;
+}
+
+void model_use_integer_products(Model *model) {
+    bool changed = false;
+    graph_visit(model->graph, rewrite_graph, &changed);
+    if (changed) /* or the weights would be dequantised for nothing */
+        model_remove_dead(model);
 }

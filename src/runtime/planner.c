@@ -6,6 +6,7 @@
 #include "runtime/compose.h"
 #include "runtime/expression.h"
 #include "runtime/movement.h"
+#include "runtime/steps/quantized.h"
 #include "runtime/steps/steps.h"
 
 static int64_t item_size(const View *view) {
@@ -237,7 +238,7 @@ static const Lowering *find_lowering(const Node *node) {
 }
 
 bool planner_has_kernel(const Node *node) {
-    return find_lowering(node) || node_is(node, "Gather") ||
+    return find_lowering(node) || node_has_quantized_kernel(node) || node_is(node, "Gather") ||
            (node->op->kind != OPERATOR_OTHER && !operator_runs_expanded(node->op));
 }
 
@@ -266,6 +267,8 @@ static bool plan_fast(Planner *planner, const Node *node) {
         return plan_cast(planner, node);
     if (node_is(node, "Gather"))
         return plan_gather(planner, node);
+    if (plan_quantized(planner, node))
+        return true;
     if (node_input(node, 0)->type.element != ELEMENT_FLOAT)
         return false;
     const Lowering *lowering = find_lowering(node);

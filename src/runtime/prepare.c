@@ -4,6 +4,7 @@
 #include "graph/evaluation.h"
 #include "optimize/optimize.h"
 #include "runtime/constants.h"
+#include "runtime/integer_products.h"
 #include "runtime/planner.h"
 #include "runtime/widen.h"
 
@@ -71,6 +72,8 @@ Model *model_prepare(const Model *model, const SessionOptions *options, Arena *a
     if (!options->no_rewrites && !optimize_model(prepared, &optimizing, NULL, error))
         return NULL;
     graph_visit(prepared->graph, expand_graph, NULL);
+    if (!options->no_rewrites)
+        model_use_integer_products(prepared);
     graph_visit(prepared->graph, fold_graph, (void *)options->monitor);
     model_remove_dead(prepared);
     prepared->node_count = 0;

@@ -100,6 +100,27 @@ static View loop_over_batches(Planner *planner, Gemm *gemm, View *left, View *ri
     return layout;
 }
 
+static Producer produce(Planner *planner, const Gemm *gemm, const View *left, const View *right) {
+    Producer producer = {step_create(planner, &product_step, gemm, sizeof *gemm), gemm->columns,
+                         NULL};
+    producer.step.rows = gemm->packed ? gemm->rows : 0;
+    producer.step.weight_bytes = (double)(gemm->depth * gemm->columns) * sizeof(float);
+    step_add_rows(planner, &producer.step, left, gemm->a.row_stride);
+    step_add_operand(planner, &producer.step, right);
+    producer.step.flops = 2.0 * (double)view_count(left) * (double)gemm->columns;
+    return producer;
+}
+
+Expression *plan_packed_product(Planner *planner, View left, const PackedMatrix *packed,
+                                int64_t columns) {
+    View shape = left = planner_aligned(planner, left);
+    shape.dims[shape.rank - 1] = columns;
+    Gemm gemm = {0, left.dims[left.rank - 1], columns, .packed = packed,
+                 .batches = {{.count = 1}, {.count = 1}}};
+    View layout = merge_rows(planner, &gemm, &left, shape.dims);
+    return expression_of_producer(planner, produce(planner, &gemm, &left, &(View){0}), &layout);
+}
+
 /* The factors have one rank and the same leading axes. The result's one leaf is its `shape`. */
 static Expression *multiply(Planner *planner, View left, View right) {
     int last = left.rank - 1;
@@ -116,13 +137,7 @@ static Expression *multiply(Planner *planner, View left, View right) {
                       ? merge_rows(planner, &gemm, &left, shape.dims)
                       : loop_over_batches(planner, &gemm, &left, &right, shape.dims);
     gemm.b = strides_of(&right);
-    Producer producer = {step_create(planner, &product_step, &gemm, sizeof gemm), gemm.columns,
-                         NULL};
-    producer.step.rows = gemm.packed ? gemm.rows : 0;
-    producer.step.weight_bytes = (double)(gemm.depth * gemm.columns) * sizeof(float);
-    step_add_rows(planner, &producer.step, &left, gemm.a.row_stride);
-    step_add_operand(planner, &producer.step, &right);
-    producer.step.flops = 2.0 * (double)view_count(&shape) * (double)gemm.depth;
+    Producer producer = produce(planner, &gemm, &left, &right);
     if (!gemm.packed)
         producer.factors =
             ARENA_COPY(planner->scratch, Factors, (&(Factors){left, right, layout}), 1);

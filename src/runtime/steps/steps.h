@@ -2,6 +2,8 @@
  * returns false to leave the node to the interpreter. Except for views, no operand is empty. */
 #pragma once
 
+#include "kernels/gemm.h"
+#include "ops/window.h"
 #include "runtime/planner.h"
 
 bool plan_view(Planner *planner, const Node *node);
@@ -63,3 +65,10 @@ View factor_broadcast(const View *factor, const View *result);
 /* The product of two stacks of matrices of one rank. The right's leading axes are the left's, or
  * have size 1. */
 Expression *plan_product(Planner *planner, View left, View right);
+
+/* The product of `left` with a matrix of `columns` that is already packed. */
+Expression *plan_packed_product(Planner *planner, View left, const PackedMatrix *packed,
+                                int64_t columns);
+
+/* Reads a node's window as the kernels take it; false if they cannot. */
+bool window_as_axes(const Node *node, Window *window, ConvolutionAxis *axes);

@@ -10,7 +10,7 @@ static int kernel_axis(const Window *window, int axis) {
     return CONVOLUTION_AXES - window->rank + axis;
 }
 
-static bool read_window(const Node *node, Window *window, ConvolutionAxis *axes) {
+bool window_as_axes(const Node *node, Window *window, ConvolutionAxis *axes) {
     if (!node_window(node, window) || window->rank > CONVOLUTION_AXES)
         return false;
     for (int axis = 0; axis < CONVOLUTION_AXES; axis++)
@@ -149,7 +149,7 @@ bool plan_convolution(Planner *planner, const Node *node) {
     Window window;
     Convolution convolution = {0};
     ConvolutionShape *shape = &convolution.shape;
-    if (!read_window(node, &window, shape->axes))
+    if (!window_as_axes(node, &window, shape->axes))
         return false;
     View x = planner_aligned(planner, planner_input(planner, 0)), y = layout_of(node->outputs[0]);
     View weights = planner_row_major(planner, planner_input(planner, 1));
@@ -205,7 +205,7 @@ bool plan_pool(Planner *planner, const Node *node) {
     Window window;
     Pool pool = {.averages = node_is(node, "AveragePool")};
     if ((node->output_count > 1 && node->outputs[1]->uses) ||
-        !read_window(node, &window, pool.axes))
+        !window_as_axes(node, &window, pool.axes))
         return false;
     bool counts_padding = pool.averages && node_int(node, "count_include_pad");
     for (int axis = 0; axis < CONVOLUTION_AXES; axis++) {
