@@ -186,10 +186,9 @@ View factor_broadcast(const View *factor, const View *result) {
     return view_broadcast(factor, shape.dims, shape.rank);
 }
 
-bool plan_matrix_product(Planner *planner, const Node *node) {
-    double scale = 1;
-    View left = take_factor(planner, 0, &scale), right = take_factor(planner, 1, &scale);
-    View shape = layout_of(node->outputs[0]);
+/* As MatMul multiplies: either factor may be a vector. */
+static Expression *multiply_to(Planner *planner, View left, View right, const Value *result) {
+    View shape = layout_of(result);
     bool is_row = left.rank == 1, is_column = right.rank == 1;
     if (is_column) {
         right = view_insert_axis(&right, 1);
@@ -205,18 +204,25 @@ bool plan_matrix_product(Planner *planner, const Node *node) {
         product->shape = view_select(&product->shape, product->shape.rank - 2, 0);
     if (is_column)
         product->shape = view_select(&product->shape, product->shape.rank - 1, 0);
+    return product;
+}
+
+bool plan_matrix_product(Planner *planner, const Node *node) {
+    double scale = 1;
+    View left = take_factor(planner, 0, &scale), right = take_factor(planner, 1, &scale);
+    Expression *product = multiply_to(planner, left, right, node->outputs[0]);
     planner_define_pending(planner, node->outputs[0], scaled(planner, product, scale));
     return true;
 }
 
 bool plan_gemm(Planner *planner, const Node *node) {
     View left = planner_input(planner, 0), right = planner_input(planner, 1);
-    if (node_int(node, "transA"))
-        left = view_swap_axes(&left, 0, 1);
+    if (node_int(node, "transA") && left.rank > 1)
+        left = view_swap_axes(&left, left.rank - 2, left.rank - 1);
     if (node_int(node, "transB"))
         right = view_swap_axes(&right, 0, 1);
-    Expression *result =
-        scaled(planner, plan_product(planner, left, right), node_real(node, "alpha"));
+    Expression *result = scaled(planner, multiply_to(planner, left, right, node->outputs[0]),
+                                node_real(node, "alpha"));
     if (node_input(node, 2) && node_real(node, "beta") != 0) {
         Expression *addend = expression_of_view(planner, planner_input(planner, 2));
         result = expression_combine(planner, FORMULA_ADD, result,
