@@ -25,7 +25,7 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(DEPENDENCIES REQUIRED IMPORTED_TARGET libxxhash jansson libarchive yaml-0.1)
+pkg_check_modules(DEPENDENCIES REQUIRED IMPORTED_TARGET libxxhash jansson yaml-0.1)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER sources EXCLUDE REGEX "/src/kernels/")
@@ -35,6 +35,7 @@ target_link_libraries(gimbal_core PUBLIC PkgConfig::DEPENDENCIES Threads::Thread
 
 set_source_files_properties(src/api/job.c PROPERTIES COMPILE_DEFINITIONS
                                                      GIMBAL_VERSION="${PROJECT_VERSION}")
+include(cmake/archive.cmake)
 include(cmake/kernels.cmake)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)

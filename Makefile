@@ -24,7 +24,7 @@ demo: program
 
 $(VENV)/ready: tests/requirements.txt
 	@.ci/packages build test
-	$$(.ci/packages --python) -m venv $(VENV)
+	python=$$(.ci/packages --python) && $$python -m venv $(VENV)
 	$(PYTHON) -m pip install --quiet --disable-pip-version-check --no-compile -r $<
 	@touch $@
 

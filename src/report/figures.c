@@ -12,6 +12,7 @@ typedef struct Tally {
     Figures figures;
     Table positions; /* from an operator's name to its place in the list */
     int depth;
+    int64_t calls;
 } Tally;
 
 static void count_tensor(Tally *tally, const Tensor *tensor) {
@@ -33,7 +34,7 @@ static OperatorCount *entry_of(Tally *tally, const char *name) {
 
 static void count_graph(Tally *tally, const Graph *graph) {
     /* A recursive function is refused elsewhere, but must not hang a listing. */
-    if (tally->depth >= MAX_NESTING || tally->figures.nodes > MAX_EXPANDED_NODES)
+    if (tally->depth >= MAX_NESTING || tally->figures.nodes + tally->calls > MAX_EXPANDED_NODES)
         return;
     tally->depth++;
     LIST_EACH (input, &graph->inputs)
@@ -46,6 +47,7 @@ static void count_graph(Tally *tally, const Graph *graph) {
         const Function *function = model_find_function(graph->model, node);
         const Attribute *value = node_attribute(node, "value");
         if (function) {
+            tally->calls++;
             count_graph(tally, function->body);
         } else if (!string_equal(node->op_type, "Constant")) {
             entry_of(tally, operator_name(node->domain, node->op_type, tally->arena))->count++;
