@@ -10,12 +10,14 @@
     X(detection)                                                                                   \
     X(einsum)                                                                                      \
     X(elementwise)                                                                                 \
+    X(feature)                                                                                     \
     X(fourier)                                                                                     \
     X(fused)                                                                                       \
     X(fused_attention)                                                                             \
     X(gradient_step)                                                                               \
     X(joining)                                                                                     \
     X(linear_attention)                                                                            \
+    X(linear_model)                                                                                \
     X(loss)                                                                                        \
     X(matrix)                                                                                      \
     X(normalization)                                                                               \
@@ -38,7 +40,8 @@
     X(slicing)                                                                                     \
     X(source)                                                                                      \
     X(string)                                                                                      \
-    X(training)
+    X(training)                                                                                    \
+    X(tree)
 
 #define DECLARE(family) extern const Operator family##_operators[];
 FAMILIES(DECLARE)
