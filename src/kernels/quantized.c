@@ -4,38 +4,39 @@
 /* Up to this many taps, floats hold a depthwise sum exactly. */
 enum { MOST_DEPTHWISE_TAPS = 256 };
 
-static int8_t signed_weight(const QuantizedWeights *weights, int64_t output, int64_t input,
-                            int64_t tap) {
-    uint8_t byte =
-        weights->data[output * weights->output_stride + input * weights->input_stride + tap];
-    return (int8_t)(weights->is_signed ? byte : byte ^ 0x80);
-}
-
 static void pack_depthwise(QuantizedFilter *filter, const ConvolutionShape *shape,
                            const QuantizedWeights *weights, Arena *arena) {
     int64_t taps = convolution_taps(shape->axes);
     Arena *scratch = arena_create(arena);
     float *values = ARENA_ARRAY(scratch, float, shape->groups *taps);
-    for (int64_t i = 0; i < shape->groups * taps; i++)
+    for (int64_t i = 0; i < shape->groups * taps; i++) {
+        uint8_t byte = weights->data[i / taps * weights->output_stride + i % taps];
         values[i] =
-            (float)(signed_weight(weights, i / taps, 0, i % taps) - filter->zero_points[i / taps]);
+            (float)((weights->is_signed ? (int8_t)byte : byte) - weights->zero_points[i / taps]);
+    }
     filter->depthwise = convolution_pack(shape, values, &(Workers){.isa = filter->isa}, arena);
     arena_destroy(scratch);
 }
 
 static void pack_panel(QuantizedFilter *filter, const QuantizedWeights *weights, int64_t inputs,
                        int64_t taps, int64_t first, int64_t columns, int8_t *panel) {
-    int64_t row_size = integer_round_up(columns, isa_lanes(filter->isa)), k = 0;
-    int32_t *sums = filter->sums + first;
-    for (int64_t tap = 0; tap < taps; tap++) {
-        for (int64_t input = 0; input < inputs; input++, k++) {
-            int8_t *row = panel + k / 4 * row_size * 4 + k % 4;
-            for (int64_t i = 0; i < columns; i++) {
-                int8_t weight = row[4 * i] = signed_weight(weights, first + i, input, tap);
-                sums[i] = (int32_t)((uint32_t)sums[i] + weight - filter->zero_points[first + i]);
-            }
+    int64_t row_size = integer_round_up(columns, isa_lanes(filter->isa)),
+            stride = weights->output_stride;
+    int64_t depth = inputs * taps;
+    uint8_t flip = weights->is_signed ? 0 : 0x80;
+    uint32_t *sums = filter->sums + first;
+    for (int64_t k = 0; k < depth; k++) {
+        const uint8_t *source =
+            weights->data + first * stride + k % inputs * weights->input_stride + k / inputs;
+        int8_t *target = panel + k / 4 * row_size * 4 + k % 4;
+        for (int64_t i = 0; i < columns; i++) {
+            int8_t weight = (int8_t)(source[i * stride] ^ flip);
+            target[4 * i] = weight;
+            sums[i] += (uint32_t)weight;
         }
     }
+    for (int64_t i = 0; i < columns; i++)
+        sums[i] -= (uint32_t)(depth * filter->zero_points[first + i]);
 }
 
 static void pack_panels(QuantizedFilter *filter, const ConvolutionShape *shape,
@@ -62,7 +63,7 @@ const QuantizedFilter *quantized_pack(const ConvolutionShape *shape,
     int64_t padded = shape->output_channels + (int64_t)4 * isa_lanes(isa);
     filter->zero_points = ARENA_ARRAY(arena, int32_t, padded);
     filter->biases = ARENA_ARRAY(arena, int32_t, padded);
-    filter->sums = ARENA_ARRAY(arena, int32_t, padded);
+    filter->sums = ARENA_ARRAY(arena, uint32_t, padded);
     filter->scales = ARENA_ARRAY(arena, float, padded);
     for (int64_t i = 0; i < shape->output_channels; i++) {
         filter->zero_points[i] = weights->zero_points[i] - (weights->is_signed ? 0 : 128);

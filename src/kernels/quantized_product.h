@@ -8,7 +8,8 @@ struct QuantizedFilter {
     Isa isa; /* the best whose instructions for bytes the processor has */
     /* For each output channel, padded by four vectors. Zero points are of signed weights, and
      * `sums` are those of the weights less their zero point. */
-    int32_t *zero_points, *biases, *sums;
+    int32_t *zero_points, *biases;
+    uint32_t *sums;
     float *scales;
     bool has_zero_points;
     const ConvolutionFilter *depthwise; /* of the weights less their zero point, or NULL */

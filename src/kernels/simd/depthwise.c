@@ -11,7 +11,8 @@ typedef struct Line {
     Finish finish;
     Requantize requantize;
     ByteReader reader;
-    Vector starts[FINISH_VECTORS]; /* of the sums */
+    Vector starts[FINISH_VECTORS];     /* of the sums */
+    VectorBits biases[FINISH_VECTORS]; /* for integer results, as a float might round them */
     const char *image;
     const float *weights;
     const DepthwiseTaps *taps;
@@ -90,7 +91,8 @@ VECTOR_INLINE void store_sums(const Line *line, Form form, int64_t row, int vect
     if (line->requantize.result == QUANTIZED_SUMS) {
         UNROLLED
         for (int i = 0; i < form.width; i++)
-            sums[i] = (Vector) __builtin_convertvector(sums[i], VectorInt);
+            sums[i] = (Vector)((VectorBits) __builtin_convertvector(sums[i], VectorInt) +
+                               line->biases[vector]);
     }
     requantize_tile(&line->requantize, &line->finish, row, line->row_step, form.width, vector, 1,
                     sums);
@@ -219,9 +221,9 @@ static void begin_sums(Line *line, const DepthwisePart *part) {
     requantize_begin(&line->requantize, part->quantized, part->first_channel);
     line->reader = byte_reader(&part->quantized->x_quantization);
     const int32_t *biases = part->quantized->filter->biases + part->first_channel;
-    for (int64_t j = 0; j < FINISH_VECTORS; j++)
-        line->starts[j] =
-            vector_from_integers((VectorInt)vector_load((const float *)biases + j * VECTOR_LANES));
+    memcpy(line->biases, biases, sizeof line->biases);
+    for (int j = 0; j < FINISH_VECTORS && part->quantized->result != QUANTIZED_SUMS; j++)
+        line->starts[j] = vector_from_integers((VectorInt)line->biases[j]);
 }
 
 static void run(const DepthwisePart *part) {
