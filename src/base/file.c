@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -82,6 +83,21 @@ bool file_map(const char *path, Bytes *contents, Arena *arena, Error *error) {
     arena_defer(scratch, close_descriptor, descriptor);
     *descriptor = open(path, O_RDONLY | O_CLOEXEC);
     bool done = load(*descriptor, contents, arena) || file_fail(error, "read", path);
+    arena_destroy(scratch);
+    return done;
+}
+
+static void close_stream(void *stream) {
+    fclose(stream);
+}
+
+bool file_spill(Bytes *contents, Arena *arena) {
+    Arena *scratch = arena_create(arena);
+    FILE *file = tmpfile();
+    if (file)
+        arena_defer(scratch, close_stream, file);
+    bool done = file && fwrite(contents->data, 1, contents->size, file) == contents->size &&
+                fflush(file) == 0 && load(fileno(file), contents, arena);
     arena_destroy(scratch);
     return done;
 }

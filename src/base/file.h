@@ -13,6 +13,10 @@ bool file_map(const char *path, Bytes *contents, Arena *arena, Error *error);
  * memory. Reading them brings them back. */
 void file_release(const Arena *arena, Bytes range);
 
+/* Replaces `contents` by a copy in a nameless temporary file, which the system can page out, mapped
+ * for as long as `arena` lives. False if there is no room for one. */
+bool file_spill(Bytes *contents, Arena *arena);
+
 /* Fails with "PATH: cannot ACTION: " and what errno says. */
 bool file_fail(Error *error, const char *action, const char *path);
 

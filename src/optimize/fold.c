@@ -1,9 +1,13 @@
 #include "optimize/fold.h"
 
+#include "base/file.h"
 #include "evaluate/interpreter.h"
 #include "graph/cost.h"
 
 enum { LARGE_WEIGHT_BYTES = 64 << 10 };
+
+/* Past this much, folded weights go to disk, so that a model of any size takes little memory. */
+enum { MAX_FOLDED_BYTES_IN_MEMORY = 256 << 20, SMALLEST_SPILLED_BYTES = 1 << 20 };
 
 /* Folding is for preparing weights, not for running a model: an evaluation has a budget. */
 static const int64_t max_multiply_adds = INT64_C(1) << 30;
@@ -36,7 +40,21 @@ bool node_may_fold(const Optimizer *optimizer, const Node *node) {
     return affordable;
 }
 
-const Tensor **node_fold(const Optimizer *optimizer, const Node *node, Error *error) {
+/* Frees `memory`, which holds nothing but `*result`, if that can be moved to disk. */
+static void spill(Optimizer *optimizer, const Tensor **result, Arena *memory) {
+    Arena *arena = optimizer->model->arena;
+    const Tensor *tensor = *result;
+    Bytes contents = {tensor->data, tensor_size(tensor)};
+    if (contents.size < SMALLEST_SPILLED_BYTES || tensor->element == ELEMENT_STRING)
+        return;
+    optimizer->folded_bytes += (int64_t)contents.size;
+    if (optimizer->folded_bytes <= MAX_FOLDED_BYTES_IN_MEMORY || !file_spill(&contents, arena))
+        return;
+    *result = tensor_wrap(arena, tensor->element, tensor->dims, tensor->rank, contents.data);
+    arena_destroy(memory);
+}
+
+const Tensor **node_fold(Optimizer *optimizer, const Node *node, Error *error) {
     Arena *arena = optimizer->model->arena;
     const Tensor **inputs = ARENA_ARRAY(arena, const Tensor *, node->input_count);
     const Tensor **outputs = ARENA_ARRAY(arena, const Tensor *, node->output_count);
@@ -47,7 +65,15 @@ const Tensor **node_fold(const Optimizer *optimizer, const Node *node, Error *er
     }
     for (int i = 0; i < node->input_count; i++)
         inputs[i] = node_tensor(node, i);
+    if (inferred)
+        return outputs;
+    bool may_spill = node->output_count == 1 && !(node->op->flags & OPERATOR_SHARES) &&
+                     !optimizer->options->for_runtime;
+    Arena *memory = may_spill ? arena_create(arena) : arena;
     Interpreter interpreter = {.monitor = optimizer->options->monitor};
-    return inferred || interpret_node(&interpreter, node, inputs, outputs, arena, error) ? outputs
-                                                                                         : NULL;
+    if (!interpret_node(&interpreter, node, inputs, outputs, memory, error))
+        return NULL;
+    if (may_spill)
+        spill(optimizer, outputs, memory);
+    return outputs;
 }

@@ -7,4 +7,4 @@
 bool node_may_fold(const Optimizer *optimizer, const Node *node);
 
 /* The outputs of a node whose inputs are constant, in the model's arena; NULL if it fails. */
-const Tensor **node_fold(const Optimizer *optimizer, const Node *node, Error *error);
+const Tensor **node_fold(Optimizer *optimizer, const Node *node, Error *error);

@@ -17,9 +17,10 @@ typedef struct Optimizer {
     Model *model;
     const OptimizeOptions *options;
     Arena *arena;
-    int64_t growth_left; /* how many bytes the constants may still grow by */
-    Table stale;         /* nodes whose inputs are now better known */
-    Table memory;        /* see patch_memory */
+    int64_t growth_left;  /* how many bytes the constants may still grow by */
+    int64_t folded_bytes; /* of large results that are in memory */
+    Table stale;          /* nodes whose inputs are now better known */
+    Table memory;         /* see patch_memory */
 } Optimizer;
 
 typedef struct Replacement {
