@@ -4,11 +4,14 @@ Each function does what the `gimbal` command of its name does, with the command'
 keywords. A model is a path, bytes or an onnx.ModelProto.
 """
 
+from . import stream
+from ._accelerator import schedule, tiles
 from ._errors import Error, GimbalWarning, Report, UsageError
 from ._examine import bench, inspect, ops, run, verify
 from ._native import version as __version__
 from ._operator import Operator, TensorType
 from ._session import Session
+from ._sweep import sweep
 from ._transform import check_rule, convert, list_rules, optimize, reduce
 from ._values import Port
 
@@ -31,5 +34,9 @@ __all__ = [
     "optimize",
     "reduce",
     "run",
+    "schedule",
+    "stream",
+    "sweep",
+    "tiles",
     "verify",
 ]

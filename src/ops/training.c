@@ -306,6 +306,25 @@ static void expand_alias(Builder *builder, const Node *node, Value **outputs) {
         outputs[output] = parts[output];
 }
 
+/* Inputs 0 to 2 are x, the input weights and the recurrent ones. A letter of the operator's data
+ * stands for each output: the gradient of input 0, 1 or 2, of the bias or of the peepholes; a
+ * state at every step or a single one; or all the gates at every step. */
+static bool infer_recurrent(Inference *inference, const Node *node) {
+    if (!infer_rank(inference, 0, 3, 3) || !infer_rank(inference, 2, 3, 3))
+        return false;
+    const Dim *x = node_input_shape(node, 0)->dims, *r = node_input_shape(node, 2)->dims;
+    const Shape shapes[] = {*node_input_shape(node, 0),      *node_input_shape(node, 1),
+                            *node_input_shape(node, 2),      {2, {r[0], dim_scale(r[1], 2)}},
+                            {2, {r[0], dim_scale(r[2], 3)}}, {4, {x[0], r[0], x[1], r[2]}},
+                            {3, {r[0], x[1], r[2]}},         {4, {x[0], r[0], x[1], r[1]}}};
+    static const char letters[] = "012bpesg";
+    const char *outputs = node->op->data;
+    for (int output = 0; outputs[output]; output++)
+        infer_output(inference, output, node_element(node, 0),
+                     &shapes[strchr(letters, outputs[output]) - letters]);
+    return true;
+}
+
 /* The first output only says that the update took place. */
 static bool infer_update(Inference *inference, const Node *node) {
     return infer_output(inference, 0, ELEMENT_BOOL, &(Shape){1, {dim_of(1)}}) &&
@@ -359,6 +378,9 @@ int optimizer_moment_count(const Node *node) {
 #define POOL_GRADIENT(letters, forward)                                                            \
     .since = 9, .inputs = (letters), .classes = CLASS_REAL, .flags = OPERATOR_ANY_ATTRIBUTES,      \
     .infer = infer_pool_gradient, .index = index_pool_gradient, .data = (forward)
+#define RECURRENT(outputs)                                                                         \
+    UNCHECKED("TTTn*"), .max_outputs = sizeof(outputs) - 1, .infer = infer_recurrent,              \
+                        .data = (outputs)
 #define OPTIMIZER(letters, moments)                                                                \
     TRAINING, .inputs = (letters), .max_outputs = 4, .infer = infer_update,                        \
               .data = &(const int){moments},                                                       \
@@ -406,6 +428,10 @@ const Operator training_operators[] = {
     {"GatherElementsGrad", UNCHECKED("TII"), .infer = infer_scattered, .data = "10"},
     {"SliceGrad", UNCHECKED("TIIIii"), .infer = infer_scattered, .data = "10"},
     {"ResizeGrad", UNCHECKED("TTrr"), LIKE("1")},
+    {"GRUTraining", RECURRENT("esg")},
+    {"GRUGrad", RECURRENT("012bs")},
+    {"LSTMTraining", RECURRENT("esseg")},
+    {"LSTMGrad", RECURRENT("012bssp")},
     {"ConcatTraining", TRAINING, .inputs = "A*", .max_outputs = 2,
      .attributes = SPECS({"axis", .type = ATTRIBUTE_INT, .required = true}),
      .expand = expand_concat},

@@ -101,6 +101,9 @@ static void report_heading(Report *report, const Schedule *schedule) {
     json_object_update_new(report->json, score_json(schedule->best->score));
 
     report_set(report, "objective", json_string(objective_name(problem->objective)));
+    json_t *files = report_set(report, "core_files", json_array());
+    LIST_EACH (path, &problem->hardware->core_files)
+        json_array_append_new(files, report_name(report, *path));
     report_set(report, "tile_count", json_integer(schedule->agenda->tasks.count));
     report_set(report, "stack_count", json_integer(stack_count));
     report_set(report, "plans_tried", json_integer(schedule->search.plan_count));

@@ -16,7 +16,7 @@ typedef struct Reader {
     const Yaml *root;
     Arena *arena;
     Error *error;
-    Table cores_by_path;
+    Table files, cores; /* by path, and by content */
     Wirings wirings;
 } Reader;
 
@@ -44,17 +44,34 @@ static const char *find_core_file(Reader *reader, const Yaml *reference) {
     return NULL;
 }
 
-static const Core *read_core(Reader *reader, const Yaml *node) {
-    if (node->kind != YAML_SCALAR)
-        return core_read(node, reader->arena, reader->error);
-    const char *path = find_core_file(reader, node);
-    if (!path)
-        return NULL;
-    void **slot = table_name_slot(&reader->cores_by_path, path);
-    if (!*slot) {
-        const Yaml *description = yaml_read_leniently(path, reader->arena, reader->error);
-        *slot = description ? (void *)core_read(description, reader->arena, reader->error) : NULL;
+static void append_content(Text *content, const Yaml *node) {
+    text_format(content, "%s\n%s\n%d\n", node->key ? node->key->text : "", node->text,
+                node->items.count);
+    LIST_EACH (item, &node->items)
+        append_content(content, item);
+}
+
+static const Yaml *read_core_file(Reader *reader, const Yaml *reference) {
+    const char *path = find_core_file(reader, reference);
+    void **slot = path ? table_name_slot(&reader->files, path) : NULL;
+    if (slot && !*slot) {
+        *slot = (void *)yaml_read_leniently(path, reader->arena, reader->error);
+        LIST_PUSH(reader->arena, &reader->hardware->core_files, path);
     }
+    return slot ? *slot : NULL;
+}
+
+/* Equal descriptions give one core, so that a tile's cost on it is found once. */
+static const Core *read_core(Reader *reader, const Yaml *node) {
+    const Yaml *description = node->kind == YAML_SCALAR ? read_core_file(reader, node) : node;
+    if (!description)
+        return NULL;
+    Text content = {.arena = reader->arena};
+    LIST_EACH (item, &description->items)
+        append_content(&content, item);
+    void **slot = table_name_slot(&reader->cores, text_string(&content));
+    if (!*slot)
+        *slot = (void *)core_read(description, reader->arena, reader->error);
     return *slot;
 }
 
@@ -300,7 +317,8 @@ static bool check_reachable(const Hardware *hardware, Error *error) {
 
 const Hardware *hardware_read(const Yaml *description, Arena *arena, Error *error) {
     Hardware *hardware = ARENA_NEW(arena, Hardware);
-    Reader reader = {hardware, description, arena, error, .cores_by_path = {.arena = arena}};
+    Reader reader = {
+        hardware, description, arena, error, .files = {.arena = arena}, .cores = {.arena = arena}};
     hardware->origin = description;
     hardware->name = yaml_string(yaml_require(description, "name", error), "", error);
     bool is_core = yaml_find(description, "memories") || yaml_find(description, "type");

@@ -45,6 +45,7 @@ typedef struct Site {
 typedef struct Hardware {
     const char *name;
     const Yaml *origin;
+    LIST(const char *) core_files;
     HardwareFormat format;
     LIST(Site) sites; /* by core id */
     LIST(Store) stores;

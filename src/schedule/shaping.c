@@ -9,7 +9,8 @@ Team team_of(const Problem *problem, int layer, int member) {
     const Site *sites = problem->hardware->sites.items;
     Team team = {0};
     LIST_EACH (site, &rules->cores) {
-        if (team.count < MAX_SPLITS && sites[*site].core == sites[rules->cores.items[member]].core)
+        if (team.count < MAX_SPLITS &&
+            sites[*site].core->unit_count == sites[rules->cores.items[member]].core->unit_count)
             team.sites[team.count++] = *site;
     }
     return team;

@@ -3,7 +3,7 @@
 
 #include "schedule/problem.h"
 
-/* Allowed cores that are alike. */
+/* Allowed cores whose arrays are of one size. */
 typedef struct Team {
     int count;
     int sites[MAX_SPLITS];
