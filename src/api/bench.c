@@ -44,14 +44,29 @@ static bool time_runs(Bench *bench, int64_t wanted, Timing *timing) {
     return true;
 }
 
+/* Drawn sizes are small, which is rarely what a timing is wanted for. */
+static bool draws_sizes(const Graph *graph, const Tensor *const *given) {
+    for (int i = 0; i < graph->inputs.count; i++) {
+        const Value *input = graph->inputs.items[i];
+        if (!given[i] && !input->fallback && !type_is_static(&input->type))
+            return true;
+    }
+    return false;
+}
+
 static bool measure(Job *job, const void *argument) {
     const gimbal_bench_job *arguments = argument;
     double start = clock_seconds();
     const Model *model = job_load(job, &arguments->model, job->arena);
     Bench bench = {job, .session = model ? job_open_session(job, model, job->arena) : NULL};
     Timing timing = {.load_seconds = clock_seconds() - start};
-    if (!bench.session || !(bench.inputs = job_inputs(job, model)) ||
-        !job_draw_inputs(job, model, bench.inputs))
+    if (!bench.session || !(bench.inputs = job_inputs(job, model)))
+        return false;
+    if (!job_has_inputs(job) && draws_sizes(model->graph, bench.inputs))
+        report_warn(
+            &job->report,
+            "symbolic sizes were given small values; --set, --shape or --input chooses them");
+    if (!job_draw_inputs(job, model, bench.inputs))
         return false;
     bench.outputs = ARENA_ARRAY(job->arena, const Tensor *, model->graph->outputs.count);
     bench.results = arena_create(job->arena);

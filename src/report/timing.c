@@ -103,9 +103,10 @@ void report_profile(Report *report, const Profile *profile) {
     report_set(report, "working_bytes", json_integer((json_int_t)profile->working_bytes));
     report_set(report, "peak_flops", report_real(profile->peak_flops));
     report_set(report, "peak_bytes", report_real(profile->peak_bytes));
-    text_format(&report->text,
-                "\nplanned in %s, with %s of working memory; the machine reaches %s and %s\n\n",
-                seconds_text(profile->plan_seconds, arena),
+    text_append(&report->text, "\n");
+    if (profile->plan_seconds > 0) /* the shapes were not those of the runs before */
+        text_format(&report->text, "%s to plan; ", seconds_text(profile->plan_seconds, arena));
+    text_format(&report->text, "%s of working memory; the machine reaches %s and %s\n\n",
                 amount_text((double)profile->working_bytes, "B", arena),
                 amount_text(profile->peak_flops, "FLOP/s", arena),
                 amount_text(profile->peak_bytes, "B/s", arena));

@@ -56,6 +56,11 @@ def test_bench_counts_its_runs_and_profiles_steps():
     assert "Tanh" in "".join(step["operators"] for step in report["steps"])
 
 
+def test_bench_warns_when_it_chooses_sizes():
+    with pytest.warns(gimbal.GimbalWarning, match="symbolic sizes"):
+        gimbal.bench(MODEL, runs=1)
+
+
 def test_a_wrong_keyword_gets_a_suggestion():
     with pytest.raises(gimbal.UsageError, match='no option "treads"; did you mean "threads"'):
         gimbal.Session(MODEL, treads=2)
