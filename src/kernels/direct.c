@@ -161,8 +161,9 @@ static void locate(const void *owner, int64_t block, const float **starts, void 
     rows->lines = plan->whole_lines ? 1 : counts[1];
     rows->a.count = counts[1] * counts[2] / rows->lines;
     for (int64_t i = 0; i < counts[1]; i++) {
-        for (int64_t j = 0; j < counts[2]; j++)
-            *starts++ = window.data + i * window.output_steps[1] + j * window.output_steps[2];
+        const float *line = window.data + i * window.output_steps[1];
+        for (int64_t j = 0, count = counts[2], step = window.output_steps[2]; j < count; j++)
+            *starts++ = line + j * step;
     }
     rows->line_step = phase->row_steps[1] / phase->row_steps[2];
     rows->packed = &convolution->filter->matrices[phase->tap_set * groups + group];

@@ -87,6 +87,7 @@ static Job plan_job(const Convolution *convolution, const Workers *workers) {
     job.tiles = shape->batch * job.down * job.across;
     int64_t limit = integer_clamp(BLOCK_FLOATS / (WINOGRAD_POSITIONS * (channels + width)), 16,
                                   WINOGRAD_MOST_TILES);
+
     if (job.tiles >= (int64_t)16 * threads)
         limit = integer_ceil_divide(
             job.tiles, integer_round_up(integer_ceil_divide(job.tiles, limit), threads));

@@ -184,7 +184,7 @@ static const Family *find_family(bool bytes, int64_t taps, int64_t stride) {
 /* A last tile that would be ragged overlaps the one before instead. */
 static void run_line(const Line *line, const Family *family, int64_t row, int64_t x,
                      int64_t count) {
-    int width = count < 4 ? 1 : count < 7 ? 4 : 7;
+    int width = count < 4 ? 1 : count < 7 || count == 9 || count == 10 ? 4 : 7;
     if (count >= 8 && (count + 7) / 8 < (count + 6) / 7)
         width = 8;
     int64_t step = line->spacing * line->axis.stride, edge = family->taps / 2 * line->spacing;

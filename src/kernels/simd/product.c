@@ -88,6 +88,25 @@ VECTOR_INLINE void resume_sums(const Pass *pass, int64_t row, int rows, int vect
     }
 }
 
+VECTOR_INLINE int plain_rows(int vectors) {
+    return vectors == PANEL_VECTORS ? WIDEST_PANEL_ROWS : MAX_ROWS;
+}
+
+VECTOR_INLINE void plain_step(Vector *sums, int rows, int vectors, const float *const *a, int64_t k,
+                              const float *b) {
+    Vector columns[PANEL_VECTORS];
+    UNROLLED
+    for (int64_t j = 0; j < vectors; j++)
+        columns[j] = vector_load(b + j * VECTOR_LANES);
+    UNROLLED
+    for (int i = 0; i < rows; i++) {
+        Vector x = vector_splat(a[i][k]);
+        UNROLLED
+        for (int j = 0; j < vectors; j++)
+            sums[i * vectors + j] = vector_fma(x, columns[j], sums[i * vectors + j]);
+    }
+}
+
 VECTOR_INLINE void plain_tile(Pass *pass, int64_t row, int rows, int vectors) {
     Vector sums[MAX_ROWS * PANEL_VECTORS];
     const float *a[MAX_ROWS], *b = pass->panel;
@@ -99,23 +118,22 @@ VECTOR_INLINE void plain_tile(Pass *pass, int64_t row, int rows, int vectors) {
             sums[i * vectors + j] = pass->finish.bias[j];
     }
     fetch_tile(pass, row, rows, vectors);
-    Fetch fetch = pass->fetch;
     const int64_t *offset = pass->a->offsets, *last = offset + pass->a->segments;
-    for (int64_t length = pass->a->length; offset != last; offset++) {
+    int64_t length = pass->a->length, width = (int64_t)vectors * VECTOR_LANES;
+    /* A channels-first image has a segment for each element, and weights too few to fetch ahead. */
+    if (rows == plain_rows(vectors) && length == 1) {
+        for (; offset != last; offset++, b += width)
+            plain_step(sums, rows, vectors, a, *offset, b);
+    }
+    Fetch fetch = pass->fetch;
+    for (; offset != last; offset++) {
         int64_t k = *offset, end = k + length;
         do {
-            Vector columns[PANEL_VECTORS];
-            UNROLLED
-            for (int j = 0; j < vectors; j++, b += VECTOR_LANES)
-                columns[j] = vector_load(b);
-            UNROLLED
-            for (int i = 0; i < rows; i++) {
-                Vector x = vector_splat(a[i][k]);
-                UNROLLED
-                for (int j = 0; j < vectors; j++)
-                    sums[i * vectors + j] = vector_fma(x, columns[j], sums[i * vectors + j]);
-            }
-            fetch_ahead(&fetch, vectors);
+            plain_step(sums, rows, vectors, a, k, b);
+            b += width;
+            /* With one vector, each multiply-add already takes a load. */
+            if (vectors > 1)
+                fetch_ahead(&fetch, vectors);
         } while (++k != end);
     }
     pass->fetch.at = fetch.at;
@@ -247,10 +265,6 @@ static void narrow_tile(Pass *pass, int64_t row) {
             vector_load_partial(totals + i * NARROW_COLUMNS, NARROW_COLUMNS) + pass->finish.bias[0];
         finish_tile(&pass->finish, row + i, 1, 1, 0, 1, &sum);
     }
-}
-
-VECTOR_INLINE int plain_rows(int vectors) {
-    return vectors == PANEL_VECTORS ? WIDEST_PANEL_ROWS : MAX_ROWS;
 }
 
 /* The kernels for tiles of `rows` rows; those that the registers cannot hold are empty. */

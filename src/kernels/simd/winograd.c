@@ -68,13 +68,16 @@ VECTOR_INLINE void find_pixels(const Convolution *convolution, const WinogradTil
 }
 
 VECTOR_INLINE void input_tile(const float *pixels[SIDE][SIDE], int64_t channel, int lanes,
-                              float *target, int64_t stride) {
+                              float *target, int64_t stride, int64_t next_tile) {
     Vector across[SIDE][SIDE], x[SIDE], y[SIDE];
     UNROLLED
     for (int i = 0; i < SIDE; i++) {
         UNROLLED
-        for (int j = 0; j < SIDE; j++)
+        for (int j = 0; j < SIDE; j++) {
             x[j] = load_lanes(pixels[i][j] + channel, lanes);
+            if (j >= SIDE - TILE)
+                __builtin_prefetch(pixels[i][j] + channel + next_tile);
+        }
         input_line(x, across[i]);
     }
     UNROLLED
@@ -97,7 +100,7 @@ static void transform_inputs(const Convolution *convolution, const WinogradBlock
         for (int64_t channel = 0; channel < channels; channel += VECTOR_LANES)
             input_tile(pixels, channel, (int)integer_min(channels - channel, VECTOR_LANES),
                        block->inputs + channel * WINOGRAD_POSITIONS * room + t * VECTOR_LANES,
-                       room * VECTOR_LANES);
+                       room * VECTOR_LANES, TILE * convolution->x.strides[2]);
     }
 }
 
