@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from onnx import helper, parser
 
+import gimbal
 from ops.operator_cases import check_cases, write_case
 from support.models import oracle
 
@@ -376,3 +377,11 @@ def test_bad_nodes_are_refused_with_their_cause(tmp_path):
     failures, _ = check_cases(tmp_path)
     for number, cause in enumerate(causes):
         assert cause in failures[str(number)]
+
+
+def test_dropout_in_training_drops_its_ratio_and_scales_the_rest():
+    x = positive(4000)
+    model, inputs = node("Dropout", 13, x, np.float32(0.25), True, outputs="y mask", seed=1)
+    y, mask = gimbal.Session(model).run(None, {f"x{i}": value for i, value in enumerate(inputs)})
+    assert abs(mask.mean() - 0.75) < 0.03
+    np.testing.assert_allclose(y, x * mask / 0.75, rtol=1e-6)
