@@ -14,6 +14,7 @@
     X(fourier)                                                                                     \
     X(fused)                                                                                       \
     X(fused_attention)                                                                             \
+    X(gguf_block)                                                                                  \
     X(gradient_step)                                                                               \
     X(joining)                                                                                     \
     X(linear_attention)                                                                            \
@@ -30,6 +31,7 @@
     X(rearranging)                                                                                 \
     X(recurrent)                                                                                   \
     X(reduce)                                                                                      \
+    X(regex)                                                                                       \
     X(reshaping)                                                                                   \
     X(resize)                                                                                      \
     X(sampling)                                                                                    \
