@@ -298,9 +298,8 @@ static bool resize_index(const Node *node, int output, IndexMap *map) {
     for (int axis = 0; axis < map->rank; axis++)
         index_axis(node, axis, map, access);
     /* A crop that is not constant is data, which every element needs. */
-    if (node_string_is(node, "coordinate_transformation_mode", "tf_crop_and_resize") &&
-        node_input(node, 1) && !node_tensor(node, 1))
-        index_across(map, node, 1, ~0U, LOOP_WHOLE);
+    if (transforms(node, "tf_crop_and_resize") && is_given(node, ROI) && !node_tensor(node, ROI))
+        index_across(map, node, ROI, ~0U, LOOP_WHOLE);
     return true;
 }
 
