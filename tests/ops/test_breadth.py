@@ -116,7 +116,7 @@ TREE = """nodes_treeids = [0, 0, 0, 1], nodes_nodeids = [0, 1, 2, 0], nodes_feat
     nodes_modes = ["BRANCH_LEQ", "LEAF", "LEAF", "LEAF"], nodes_values = [0.1, 0.0, 0.0, 0.0],
     nodes_truenodeids = [1, 0, 0, 0], nodes_falsenodeids = [2, 0, 0, 0],
     KIND_treeids = [0, 0, 1], KIND_nodeids = [1, 2, 0]"""
-REGRESSOR = f"TreeEnsembleRegressor <{TREE.replace('KIND', 'target')}, n_targets = 2, target_ids = [0, 1, 1], target_weights = [1.0, -2.0, 0.5]"
+REGRESSOR = f"TreeEnsembleRegressor <{TREE.replace('KIND', 'target')}, n_targets = 2, target_ids = [0, 0, 1], target_weights = [1.0, -2.0, 0.5]"
 CLASSIFIER = f"TreeEnsembleClassifier <{TREE.replace('KIND', 'class')}"
 VECTORS = "support_vectors = [1.0, 0.5, -1.0, 0.2, 0.3, -0.7], kernel_params = [0.5, 1.0, 2.0]"
 MACHINES = f"""SVMClassifier <{VECTORS}, kernel_type = "RBF", classlabels_ints = [4, 5, 6], vectors_per_class = [1, 1, 1],
