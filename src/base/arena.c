@@ -5,12 +5,14 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum {
     CACHE_LINE = 64,
     FIRST_BLOCK = 4096,
     LARGEST_BLOCK = 32 << 20,
     HUGE_PAGE = 2 << 20,
+    LEAST_POPULATED = 32 << 10,
 };
 
 /* AddressSanitizer sees an overrun only where each item is an allocation of its own. */
@@ -38,6 +40,7 @@ struct Arena {
     char *current;
     size_t used, capacity;
     size_t total; /* of all blocks; shared ones grow with it, so a large arena has huge pages */
+    bool starts_small;
 };
 
 /* Part of the thread's call stack rather than state: it is NULL between calls to the library. */
@@ -83,7 +86,12 @@ Arena *arena_create(Arena *parent) {
     if (!arena)
         arena_out_of_memory();
     arena_move(arena, parent);
+    arena->starts_small = parent && parent->starts_small;
     return arena;
+}
+
+void arena_start_on_small_pages(Arena *arena) {
+    arena->starts_small = true;
 }
 
 void arena_reset(Arena *arena) {
@@ -110,7 +118,7 @@ void arena_destroy(Arena *arena) {
 
 static char *add_block(Arena *arena, size_t size) {
     void *memory = NULL;
-    bool huge = size >= HUGE_PAGE;
+    bool huge = size >= HUGE_PAGE && !arena->starts_small;
     if (size > PTRDIFF_MAX / 2 ||
         posix_memalign(&memory, huge ? HUGE_PAGE : CACHE_LINE, size + CACHE_LINE))
         arena_out_of_memory();
@@ -126,10 +134,7 @@ static char *add_block(Arena *arena, size_t size) {
     return (char *)memory + CACHE_LINE;
 }
 
-void *arena_reserve(Arena *arena, size_t count, size_t size) {
-    size_t bytes = 0;
-    if (__builtin_mul_overflow(count, size, &bytes))
-        arena_out_of_memory();
+static char *find_room(Arena *arena, size_t bytes) {
     size_t grown = FIRST_BLOCK;
     while (grown <= arena->total && grown < LARGEST_BLOCK)
         grown *= 2;
@@ -144,6 +149,28 @@ void *arena_reserve(Arena *arena, size_t count, size_t size) {
     }
     arena->used = start + bytes;
     return arena->current + start;
+}
+
+/* One call is cheaper than a fault for each page. */
+static void populate(char *memory, size_t size) {
+#if defined(MADV_POPULATE_WRITE) && defined(MADV_HUGEPAGE)
+    size_t before = (uintptr_t)memory % (size_t)sysconf(_SC_PAGESIZE);
+    if (madvise(memory - before, before + size, MADV_POPULATE_WRITE) == 0)
+        madvise(memory - before, before + size, MADV_HUGEPAGE);
+#else
+    (void)memory;
+    (void)size;
+#endif
+}
+
+void *arena_reserve(Arena *arena, size_t count, size_t size) {
+    size_t bytes = 0;
+    if (__builtin_mul_overflow(count, size, &bytes))
+        arena_out_of_memory();
+    char *memory = find_room(arena, bytes);
+    if (arena->starts_small && bytes >= LEAST_POPULATED)
+        populate(memory, bytes);
+    return memory;
 }
 
 void *arena_allocate(Arena *arena, size_t count, size_t size) {

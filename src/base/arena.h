@@ -21,6 +21,11 @@ void arena_reset(Arena *arena);
 /* Moves `arena` below another parent, or makes it a root. */
 void arena_move(Arena *arena, Arena *parent);
 
+/* For an arena, and its later children, whose memory is all filled at once while a user waits.
+ * Large items otherwise get huge pages, which a virtual machine's host may take long to find. Here
+ * they start on small ones, which the system may join later. */
+void arena_start_on_small_pages(Arena *arena);
+
 /* `count` zeroed items, aligned to 16 bytes, or to 64 from 256 bytes up. */
 __attribute__((returns_nonnull)) void *arena_allocate(Arena *arena, size_t count, size_t size);
 

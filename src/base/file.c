@@ -64,7 +64,7 @@ static bool load(int descriptor, Bytes *contents, Arena *arena) {
 }
 
 static void release_range(void *user, void *resource) {
-    const Bytes *range = user, *mapping = resource;
+    const Bytes *mapping = resource, *range = user ? user : mapping;
     size_t start = (uintptr_t)range->data - (uintptr_t)mapping->data;
     if (start > mapping->size || range->size > mapping->size - start)
         return;
@@ -74,6 +74,10 @@ static void release_range(void *user, void *resource) {
 
 void file_release(const Arena *arena, Bytes range) {
     arena_visit_deferred(arena, unmap, release_range, &range);
+}
+
+void file_release_all(const Arena *arena) {
+    arena_visit_deferred(arena, unmap, release_range, NULL);
 }
 
 bool file_map(const char *path, Bytes *contents, Arena *arena, Error *error) {

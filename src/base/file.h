@@ -13,6 +13,9 @@ bool file_map(const char *path, Bytes *contents, Arena *arena, Error *error);
  * memory. Reading them brings them back. */
 void file_release(const Arena *arena, Bytes range);
 
+/* The same for all of each such file. */
+void file_release_all(const Arena *arena);
+
 /* Replaces `contents` by a copy in a nameless temporary file, which the system can page out, mapped
  * for as long as `arena` lives. False if there is no room for one. */
 bool file_spill(Bytes *contents, Arena *arena);

@@ -1,5 +1,6 @@
 #include "runtime/prepare.h"
 
+#include "base/file.h"
 #include "graph/builder.h"
 #include "graph/evaluation.h"
 #include "optimize/optimize.h"
@@ -67,7 +68,9 @@ static bool number_nodes(void *user, Graph *graph) {
 
 Model *model_prepare(const Model *model, const SessionOptions *options, Arena *arena,
                      Error *error) {
-    Model *prepared = model_clone(model, arena);
+    Arena *own = arena_create(arena);
+    arena_start_on_small_pages(own);
+    Model *prepared = model_clone(model, own);
     OptimizeOptions optimizing = {.for_runtime = true, .monitor = options->monitor};
     if (!options->no_rewrites && !optimize_model(prepared, &optimizing, NULL, error))
         return NULL;
@@ -76,6 +79,7 @@ Model *model_prepare(const Model *model, const SessionOptions *options, Arena *a
         model_use_integer_products(prepared);
     graph_visit(prepared->graph, fold_graph, (void *)options->monitor);
     model_remove_dead(prepared);
+    file_release_all(model->arena); /* what was read to compute other constants */
     prepared->node_count = 0;
     graph_visit(prepared->graph, number_nodes, &prepared->node_count);
     return monitor_continue(options->monitor, error) ? prepared : NULL;

@@ -42,6 +42,7 @@ Arena *runner_arena(const Runner *runner) {
 static Program *create_program(Runner *runner, const Node *first) {
     const Engine *engine = runner->engine;
     Arena *arena = arena_create(runner->arena);
+    arena_start_on_small_pages(arena);
     Program *program = ARENA_NEW(arena, Program);
     program->arena = arena;
     program->stage =

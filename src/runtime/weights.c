@@ -51,8 +51,10 @@ static Arena *lock(Weights *weights, Arena *scratch) {
     *locked = weights;
     /* The parent's thread may have left the forms half changed, so they are left to the old plans.
      */
-    if (holder != 0 || !weights->forms.arena)
+    if (holder != 0 || !weights->forms.arena) {
         weights->forms = (Table){.arena = arena_create(NULL)};
+        arena_start_on_small_pages(weights->forms.arena);
+    }
     return held;
 }
 
