@@ -47,8 +47,12 @@ static int64_t take_remainder(const ConvolutionShape *shape, int index, int64_t 
                               ConvolutionAxis *axis) {
     ConvolutionAxis whole = shape->axes[index];
     int64_t period = period_of(shape, index), first = 0;
-    *axis = (ConvolutionAxis){whole.input, integer_ceil_divide(whole.output - remainder, whole.stride),
-                              0, 1, whole.dilation * period / whole.stride, 0};
+    *axis = (ConvolutionAxis){whole.input,
+                              integer_ceil_divide(whole.output - remainder, whole.stride),
+                              0,
+                              1,
+                              whole.dilation * period / whole.stride,
+                              0};
     while ((remainder + whole.pad - first * whole.dilation) % whole.stride != 0) {
         if (++first == first_tap_count(shape, index))
             return -1;

@@ -11,8 +11,9 @@ static void pack_depthwise(QuantizedFilter *filter, const ConvolutionShape *shap
     float *values = ARENA_ARRAY(scratch, float, shape->groups *taps);
     for (int64_t i = 0; i < shape->groups * taps; i++) {
         uint8_t byte = weights->data[i / taps * weights->output_stride + i % taps];
-        values[i] =
-            (float)((weights->is_signed ? (int8_t)byte : byte) - weights->zero_points[i / taps]);
+        int32_t weight =
+            (weights->is_signed ? (int8_t)byte : byte) - weights->zero_points[i / taps];
+        values[i] = (float)weight;
     }
     filter->depthwise = convolution_pack(shape, values, &(Workers){.isa = filter->isa}, arena);
     arena_destroy(scratch);

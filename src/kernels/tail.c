@@ -115,8 +115,9 @@ const Tail *tail_compile(const Formula *formula, const TailInput *inputs, int in
     tail->input_count = input_count;
     tail->accumulator = -1;
     for (int i = 0; i < input_count; i++) {
- if (inputs[i] == TAIL_ACCUMULATOR) tail->accumulator = i;
-}
+        if (inputs[i] == TAIL_ACCUMULATOR)
+            tail->accumulator = i;
+    }
     tail->head = (TailHead){.bias = -1, .residual = -1, .slopes = -1};
     int head_result = TAIL_OUTPUT_PLACE;
     const TailInstruction *next = NULL;
@@ -136,12 +137,14 @@ void tail_run(const Tail *tail, Isa isa, const Matrix *operands, int64_t rows, i
         KERNEL_SELECT(tail_kernels, isa)->run(&tail->whole, &y, 0, 0, rows, columns);
 }
 
-Destination destination_from(Destination y, int64_t row, int64_t row_step, int64_t column, Matrix *operands) {
+Destination destination_from(Destination y, int64_t row, int64_t row_step, int64_t column,
+                             Matrix *operands) {
     for (int i = 0; y.tail && i < y.tail->input_count; i++) {
         if (i == y.tail->accumulator)
             continue;
         operands[i] = matrix_from(y.operands[i], row, column);
         operands[i].row_stride *= row_step;
     }
-    return (Destination){y.data + row * y.row_stride + column, y.row_stride * row_step, y.tail, operands};
+    return (Destination){y.data + row * y.row_stride + column, y.row_stride * row_step, y.tail,
+                         operands};
 }

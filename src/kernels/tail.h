@@ -41,5 +41,7 @@ typedef struct Destination {
     const Matrix *operands; /* one for each of the tail's inputs */
 } Destination;
 
-/* Every `row_step`-th row of `y` from (row, column) on. `operands` has room for the tail's inputs. */
-Destination destination_from(Destination y, int64_t row, int64_t row_step, int64_t column, Matrix *operands);
+/* Every `row_step`-th row of `y` from (row, column) on. `operands` has room for the tail's inputs.
+ */
+Destination destination_from(Destination y, int64_t row, int64_t row_step, int64_t column,
+                             Matrix *operands);

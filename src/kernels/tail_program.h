@@ -60,7 +60,8 @@ TailProgram tail_select(const Formula *formula, const TailInput *inputs, Arena *
 
 typedef struct TailKernels {
     /* On the rows and columns of `y` that start at (row, column). */
-    void (*run)(const TailProgram *program, const Destination *y, int64_t row, int64_t column, int64_t rows, int64_t columns);
+    void (*run)(const TailProgram *program, const Destination *y, int64_t row, int64_t column,
+                int64_t rows, int64_t columns);
 } TailKernels;
 
 KERNEL_DECLARE(TailKernels, tail_kernels);

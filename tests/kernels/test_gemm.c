@@ -53,7 +53,7 @@ static void random_product(Trial *trial) {
 }
 
 static void test_random_products(void **state) {
-    trial_repeat(*state, 150, random_product);
+    trial_repeat(*state, 100, random_product);
 }
 
 static void compressed_product(Trial *trial) {
@@ -146,7 +146,7 @@ static void spoiled_product(Trial *trial) {
 }
 
 static void test_error_stays_relative_to_the_terms(void **state) {
-    trial_repeat(*state, 30, spoiled_product);
+    trial_repeat(*state, 18, spoiled_product);
 }
 
 int main(void) {

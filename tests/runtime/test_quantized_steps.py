@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 from onnx import numpy_helper
-from support.models import assert_same, cli, oracle, parse, save
 
 import gimbal
+from support.models import assert_same, cli, oracle, parse, save
 
 RANDOM = np.random.default_rng(0)
 

@@ -18,6 +18,5 @@ typedef struct PairedTile {
 } PairedTile;
 
 static inline size_t paired_tile_size(int64_t depth) {
-    return sizeof(PairedTile) +
-           integer_round_up(depth, PAIRED_CHUNK) * PAIRED_ROWS * sizeof(float);
+    return sizeof(PairedTile) + integer_round_up(depth, PAIRED_CHUNK) * PAIRED_ROWS * sizeof(float);
 }

@@ -224,7 +224,8 @@ static void run_block(Machine *machine, const TailProgram *program, Block *block
         block->target =
             last ? output
                  : (float *)machine->temporaries[instruction->target - TAIL_FIRST_TEMPORARY];
-        block->target_stride = last ? output_stride : integer_round_up(block->columns, VECTOR_LANES);
+        block->target_stride =
+            last ? output_stride : integer_round_up(block->columns, VECTOR_LANES);
         const int *operands = instruction->operands;
         View *result = &machine->views[instruction->target];
         if (instruction->operation == TAIL_CONSTANT) {
@@ -245,7 +246,8 @@ static void run_block(Machine *machine, const TailProgram *program, Block *block
 }
 
 /* The commonest programs are one instruction, which needs neither blocks nor temporaries. */
-static void run_single(const TailInstruction *instruction, const Destination *y, int64_t row, int64_t column, int64_t rows, int64_t columns) {
+static void run_single(const TailInstruction *instruction, const Destination *y, int64_t row,
+                       int64_t column, int64_t rows, int64_t columns) {
     Block block;
     block.rows = rows;
     block.columns = columns;
@@ -264,11 +266,13 @@ static void run_single(const TailInstruction *instruction, const Destination *y,
     map_of(instruction)(&block);
 }
 
-static void run(const TailProgram *program, const Destination *y, int64_t row, int64_t column, int64_t rows, int64_t columns) {
+static void run(const TailProgram *program, const Destination *y, int64_t row, int64_t column,
+                int64_t rows, int64_t columns) {
     if (program->count == 1) {
- run_single(program->items, y, row, column, rows, columns);
- return; }
-Machine machine;
+        run_single(program->items, y, row, column, rows, columns);
+        return;
+    }
+    Machine machine;
     machine.operands = y->operands;
     int64_t width = integer_min(columns, (int64_t)BLOCK_VECTORS * VECTOR_LANES);
     int64_t height = BLOCK_VECTORS / integer_ceil_divide(width, VECTOR_LANES);
