@@ -12,12 +12,13 @@ enum { MOST_INPUTS_LISTED = 12 };
 
 typedef struct Editor {
     Model *model;
+    const InterfaceEdit *edit;
     Arena *arena;
     Error *error;
-    Table sizes;      /* from a symbol's name to the Dim that replaces it */
-    Table seen;       /* the names of the symbols that were met */
-    bool contradicts; /* a fixed size was changed, so no declared size can be trusted */
-    Suggestion symbol;
+    Table sizes; /* from a symbol's name to the Dim that replaces it */
+    Names input_symbols;
+    bool contradicts;  /* a fixed size changed or a symbol got two, so no declared size holds */
+    bool *is_reshaped; /* for each of the edit's shapes */
 } Editor;
 
 typedef LIST(Value *) ValueList;
@@ -95,21 +96,36 @@ static void bind_symbol(Editor *editor, const char *name, Dim size) {
     void **slot = table_name_slot(&editor->sizes, name);
     if (!*slot)
         *slot = ARENA_COPY(editor->arena, Dim, &size, 1);
+    editor->contradicts |= !dim_equal(*(const Dim *)*slot, size);
 }
 
 static Dim replace_symbol(void *user, Dim symbol) {
-    Editor *editor = user;
-    const char *name = dim_name(symbol);
-    if (!name)
-        return symbol;
-    *table_name_slot(&editor->seen, name) = editor;
-    if (editor->symbol.typed)
-        suggestion_consider(&editor->symbol, name);
-    const Dim *size = table_get_name(&editor->sizes, name);
+    const Editor *editor = user;
+    const Dim *size = dim_name(symbol) ? table_get_name(&editor->sizes, dim_name(symbol)) : NULL;
     return size ? *size : symbol;
 }
 
-static bool reshape_input(Editor *editor, Value *input, const ShapeEdit *edit) {
+static Dim replace_input_symbol(void *user, Dim symbol) {
+    Editor *editor = user;
+    if (dim_name(symbol))
+        LIST_PUSH(editor->arena, &editor->input_symbols, dim_name(symbol));
+    return replace_symbol(editor, symbol);
+}
+
+static Dim named_size(Editor *editor, const char *text) {
+    if (isdigit((unsigned char)*text))
+        return dim_of(strtoll(text, NULL, 10));
+    LIST_EACH (symbol, &editor->edit->symbols) {
+        if (string_equal(symbol->name, text)) {
+            LIST_PUSH(editor->arena, &editor->input_symbols, symbol->name);
+            return dim_of(symbol->size);
+        }
+    }
+    return dim_symbol(editor->model->symbols, text);
+}
+
+/* Checks the new shape, and notes what it says of the symbols in the old one. */
+static bool bind_shape(Editor *editor, Value *input, const ShapeEdit *edit) {
     Shape *shape = &input->type.shape;
     const char *name = string_quote(editor->arena, edit->input);
     if (input->type.container != CONTAINER_TENSOR)
@@ -120,16 +136,13 @@ static bool reshape_input(Editor *editor, Value *input, const ShapeEdit *edit) {
         return error_set(editor->error, "input %s is %s, and cannot take a shape of rank %d", name,
                          type_text(&input->type, editor->arena), edit->sizes.count);
     for (int axis = 0; axis < shape->rank; axis++) {
-        const char *text = edit->sizes.items[axis];
-        if (string_equal(text, "?"))
+        if (string_equal(edit->sizes.items[axis], "?"))
             continue;
         Dim old = shape->dims[axis];
-        Dim size = isdigit((unsigned char)*text) ? dim_of(strtoll(text, NULL, 10))
-                                                 : dim_symbol(editor->model->symbols, text);
+        Dim size = named_size(editor, edit->sizes.items[axis]);
         if (dim_name(old))
             bind_symbol(editor, dim_name(old), size);
         editor->contradicts |= dim_is_constant(old) && !dim_equal(old, size);
-        shape->dims[axis] = size;
     }
     return true;
 }
@@ -162,40 +175,53 @@ static void revise_declarations(Editor *editor, Graph *graph) {
     }
 }
 
-static void substitute_in_inputs(Editor *editor) {
-    LIST_EACH (input, &editor->model->graph->inputs)
-        (*input)->type =
-            type_substitute(&(*input)->type, replace_symbol, editor, editor->model->arena);
-}
-
-/* A shape for a tensor that is not yet an input waits for the cut. */
-static bool resize_inputs(Editor *editor, const InterfaceEdit *edit, bool before_cut) {
+/* Applies the symbols, and the shapes that are still to do, but not yet those of tensors that only
+ * a cut will make inputs. All symbols are replaced at once, so that two may trade names. */
+static bool resize_inputs(Editor *editor, bool before_cut) {
+    const InterfaceEdit *edit = editor->edit;
     Graph *graph = editor->model->graph;
+    editor->sizes = (Table){.arena = editor->arena};
     LIST_EACH (symbol, &edit->symbols)
         bind_symbol(editor, symbol->name, dim_of(symbol->size));
-    LIST_EACH (shape, &edit->shapes) {
+    Value **inputs = ARENA_ARRAY(editor->arena, Value *, edit->shapes.count);
+    for (int i = 0; i < edit->shapes.count; i++) {
+        const ShapeEdit *shape = &edit->shapes.items[i];
         Value *input = search(graph, shape->input, NULL);
-        if (input && input->is_input) {
-            if (!reshape_input(editor, input, shape))
-                return false;
-            *table_name_slot(&editor->seen, shape->input) = editor;
-        } else if (!before_cut && !table_get_name(&editor->seen, shape->input)) {
+        bool is_input = input && input->is_input;
+        if (editor->is_reshaped[i] || (before_cut && !is_input))
+            continue;
+        if (!is_input)
             return graph_refuse_input(graph, shape->input, editor->arena, editor->error);
-        }
+        if (!bind_shape(editor, input, shape))
+            return false;
+        editor->is_reshaped[i] = true;
+        inputs[i] = input;
     }
-    substitute_in_inputs(editor);
+    LIST_EACH (input, &graph->inputs)
+        (*input)->type =
+            type_substitute(&(*input)->type, replace_input_symbol, editor, editor->model->arena);
+    for (int i = 0; i < edit->shapes.count; i++)
+        for (int axis = 0; inputs[i] && axis < inputs[i]->type.shape.rank; axis++) {
+            const char *size = edit->shapes.items[i].sizes.items[axis];
+            if (!string_equal(size, "?"))
+                inputs[i]->type.shape.dims[axis] = named_size(editor, size);
+        }
+    revise_declarations(editor, graph);
     return true;
 }
 
-static bool check_symbols_were_met(Editor *editor, const InterfaceEdit *edit) {
-    LIST_EACH (symbol, &edit->symbols) {
-        if (edit->allows_absent_symbols || table_get_name(&editor->seen, symbol->name))
-            continue;
-        editor->symbol = (Suggestion){.typed = symbol->name};
-        substitute_in_inputs(editor);
-        return error_set(editor->error, "no input has a size named %s%s",
-                         string_quote(editor->arena, symbol->name),
-                         suggestion_text(&editor->symbol, editor->arena));
+static bool check_symbols_were_met(Editor *editor) {
+    LIST_EACH (symbol, &editor->edit->symbols) {
+        bool was_met = editor->edit->allows_absent_symbols;
+        Suggestion suggestion = {.typed = symbol->name};
+        LIST_EACH (name, &editor->input_symbols) {
+            was_met |= string_equal(*name, symbol->name);
+            suggestion_consider(&suggestion, *name);
+        }
+        if (!was_met)
+            return error_set(editor->error, "no input has a size named %s%s",
+                             string_quote(editor->arena, symbol->name),
+                             suggestion_text(&suggestion, editor->arena));
     }
     return true;
 }
@@ -252,7 +278,8 @@ static bool replace_outputs(Editor *editor, const ValueList *outputs) {
     return true;
 }
 
-static bool cut(Editor *editor, const InterfaceEdit *edit) {
+static bool cut(Editor *editor) {
+    const InterfaceEdit *edit = editor->edit;
     Graph *graph = editor->model->graph;
     /* A fault may lie in what is cut away; one that stays is found again. */
     graph_infer(graph, &(Error){0});
@@ -300,18 +327,18 @@ static void settle_outputs(Graph *graph) {
     }
 }
 
-static bool apply(Editor *editor, const InterfaceEdit *edit) {
+static bool apply(Editor *editor) {
+    const InterfaceEdit *edit = editor->edit;
     Graph *graph = editor->model->graph;
     bool cuts = edit->inputs.count || edit->outputs.count;
     if (edit->freeze_inputs)
         freeze_inputs(editor);
     if (!cuts && !edit->shapes.count && !edit->symbols.count)
         return graph_infer(graph, editor->error);
-    if (cuts && !(resize_inputs(editor, edit, true) && cut(editor, edit)))
+    if (cuts && !(resize_inputs(editor, true) && cut(editor)))
         return false;
-    if (!resize_inputs(editor, edit, false) || !check_symbols_were_met(editor, edit))
+    if (!resize_inputs(editor, false) || !check_symbols_were_met(editor))
         return false;
-    revise_declarations(editor, graph);
     if (!graph_infer(graph, editor->error))
         return false;
     settle_outputs(graph);
@@ -320,8 +347,9 @@ static bool apply(Editor *editor, const InterfaceEdit *edit) {
 
 bool model_edit_interface(Model *model, const InterfaceEdit *edit, Error *error) {
     Arena *arena = arena_create(model->arena);
-    Editor editor = {model, arena, error, .sizes.arena = arena, .seen.arena = arena};
-    bool done = apply(&editor, edit);
+    Editor editor = {model, edit, arena, error,
+                     .is_reshaped = ARENA_ARRAY(arena, bool, edit->shapes.count)};
+    bool done = apply(&editor);
     arena_destroy(arena);
     return done;
 }

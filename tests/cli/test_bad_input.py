@@ -1,5 +1,6 @@
 """Bad input gets its cause and exit status 1, and no failure loses a file."""
 
+import os
 import re
 import resource
 import signal
@@ -88,6 +89,18 @@ def test_unsupported_operators_are_listed_at_once(tmp_path):
     message = cli("run", save(text, tmp_path / "m.onnx"), status=1).stderr
     assert 'my.Foo: node "one"' in message
     assert 'my.Bar: node "two"' in message
+
+
+def test_running_out_of_memory_is_an_error(tmp_path):
+    text = "g (int64[2] s) => (double[A,B] y) { y = ConstantOfShape <value = double[1] {1}> (s) }"
+    np.save(tmp_path / "s.npy", np.array([2**20, 2**20]))
+
+    def limit_memory():
+        if "ASAN_OPTIONS" not in os.environ:  # which maps terabytes, and has a limit of its own
+            resource.setrlimit(resource.RLIMIT_AS, (2**33, 2**33))
+
+    words = "run", save(text, tmp_path / "m.onnx"), "--input", tmp_path / "s.npy", "--threads=1"
+    assert "out of memory" in cli(*words, status=1, preexec_fn=limit_memory).stderr
 
 
 def test_inspect_lists_a_broken_model_up_to_the_fault(tmp_path):
