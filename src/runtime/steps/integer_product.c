@@ -16,7 +16,8 @@
 static QuantizedConvolution bind(const void *job, const Call *call) {
     QuantizedConvolution convolution = *(const QuantizedConvolution *)job;
     convolution.x = call->data[0];
-    convolution.x_quantization = quantization_at(convolution.x_quantization.is_signed, NULL, call->data[1]);
+    convolution.x_quantization =
+        quantization_at(convolution.x_quantization.is_signed, NULL, call->data[1]);
     if (convolution.result == QUANTIZED_FLOATS)
         convolution.y = call->y;
     else if (convolution.result == QUANTIZED_SUMS)
@@ -36,7 +37,8 @@ static bool run(const void *job, const Call *call) {
     return true;
 }
 
-static const StepKind integer_step = {.name = "integer product", .run = run, .scratch_size = scratch_size};
+static const StepKind integer_step = {
+    .name = "integer product", .run = run, .scratch_size = scratch_size};
 
 /* The nodes that the step stands for. Absent constants are NULL. */
 typedef struct Chain {
@@ -78,12 +80,16 @@ static bool read_number(const Node *node, int position, float *number) {
 static bool take_quantization(Planner *planner, Chain *chain, ByteRange *range) {
     const Node *clamp = value_only_reader(chain->result), *reader = clamp;
     float bounds[] = {node_is(clamp, "Relu") ? 0 : -INFINITY, INFINITY}, scale = 0, zero_point = 0;
-    if (node_is(clamp, "Relu") || (node_is(clamp, "Clip") && read_number(clamp, 1, &bounds[0]) && read_number(clamp, 2, &bounds[1])))
+    if (node_is(clamp, "Relu") || (node_is(clamp, "Clip") && read_number(clamp, 1, &bounds[0]) &&
+                                   read_number(clamp, 2, &bounds[1])))
         reader = value_only_reader(clamp->outputs[0]);
-    if (!node_is(reader, "QuantizeLinear") || !node_granularity(reader).is_per_tensor || !node_quantizes_floats(reader) ||
-        !read_number(reader, 1, &scale) || !read_number(reader, 2, &zero_point) || !(scale > 0 && isnormal(scale) && bounds[0] <= bounds[1]))
+    if (!node_is(reader, "QuantizeLinear") || !node_granularity(reader).is_per_tensor ||
+        !node_quantizes_floats(reader) || !read_number(reader, 1, &scale) ||
+        !read_number(reader, 2, &zero_point) ||
+        !(scale > 0 && isnormal(scale) && bounds[0] <= bounds[1]))
         return false;
-    *range = byte_range((Quantization){reader->outputs[0]->type.element == ELEMENT_INT8, (int32_t)zero_point, scale});
+    *range = byte_range((Quantization){reader->outputs[0]->type.element == ELEMENT_INT8,
+                                       (int32_t)zero_point, scale});
     uint8_t codes[2];
     KERNEL_SELECT(byte_kernels, planner->workers.isa)->quantize(bounds, 2, range, codes);
     range->low = quantization_at(range->quantization.is_signed, NULL, &codes[0]).zero_point;
@@ -119,7 +125,8 @@ static const void *pack(const void *argument, Arena *arena) {
     const Packing *packing = argument;
     const Chain *chain = packing->chain;
     Arena *scratch = packing->planner->scratch;
-    int32_t *zero_points = ARENA_ARRAY(scratch, int32_t, chain->channels), *biases = ARENA_ARRAY(scratch, int32_t, chain->channels);
+    int32_t *zero_points = ARENA_ARRAY(scratch, int32_t, chain->channels),
+            *biases = ARENA_ARRAY(scratch, int32_t, chain->channels);
     float *scales = ARENA_ARRAY(scratch, float, chain->channels);
     for (int64_t i = 0; i < chain->channels; i++) {
         zero_points[i] = (int32_t)channel_value(chain->zero_points, i, 0);
@@ -133,13 +140,19 @@ static const void *pack(const void *argument, Arena *arena) {
     return quantized_pack(packing->shape, &weights, packing->planner->workers.isa, arena);
 }
 
-static const QuantizedFilter *find_filter(Planner *planner, const ConvolutionShape *shape, const Chain *chain, bool convolves) {
+static const QuantizedFilter *find_filter(Planner *planner, const ConvolutionShape *shape,
+                                          const Chain *chain, bool convolves) {
     View view = planner_input(planner, 1);
     int64_t taps = shape->axes[0].taps * shape->axes[1].taps * shape->axes[2].taps;
-    Packing packing = {shape, chain,
-                       {view_data(&view), convolves ? view_count(&view) / chain->channels : 1, convolves ? taps : chain->channels,
-                        .is_signed = view.buffer->element == ELEMENT_INT8}, planner};
-    WeightsKey key = {.derive = pack, .details = {convolves, shape->groups, shape->input_channels, chain->channels, taps, view.buffer->element}};
+    Packing packing = {shape,
+                       chain,
+                       {view_data(&view), convolves ? view_count(&view) / chain->channels : 1,
+                        convolves ? taps : chain->channels,
+                        .is_signed = view.buffer->element == ELEMENT_INT8},
+                       planner};
+    WeightsKey key = {.derive = pack,
+                      .details = {convolves, shape->groups, shape->input_channels, chain->channels,
+                                  taps, view.buffer->element}};
     const Tensor *parameters[] = {chain->zero_points, chain->biases, chain->scales};
     for (int i = 0; i < COUNT_OF(parameters); i++)
         key.details[6 + i] = parameters[i] ? (int64_t)tensor_hash(parameters[i]) : 0;
@@ -149,8 +162,9 @@ static const QuantizedFilter *find_filter(Planner *planner, const ConvolutionSha
 /* False if the kernel cannot do the node. */
 static bool read_shape(const Node *node, bool convolves, ConvolutionShape *shape) {
     const Tensor *weights = node_tensor(node, 1), *zero_points = node_tensor(node, 3);
-    if (!weights || !value_has_bytes(node_input(node, 0)) || !value_has_bytes(node_input(node, 1)) ||
-        (node_input(node, 3) && !zero_points) || (!convolves && weights->rank != 2) ||
+    if (!weights || !value_has_bytes(node_input(node, 0)) ||
+        !value_has_bytes(node_input(node, 1)) || (node_input(node, 3) && !zero_points) ||
+        (!convolves && weights->rank != 2) ||
         (node_input(node, 2) && !dim_is(shape_count(node_input_shape(node, 2)), 1)))
         return false;
     for (int i = 0; i < 2; i++) {
@@ -162,22 +176,29 @@ static bool read_shape(const Node *node, bool convolves, ConvolutionShape *shape
     if (convolves) {
         if (!window_as_axes(node, &window, shape->axes))
             return false;
-        *shape = (ConvolutionShape){x.dims[0], window.group, x.dims[1], weights->dims[0], .axes = {shape->axes[0], shape->axes[1], shape->axes[2]}};
+        *shape = (ConvolutionShape){x.dims[0], window.group, x.dims[1], weights->dims[0],
+                                    .axes = {shape->axes[0], shape->axes[1], shape->axes[2]}};
     } else {
         int64_t rows = view_count(&x) / weights->dims[0];
-        *shape = (ConvolutionShape){1, 1, weights->dims[0], weights->dims[1],
-                                    .axes = {CONVOLUTION_UNUSED_AXIS, CONVOLUTION_UNUSED_AXIS, {rows, rows, 1, 1, 1, 0}}};
+        *shape = (ConvolutionShape){
+            1, 1, weights->dims[0], weights->dims[1],
+            .axes = {CONVOLUTION_UNUSED_AXIS, CONVOLUTION_UNUSED_AXIS, {rows, rows, 1, 1, 1, 0}}};
     }
-    return !zero_points || tensor_count(zero_points) == 1 || (zero_points->rank == 1 && zero_points->dims[0] == shape->output_channels);
+    return !zero_points || tensor_count(zero_points) == 1 ||
+           (zero_points->rank == 1 && zero_points->dims[0] == shape->output_channels);
 }
 
 bool plan_integer_product(Planner *planner, const Node *node) {
     bool convolves = node_is(node, "ConvInteger");
-    QuantizedConvolution convolution = {.x_quantization.is_signed = node_element(node, 0) == ELEMENT_INT8};
+    QuantizedConvolution convolution = {.x_quantization.is_signed =
+                                            node_element(node, 0) == ELEMENT_INT8};
     if (!read_shape(node, convolves, &convolution.shape))
         return false;
-    View x = planner_input(planner, 0), zero_point = planner_input(planner, 2), y = layout_of(node->outputs[0]);
-    Chain chain = {.axes_after = convolves ? x.rank - 2 : 0, .channels = convolution.shape.output_channels, .zero_points = node_tensor(node, 3)};
+    View x = planner_input(planner, 0), zero_point = planner_input(planner, 2),
+         y = layout_of(node->outputs[0]);
+    Chain chain = {.axes_after = convolves ? x.rank - 2 : 0,
+                   .channels = convolution.shape.output_channels,
+                   .zero_points = node_tensor(node, 3)};
     extend(planner, &chain, node);
     convolution.result = follow_chain(planner, &chain, &convolution.range);
     convolution.filter = find_filter(planner, &convolution.shape, &chain, convolves);
@@ -190,12 +211,15 @@ bool plan_integer_product(Planner *planner, const Node *node) {
     Step step = step_create(planner, &integer_step, &convolution, sizeof convolution);
     step_add_operand(planner, &step, &x);
     step_add_operand(planner, &step, &zero_point);
-    step.flops = 2.0 * (double)view_count(&y) * (double)tensor_count(node_tensor(node, 1)) / (double)chain.channels;
+    step.flops = 2.0 * (double)view_count(&y) * (double)tensor_count(node_tensor(node, 1)) /
+                 (double)chain.channels;
     /* Nothing else reads the values within the chain; a view only marks their nodes as planned. */
     for (int i = 0; i + 1 < chain.nodes.count; i++)
         planner_define(planner, chain.nodes.items[i]->outputs[0], x);
     if (convolution.result == QUANTIZED_FLOATS) {
-        planner_define_pending(planner, chain.result, expression_of_producer(planner, (Producer){step, chain.channels, NULL}, &y));
+        planner_define_pending(
+            planner, chain.result,
+            expression_of_producer(planner, (Producer){step, chain.channels, NULL}, &y));
         return true;
     }
     y = planner_place(planner, chain.result, &y);

@@ -14,7 +14,8 @@ Quantization quantization_at(bool is_signed, const void *scale, const void *zero
     if (scale)
         memcpy(&quantization.scale, scale, sizeof(float));
     if (zero_point)
-        quantization.zero_point = is_signed ? *(const int8_t *)zero_point : *(const uint8_t *)zero_point;
+        quantization.zero_point =
+            is_signed ? *(const int8_t *)zero_point : *(const uint8_t *)zero_point;
     return quantization;
 }
 
@@ -46,7 +47,8 @@ static void quantize_share(void *job, int64_t task, int thread) {
     const PassRun *run = job;
     ByteRange range = byte_range(quantization_of(run, 2));
     int64_t at = task * run->share;
-    run->kernels->quantize((const float *)run->data[1] + at, share_size(run, task), &range, (uint8_t *)run->data[0] + at);
+    run->kernels->quantize((const float *)run->data[1] + at, share_size(run, task), &range,
+                           (uint8_t *)run->data[0] + at);
 }
 
 static void dequantize_share(void *job, int64_t task, int thread) {
@@ -54,7 +56,8 @@ static void dequantize_share(void *job, int64_t task, int thread) {
     const PassRun *run = job;
     Quantization quantization = quantization_of(run, 2);
     int64_t at = task * run->share;
-    run->kernels->dequantize((const uint8_t *)run->data[1] + at, share_size(run, task), &quantization, (float *)run->data[0] + at);
+    run->kernels->dequantize((const uint8_t *)run->data[1] + at, share_size(run, task),
+                             &quantization, (float *)run->data[0] + at);
 }
 
 static void add_share(void *job, int64_t task, int thread) {
@@ -63,18 +66,21 @@ static void add_share(void *job, int64_t task, int thread) {
     int64_t at = task * run->share;
     const uint8_t *x[] = {(const uint8_t *)run->data[1] + at, (const uint8_t *)run->data[4] + at};
     ByteRange range = byte_range(quantization_of(run, 7));
-    run->kernels->add(x, (Quantization[]){quantization_of(run, 2), quantization_of(run, 5)}, share_size(run, task), &range, (uint8_t *)run->data[0] + at);
+    run->kernels->add(x, (Quantization[]){quantization_of(run, 2), quantization_of(run, 5)},
+                      share_size(run, task), &range, (uint8_t *)run->data[0] + at);
 }
 
 static void bound_share(void *job, int64_t task, int thread) {
     (void)thread;
     const PassRun *run = job;
     run->bounds[task][0] = run->bounds[task][1] = 0;
-    run->kernels->widen_bounds((const float *)run->data[1] + task * run->share, share_size(run, task), run->bounds[task]);
+    run->kernels->widen_bounds((const float *)run->data[1] + task * run->share,
+                               share_size(run, task), run->bounds[task]);
 }
 
 /* Returns the number of shares, at most one for each thread. */
-static int64_t run_shares(const BytePass *pass, const Call *call, ThreadTask task, float (*bounds)[2]) {
+static int64_t run_shares(const BytePass *pass, const Call *call, ThreadTask task,
+                          float (*bounds)[2]) {
     ThreadPool *pool = pool_for(&call->workers, 8 * pass->count);
     int64_t share = integer_round_up(integer_ceil_divide(pass->count, thread_pool_size(pool)), 64);
     PassRun run = {pass, KERNEL_SELECT(byte_kernels, call->workers.isa), call->data, share, bounds};
@@ -113,16 +119,19 @@ static View choose_layout(const View *x, const Value *result) {
 }
 
 /* Every third input from the first is a tensor of the output's shape, except for the last two. */
-static bool plan_pass(Planner *planner, const Node *node, int input_count, const Value *bytes, ThreadTask task) {
+static bool plan_pass(Planner *planner, const Node *node, int input_count, const Value *bytes,
+                      ThreadTask task) {
     bool is_dynamic = input_count == 1;
-    View views[8], first = planner_input(planner, 0), layout = choose_layout(&first, node->outputs[0]);
+    View views[8], first = planner_input(planner, 0),
+                   layout = choose_layout(&first, node->outputs[0]);
     for (int i = 0; i < input_count; i++) {
         views[i] = planner_input(planner, i);
         if (i == 0 || i == 3)
             views[i] = planner_aligned(planner, planner_arrange(planner, views[i], &layout));
     }
     BytePass pass = {view_count(&layout), bytes->type.element == ELEMENT_INT8, task};
-    Step step = step_create(planner, is_dynamic ? &dynamic_pass_step : &pass_step, &pass, sizeof pass);
+    Step step =
+        step_create(planner, is_dynamic ? &dynamic_pass_step : &pass_step, &pass, sizeof pass);
     View y = planner_place(planner, node->outputs[0], &layout);
     step_add_operand(planner, &step, &y);
     for (int i = 0; i < input_count; i++)
@@ -153,19 +162,22 @@ static bool quantizes_dynamically(const Node *node) {
 }
 
 static bool adds_bytes(const Node *node) {
-    bool fits = node->op && string_equal(node->op->name, "QLinearAdd") && value_has_bytes(node_input(node, 0));
+    bool fits = node->op && string_equal(node->op->name, "QLinearAdd") &&
+                value_has_bytes(node_input(node, 0));
     for (int i = 0; fits && i < 8; i++) {
         const Value *input = node_input(node, i);
         if (i == 0 || i == 3)
             fits = shape_equal(&input->type.shape, &node->outputs[0]->type.shape);
         else if (input)
-            fits = dim_is(shape_count(&input->type.shape), 1) && (i % 3 == 2 || i == 7 || input->type.element == ELEMENT_FLOAT);
+            fits = dim_is(shape_count(&input->type.shape), 1) &&
+                   (i % 3 == 2 || i == 7 || input->type.element == ELEMENT_FLOAT);
     }
     return fits;
 }
 
 bool node_has_quantized_kernel(const Node *node) {
-    return is_integer_product(node) || quantizes_dynamically(node) || node_is_compressed_product(node);
+    return is_integer_product(node) || quantizes_dynamically(node) ||
+           node_is_compressed_product(node);
 }
 
 bool plan_quantized(Planner *planner, const Node *node) {
@@ -179,8 +191,9 @@ bool plan_quantized(Planner *planner, const Node *node) {
     if (adds_bytes(node))
         return plan_pass(planner, node, 8, y, add_share);
     if (node_is(node, "QuantizeLinear"))
-        return node_granularity(node).is_per_tensor && node_quantizes_floats(node) && plan_pass(planner, node, 3, y, quantize_share);
-    return node_is(node, "DequantizeLinear") && node_granularity(node).is_per_tensor && value_has_bytes(x) &&
-           node_element(node, 1) == ELEMENT_FLOAT && y->type.element == ELEMENT_FLOAT &&
-           plan_pass(planner, node, 3, x, dequantize_share);
+        return node_granularity(node).is_per_tensor && node_quantizes_floats(node) &&
+               plan_pass(planner, node, 3, y, quantize_share);
+    return node_is(node, "DequantizeLinear") && node_granularity(node).is_per_tensor &&
+           value_has_bytes(x) && node_element(node, 1) == ELEMENT_FLOAT &&
+           y->type.element == ELEMENT_FLOAT && plan_pass(planner, node, 3, x, dequantize_share);
 }
