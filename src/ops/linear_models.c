@@ -179,13 +179,14 @@ static void couple(const Machines *machines) {
             worst = fmax(worst, fabs(machines->gradient[i] - form));
         if (worst < 0.005 / (double)n)
             return;
-        for (int64_t i = 0; i < n; i++, form = coupling_gradient(machines)) {
+        for (int64_t i = 0; i < n; i++) {
             double diagonal = 0;
             for (int64_t j = 0; j < n; j++)
                 diagonal += machines->odds[j * n + i] * machines->odds[j * n + i];
             double step = (form - machines->gradient[i]) / diagonal;
             for (int64_t j = 0; j < n; j++)
                 machines->shares[j] = (machines->shares[j] + (j == i ? step : 0)) / (1 + step);
+            form = coupling_gradient(machines);
         }
     }
 }

@@ -98,6 +98,42 @@ static void linear_conv_expand(Builder *builder, const Node *node, Value **outpu
     outputs[0] = requantize(builder, node, sums, 0, value_rank(sums) - 2);
 }
 
+/* The plain operator whose map a quantised one shares. */
+typedef struct Contraction {
+    const char *name;
+    int weights;         /* the input that is its second operand */
+    unsigned along_rows; /* the inputs that, as vectors, have an entry for each row of the first */
+} Contraction;
+
+static bool contraction_index(const Node *node, int output, IndexMap *map) {
+    const Contraction *contraction = node->op->data;
+    Node plain = *node;
+    plain.op_type = contraction->name;
+    plain.op = vocabulary_find(node->graph->model->vocabulary, "", contraction->name, 0);
+    plain.inputs =
+        (Use[]){{.value = node_input(node, 0)}, {.value = node_input(node, contraction->weights)}};
+    plain.input_count = 2;
+    if (map->rank < 2 || !plain.op->index(&plain, output, map))
+        return false;
+    LIST_EACH (access, &map->accesses) {
+        (*access)->input *= contraction->weights;
+    }
+    for (int input = 1; input < node->input_count; input++) {
+        if (input == contraction->weights || !node_input(node, input))
+            continue;
+        const Shape *shape = node_input_shape(node, input);
+        int axis = node_is(&plain, "Conv")
+                       ? 1
+                       : map->rank - 1 - (int)(contraction->along_rows >> input & 1);
+        if (shape->rank == 1)
+            index_map_add_access(map, input, shape)->index[0] = index_broadcast(
+                index_map_variable(map, axis), map->loops.items[axis].extent, shape->dims[0]);
+        else
+            index_if_given(map, node, input);
+    }
+    return true;
+}
+
 static Value *rescale(Builder *builder, Value *sums, Value *a_scale, Value *b_scale, Value *bias) {
     Value *real = build_cast(builder, sums, a_scale->type.element);
     return build_sum_if_given(builder,
@@ -311,16 +347,19 @@ static void gather_blocks_expand(Builder *builder, const Node *node, Value **out
 enum { REQUANTIZES = OPERATOR_QUANTIZING | OPERATOR_JUMPS };
 
 #define MICROSOFT .domain = "com.microsoft", .since = 1
+#define CONTRACTS(...) .index = contraction_index, .data = (&(const Contraction){__VA_ARGS__})
 #define WRAPS(name) MICROSOFT, .flags = REQUANTIZES, .expand = wrapped_expand, .data = (name)
 
 const Operator quantized_operators[] = {
-    {"MatMulInteger", .since = 10, .inputs = "IIii", .expand = matmul_integer_expand},
+    {"MatMulInteger", .since = 10, .inputs = "IIii", CONTRACTS("MatMul", 1, 1U << 2),
+     .expand = matmul_integer_expand},
     {"ConvInteger", .since = 10, .inputs = "IIii", .attributes = SPECS(CONVOLUTION_SPECS),
-     .expand = conv_integer_expand},
+     CONTRACTS("Conv", 1, 0), .expand = conv_integer_expand},
     {"QLinearMatMul", .since = 10, .flags = REQUANTIZES, .inputs = "NRNNRNRN",
-     .expand = linear_matmul_expand, .oldest_opset = linear_matmul_oldest_opset},
+     CONTRACTS("MatMul", B, 1U << A_SCALE | 1U << A_ZERO), .expand = linear_matmul_expand,
+     .oldest_opset = linear_matmul_oldest_opset},
     {"QLinearConv", .since = 10, .flags = REQUANTIZES, .inputs = "IRIIRIRIi",
-     .attributes = SPECS(CONVOLUTION_SPECS), .expand = linear_conv_expand},
+     .attributes = SPECS(CONVOLUTION_SPECS), CONTRACTS("Conv", B, 0), .expand = linear_conv_expand},
     {"MatMulIntegerToFloat", MICROSOFT, .inputs = "IIRRiir", .expand = to_float_expand},
     {"DynamicQuantizeMatMul", MICROSOFT, .flags = REQUANTIZES, .inputs = "RIRir",
      .expand = dynamic_matmul_expand},
