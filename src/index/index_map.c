@@ -152,6 +152,20 @@ Dim access_position(const Access *access) {
     return index_flatten(access->index, &access->shape, 0, access->shape.rank);
 }
 
+uint64_t access_loops(const Access *access) {
+    uint64_t loops = 0;
+    for (int axis = 0; axis < access->shape.rank; axis++)
+        loops |= dim_loops(access->index[axis]);
+    return loops;
+}
+
+uint64_t index_map_loops_of_kind(const IndexMap *map, LoopKind kind) {
+    uint64_t loops = 0;
+    for (int loop = 0; loop < map->loops.count; loop++)
+        loops |= (uint64_t)(map->loops.items[loop].kind == kind) << loop;
+    return loops;
+}
+
 const Access *index_map_find_access(const IndexMap *map, int input) {
     LIST_EACH (access, &map->accesses)
         if ((*access)->input == input)

@@ -105,6 +105,10 @@ void access_require_inside(IndexMap *map, Access *access);
 /* The row-major position in the input that the access reads. */
 Dim access_position(const Access *access);
 
+/* A bit for each loop that the access's indices follow, and for each of the map's of one kind. */
+uint64_t access_loops(const Access *access);
+uint64_t index_map_loops_of_kind(const IndexMap *map, LoopKind kind);
+
 /* The first access to `input`, or NULL. */
 const Access *index_map_find_access(const IndexMap *map, int input);
 

@@ -121,8 +121,10 @@ static void index_input_gradient(const Node *node, const Window *window, bool of
         index_window_reverse(map, gradient, window, weights->index + 2);
         return;
     }
-    index_window(map, gradient, window, weights->index + 2);
-    access_require_inside(map, gradient);
+    Window reversed = *window;
+    for (int i = 0; i < window->rank; i++)
+        reversed.axes[i].input = window->axes[i].output;
+    index_window(map, gradient, &reversed, weights->index + 2);
 }
 
 /* db[k] += dy[..., k, ...] over the axes outside `kept`, which the output has in order. */

@@ -97,7 +97,7 @@ static void report_heading(Report *report, const Schedule *schedule) {
     int stack_count = 0;
     for (int layer = 0; layer < problem->layer_count; layer++)
         stack_count += !schedule->best->plan[layer].is_fused;
-    report_set(report, "lower_bound", score_json(schedule->bound));
+    report_set(report, "lower_bound", score_json(schedule->problem->bound));
     json_object_update_new(report->json, score_json(schedule->best->score));
 
     report_set(report, "objective", json_string(objective_name(problem->objective)));
@@ -124,7 +124,7 @@ static void report_front(Report *report, const Schedule *schedule) {
     Columns columns = {report->scratch, .alignment = "lrrr"};
     COLUMNS_ADD(&columns, "", "cycles", "pJ", "cycles x pJ");
     add_score_row(&columns, "schedule", schedule->best->score);
-    add_score_row(&columns, "lower bound", schedule->bound);
+    add_score_row(&columns, "lower bound", schedule->problem->bound);
     if (front->count > 1) {
         add_score_row(&columns, "fastest found", front->points[0].score);
         add_score_row(&columns, "thriftiest found", front->points[front->count - 1].score);

@@ -126,11 +126,9 @@ bool agenda_make(Agenda *agenda, Catalog *catalog, const LayerPlan *plan, Error 
                                       MAX_AGENDA_READS);
         add_blocks(agenda, problem, binding, layer);
     }
-    for (int first = 0, end = 1; first < problem->layer_count; end++) {
-        if (end < problem->layer_count && plan[end].is_fused)
-            continue;
+    for (int first = 0, end = 0; first < problem->layer_count; first = end) {
+        end = problem_stack_end(problem, plan, first);
         add_stack(agenda, catalog, first, end);
-        first = end;
     }
     return true;
 }

@@ -59,8 +59,10 @@ static const Tiling *tiling_create(const Layer *layer, const Cuts *cuts, Arena *
         int split = 0;
         for (int axis = 0; axis < tiling->grid.rank; axis++) {
             shape.sizes[axis] = box.ranges[axis].count;
-            step = step * cuts->steps[axis] + parts[axis] % cuts->steps[axis];
-            split = split * cuts->splits[axis] + parts[axis] / cuts->steps[axis];
+            int steps = cuts->steps[axis];
+            int place = parts[axis] % steps;
+            step = step * steps + (parts[axis] / steps % 2 ? steps - 1 - place : place);
+            split = split * cuts->splits[axis] + parts[axis] / steps;
         }
         int tile = tiling->tiles[cell] = step * tiling->split_count + split;
         tiling->cells[tile] = cell;

@@ -20,17 +20,6 @@ typedef struct Describer {
     int input_count;               /* of those */
 } Describer;
 
-static uint64_t access_loops(const Access *access) {
-    uint64_t loops = 0;
-    for (int axis = 0; axis < access->shape.rank; axis++)
-        loops |= dim_loops(access->index[axis]);
-    return loops;
-}
-
-static uint64_t input_loops(const Describer *describer, int input) {
-    return describer->map ? access_loops(index_map_find_access(describer->map, input)) : 0;
-}
-
 static Reading reading_of(const Describer *describer, int input) {
     const Work *output = describer->layer->output;
     Reading reading = {.input = input, .operand = OPERAND_WEIGHT, .per_point = 1};
@@ -38,7 +27,7 @@ static Reading reading_of(const Describer *describer, int input) {
         reading.per_point = (double)work_count(output->inputs.items[input]);
         return reading;
     }
-    uint64_t loops = input_loops(describer, input);
+    uint64_t loops = access_loops(index_map_find_access(describer->map, input));
     /* Where the data chooses, every element of the output may choose differently. */
     reading.is_chosen_by_data = loops & describer->kinds[LOOP_DATA];
     reading.axes = (unsigned)((reading.is_chosen_by_data ? ~(uint64_t)0 : loops) &
@@ -296,8 +285,8 @@ static void set_widths(Layer *layer, const bool *is_computed, Widths given, Widt
 
 static void describe_layer(Layer *layer, Arena *arena) {
     Describer describer = {.layer = layer, .map = layer->output->map};
-    for (int loop = 0; describer.map && loop < describer.map->loops.count; loop++)
-        describer.kinds[describer.map->loops.items[loop].kind] |= (uint64_t)1 << loop;
+    for (int kind = 0; describer.map && kind < COUNT_OF(describer.kinds); kind++)
+        describer.kinds[kind] = index_map_loops_of_kind(describer.map, kind);
     choose_inputs(&describer, arena);
     layer->style = style_of(&describer);
     if (layer->style == NEST_EXACT)

@@ -5,12 +5,11 @@
 
 #include <string.h>
 
-enum { LONGEST_RUN = 12 };
-
 typedef struct Mover {
     const Problem *problem;
     const LayerPlan *original;
     LayerPlan *plan;
+    const MoveHints *hints;
     Random *random;
     int layer;
 } Mover;
@@ -94,9 +93,49 @@ static void imitate_neighbour(const Mover *mover) {
             &mover->original[integer_clamp(other, 0, mover->problem->layer_count - 1)]);
 }
 
+/* The end of a run of layers, which is as likely to be twice as long as half. */
 static int draw_end(const Mover *mover) {
-    return (int)integer_min(mover->layer + 1 + draw(mover, 1 + draw(mover, LONGEST_RUN)),
+    double length = pow(mover->problem->layer_count,
+                        random_uniform(mover->random) * random_uniform(mover->random));
+    return (int)integer_min(mover->layer + (int)(length + random_uniform(mover->random)),
                             mover->problem->layer_count);
+}
+
+static const Feed *first_computed_feed(const Mover *mover, int layer) {
+    LIST_EACH (supply, &mover->problem->layers[layer].supplies) {
+        if (supply->feed.source->layer)
+            return &supply->feed;
+    }
+    return NULL;
+}
+
+static void follow(const Mover *mover, int layer, const Feed *feed) {
+    if (feed) {
+        LayerPlan carried = shaping_follow(feed, &mover->plan[feed->source->layer->number]);
+        imitate(mover, layer, &carried);
+    }
+}
+
+static void follow_producer(const Mover *mover) {
+    follow(mover, mover->layer, first_computed_feed(mover, mover->layer));
+}
+
+/* Every layer of the stack takes twice the steps, or half, along the axis where it has most. */
+static void rescale_stack(const Mover *mover) {
+    int layer = mover->layer;
+    bool is_finer = !draw(mover, 3);
+    while (mover->plan[layer].is_fused)
+        layer--;
+    for (int end = problem_stack_end(mover->problem, mover->plan, layer); layer < end; layer++) {
+        Cuts *cuts = &mover->plan[layer].cuts;
+        int *most = cuts->steps;
+        for (int axis = 1; axis < MAX_RANK; axis++)
+            most = cuts->steps[axis] > *most ? &cuts->steps[axis] : most;
+        if (!is_finer)
+            *most = (*most + 1) / 2;
+        else if (2 * cuts_count(cuts->steps) * cuts_count(cuts->splits) <= MAX_SEARCHED_TILES)
+            *most *= 2;
+    }
 }
 
 /* Fusing pays only if the layers take matching steps, so that is tried along with it. */
@@ -105,8 +144,10 @@ static void change_fusion(const Mover *mover) {
     bool shares_steps = is_fused && mover->layer && draw(mover, 2);
     for (int layer = mover->layer, end = draw_end(mover); layer < end; layer++) {
         mover->plan[layer].is_fused = is_fused;
-        if (shares_steps)
-            memcpy(mover->plan[layer].cuts.steps, mover->plan[layer - 1].cuts.steps,
+        const Feed *feed = shares_steps ? first_computed_feed(mover, layer) : NULL;
+        if (feed)
+            memcpy(mover->plan[layer].cuts.steps,
+                   shaping_follow(feed, &mover->plan[feed->source->layer->number]).cuts.steps,
                    sizeof mover->plan->cuts.steps);
     }
 }
@@ -115,19 +156,19 @@ static bool planned_alike(const LayerPlan *a, const LayerPlan *b) {
     return !memcmp(a, b, offsetof(LayerPlan, is_fused));
 }
 
-/* A light layer that was cut and placed like its producer follows it, or data would have to move.
- */
-static void lead_followers(const Mover *mover) {
+/* A layer that was cut and placed like its producer goes on following it, or data would move. */
+static void lead_followers(const Mover *mover, bool only_light) {
     for (int layer = 0; layer < mover->problem->layer_count; layer++) {
         const ProblemLayer *entry = &mover->problem->layers[layer];
         LIST_EACH (supply, &entry->supplies) {
             const Layer *producer = supply->feed.source->layer;
-            if (producer &&
-                !planned_alike(&mover->plan[producer->number],
-                               &mover->original[producer->number]) &&
-                planned_alike(&mover->plan[layer], &mover->original[producer->number]) &&
-                shaping_is_light(entry->layer))
-                imitate(mover, layer, &mover->plan[producer->number]);
+            if (!producer ||
+                planned_alike(&mover->plan[producer->number], &mover->original[producer->number]) ||
+                (only_light && !shaping_is_light(entry->layer)))
+                continue;
+            LayerPlan before = shaping_follow(&supply->feed, &mover->original[producer->number]);
+            if (planned_alike(&mover->plan[layer], &before))
+                follow(mover, layer, &supply->feed);
         }
     }
 }
@@ -135,49 +176,56 @@ static void lead_followers(const Mover *mover) {
 /* The change goes on to the next layers, or to all of the same kind. */
 static void spread(const Mover *mover) {
     const ProblemLayer *layers = mover->problem->layers;
-    const LayerPlan *changed = &mover->plan[mover->layer];
-    int kind = draw(mover, 8);
-    int end = kind < 2 ? draw_end(mover) : mover->layer + 1;
+    int end = draw(mover, 4) ? mover->layer + 1 : draw_end(mover);
+    bool reaches_twins = draw(mover, 3);
     for (int leader = mover->layer; leader < end; leader++) {
-        if (layer_at(mover, leader)->output->shape.rank !=
-            layer_at(mover, mover->layer)->output->shape.rank)
-            continue;
-        imitate(mover, leader, changed);
-        for (int layer = 0; kind % 2 && layer < mover->problem->layer_count; layer++)
+        if (leader > mover->layer)
+            follow(mover, leader, first_computed_feed(mover, leader));
+        for (int layer = 0; reaches_twins && layer < mover->problem->layer_count; layer++)
             if (layers[layer].kind == layers[leader].kind &&
                 planned_alike(&mover->original[layer], &mover->original[leader]))
-                imitate(mover, layer, changed);
+                imitate(mover, layer, &mover->plan[leader]);
     }
     if (draw(mover, 8))
-        lead_followers(mover);
+        lead_followers(mover, draw(mover, 4));
 }
 
-/* Of two layers drawn, the one with more work. */
+static void borrow(const Mover *mover) {
+    const LayerPlan *donor = mover->hints->donors[draw(mover, mover->hints->donor_count)];
+    int first = draw(mover, 4) ? mover->layer : 0;
+    memcpy(mover->plan + first, donor + first, sizeof *donor * (size_t)(draw_end(mover) - first));
+}
+
 static int draw_layer(const Mover *mover) {
-    int first = draw(mover, mover->problem->layer_count);
-    int second = draw(mover, mover->problem->layer_count);
-    return nest_work(&layer_at(mover, first)->nest) >= nest_work(&layer_at(mover, second)->nest)
-               ? first
-               : second;
+    const double *burdens = mover->hints->burdens;
+    int count = mover->problem->layer_count;
+    double left = 0;
+    for (int layer = 0; layer < count; layer++)
+        left += burdens[layer];
+    left *= random_uniform(mover->random);
+    int layer = 0;
+    for (; layer + 1 < count && left >= burdens[layer]; layer++)
+        left -= burdens[layer];
+    /* What a layer pays for may be its producer's doing. */
+    const Feed *feed = draw(mover, 4) ? NULL : first_computed_feed(mover, layer);
+    return !draw(mover, 5) ? draw(mover, count) : feed ? feed->source->layer->number : layer;
 }
 
 void moves_apply(const Problem *problem, const LayerPlan *original, LayerPlan *plan,
-                 LayerPlan *const *donors, int donor_count, Random *random) {
-    static void (*const changes[])(const Mover *) = {
-        change_split, change_split, change_split,      change_steps,     change_steps,
-        change_steps, change_cores, imitate_neighbour, imitate_neighbour};
-    Mover mover = {problem, original, plan, random, 0};
+                 const MoveHints *hints, Random *random) {
+    static const struct {
+        void (*change)(const Mover *mover);
+        bool spreads;
+    } moves[] = {{change_split, true},    {change_split, true},   {change_split, true},
+                 {change_split, true},    {change_steps, true},   {change_steps, true},
+                 {change_steps, true},    {change_cores, true},   {imitate_neighbour, true},
+                 {follow_producer, true}, {change_fusion, false}, {rescale_stack, false},
+                 {borrow, false},         {borrow, false}};
+    Mover mover = {problem, original, plan, hints, random, 0};
     mover.layer = draw_layer(&mover);
-    int change = draw(&mover, COUNT_OF(changes) + 2);
-    if (change < COUNT_OF(changes)) {
-        changes[change](&mover);
+    int move = draw(&mover, COUNT_OF(moves));
+    moves[move].change(&mover);
+    if (moves[move].spreads)
         spread(&mover);
-    } else if (change == COUNT_OF(changes)) {
-        change_fusion(&mover);
-    } else {
-        const LayerPlan *donor = donors[draw(&mover, donor_count)];
-        memcpy(plan + mover.layer, donor + mover.layer,
-               sizeof *plan * (size_t)(draw_end(&mover) - mover.layer));
-    }
     problem_conform(problem, plan);
 }

@@ -4,7 +4,13 @@
 #include "base/random.h"
 #include "schedule/problem.h"
 
-/* Changes `plan`, a copy of `original`, at or around one layer. `donors` are other plans to take
- * pieces from. The result obeys the rules, and may equal the original. */
+typedef struct MoveHints {
+    const double *burdens;    /* what each layer costs, by which it is drawn */
+    LayerPlan *const *donors; /* other plans to take pieces from */
+    int donor_count;
+} MoveHints;
+
+/* Changes `plan`, a copy of `original`, at or around one layer. The result obeys the rules, and may
+ * equal the original. */
 void moves_apply(const Problem *problem, const LayerPlan *original, LayerPlan *plan,
-                 LayerPlan *const *donors, int donor_count, Random *random);
+                 const MoveHints *hints, Random *random);

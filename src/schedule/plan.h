@@ -8,8 +8,9 @@
 enum { MAX_SPLITS = 64, MAX_STEPS = 1 << 16 };
 
 /* An axis has splits * steps parts. Each split is a run of consecutive parts that one core works
- * through, a step at a time. Unused entries are 1 for counts and 0 for cores, so that equal plans
- * have equal bytes. */
+ * through, a step at a time; every other run goes backwards, so that neighbours reach their common
+ * edge in the same step. Unused entries are 1 for counts and 0 for cores, so that equal plans have
+ * equal bytes. */
 typedef struct Cuts {
     int steps[MAX_RANK];
     int splits[MAX_RANK];

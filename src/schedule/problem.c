@@ -19,41 +19,6 @@ static void append_kind(Text *key, const Layer *layer, const LayerRules *rules) 
     text_append(key, rules->entry ? layer->op_type : "");
 }
 
-Problem *problem_create(const Workload *workload, const Hardware *hardware, const LayerRules *rules,
-                        Objective objective, Arena *arena) {
-    Problem *problem = ARENA_NEW(arena, Problem);
-    *problem = (Problem){workload,
-                         hardware,
-                         objective,
-                         workload->layers.count,
-                         ARENA_ARRAY(arena, ProblemLayer, workload->layers.count),
-                         cost_cache_create(arena)};
-    Arena *scratch = arena_create(arena);
-    Table kinds = {.arena = scratch};
-    for (int number = 0; number < problem->layer_count; number++) {
-        ProblemLayer *entry = &problem->layers[number];
-        *entry = (ProblemLayer){.layer = workload->layers.items[number],
-                                .rules = &rules[number],
-                                .last_reader = number};
-        LIST_EACH (reading, &entry->layer->readings) {
-            Feeds feeds = feeds_find(entry->layer, reading->input, arena);
-            LIST_EACH (feed, &feeds)
-                LIST_PUSH(arena, &entry->supplies, (Supply){*feed, reading});
-        }
-        LIST_EACH (supply, &entry->supplies) {
-            if (supply->feed.source->layer)
-                problem->layers[supply->feed.source->layer->number].last_reader = number;
-        }
-        Text key = {.arena = scratch};
-        append_kind(&key, entry->layer, entry->rules);
-        void **first = table_slot(&kinds, key.data, key.size);
-        *first = *first ? *first : entry;
-        entry->kind = ((const ProblemLayer *)*first)->layer->number;
-    }
-    arena_destroy(scratch);
-    return problem;
-}
-
 void problem_conform_layer(const Problem *problem, LayerPlan *plan, int layer) {
     bool is_alone =
         !plan[layer].is_fused && (layer + 1 == problem->layer_count || !plan[layer + 1].is_fused);
@@ -67,6 +32,13 @@ void problem_conform(const Problem *problem, LayerPlan *plan) {
             plan[layer].is_fused = problem->layers[layer].rules->is_fused == TRUTH_YES;
     for (int layer = 0; layer < problem->layer_count; layer++)
         problem_conform_layer(problem, plan, layer);
+}
+
+int problem_stack_end(const Problem *problem, const LayerPlan *plan, int layer) {
+    do
+        layer++;
+    while (layer < problem->layer_count && plan[layer].is_fused);
+    return layer;
 }
 
 int64_t supply_bits(const Supply *supply, const int64_t *sizes, int64_t elements) {
@@ -111,7 +83,7 @@ static double fetched_bits(const Problem *problem, Arena *scratch) {
     return total;
 }
 
-Score problem_bound(const Problem *problem, Arena *scratch) {
+static Score find_bound(const Problem *problem, Arena *scratch) {
     const Hardware *hardware = problem->hardware;
     const Store *dram = &hardware->stores.items[hardware->dram];
     double all_units = 0;
@@ -150,6 +122,45 @@ Score problem_bound(const Problem *problem, Arena *scratch) {
     }
     bound.cycles = floor(bound.cycles);
     return bound;
+}
+
+Problem *problem_create(const Workload *workload, const Hardware *hardware, const LayerRules *rules,
+                        Objective objective, Arena *arena) {
+    Problem *problem = ARENA_NEW(arena, Problem);
+    *problem = (Problem){workload,
+                         hardware,
+                         objective,
+                         workload->layers.count,
+                         ARENA_ARRAY(arena, ProblemLayer, workload->layers.count),
+                         .costs = cost_cache_create(arena)};
+    Arena *scratch = arena_create(arena);
+    Table kinds = {.arena = scratch};
+    for (int number = 0; number < problem->layer_count; number++) {
+        ProblemLayer *entry = &problem->layers[number];
+        *entry = (ProblemLayer){.layer = workload->layers.items[number],
+                                .rules = &rules[number],
+                                .last_reader = number};
+        LIST_EACH (reading, &entry->layer->readings) {
+            Feeds feeds = feeds_find(entry->layer, reading->input, arena);
+            LIST_EACH (feed, &feeds)
+                LIST_PUSH(arena, &entry->supplies, (Supply){*feed, reading});
+        }
+        LIST_EACH (supply, &entry->supplies) {
+            if (supply->feed.source->layer)
+                problem->layers[supply->feed.source->layer->number].last_reader = number;
+        }
+        Text key = {.arena = scratch};
+        append_kind(&key, entry->layer, entry->rules);
+        void **first = table_slot(&kinds, key.data, key.size);
+        *first = *first ? *first : entry;
+        entry->kind = ((const ProblemLayer *)*first)->layer->number;
+    }
+    problem->bound = find_bound(problem, scratch);
+    double emphasis = objective_emphasis(objective);
+    problem->prices = (Score){emphasis / fmax(problem->bound.cycles, 1),
+                              (1 - emphasis) / fmax(problem->bound.energy, 1)};
+    arena_destroy(scratch);
+    return problem;
 }
 
 int64_t problem_resting_bits(const Problem *problem, Arena *scratch) {

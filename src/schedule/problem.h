@@ -25,6 +25,11 @@ typedef struct Problem {
     int layer_count;
     ProblemLayer *layers;
     struct CostCache *costs;
+
+    /* What no plan can beat: the work at the units' peak, and each input and result through DRAM
+     * once. */
+    Score bound;
+    Score prices; /* of a cycle and of a pJ, where one must be traded for the other */
 } Problem;
 
 Problem *problem_create(const Workload *workload, const Hardware *hardware, const LayerRules *rules,
@@ -34,13 +39,12 @@ Problem *problem_create(const Workload *workload, const Hardware *hardware, cons
 void problem_conform_layer(const Problem *problem, LayerPlan *plan, int layer);
 void problem_conform(const Problem *problem, LayerPlan *plan);
 
+/* The layer after the last of the stack that holds this one. */
+int problem_stack_end(const Problem *problem, const LayerPlan *plan, int layer);
+
 /* The bits of a supply's source that a tile of these sizes takes, given the distinct elements that
  * it might read. Where data chooses the elements, as from a table, that is fewer. */
 int64_t supply_bits(const Supply *supply, const int64_t *sizes, int64_t elements);
-
-/* What no plan can beat: the work at the units' peak, and every input and result through DRAM once.
- */
-Score problem_bound(const Problem *problem, Arena *scratch);
 
 /* The bits of the inputs and weights, which lie in DRAM from start to end. */
 int64_t problem_resting_bits(const Problem *problem, Arena *scratch);

@@ -43,9 +43,8 @@ const Schedule *schedule_find(const ScheduleRequest *request, Text *warnings, Ar
     const Problem *problem =
         problem_create(request->workload, request->hardware, rules, request->objective, arena);
     Schedule *schedule = ARENA_NEW(arena, Schedule);
-    *schedule = (Schedule){problem, request->widths, .bound = problem_bound(problem, arena),
-                           .trace.arena = arena};
-    if (!search_run(problem, &request->search, schedule->bound, &schedule->search, arena, error))
+    *schedule = (Schedule){problem, request->widths, .trace.arena = arena};
+    if (!search_run(problem, &request->search, &schedule->search, arena, error))
         return NULL;
     schedule->best = front_best(&schedule->search.front);
     Catalog *catalog = catalog_create(problem, arena);

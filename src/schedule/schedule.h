@@ -18,7 +18,6 @@ typedef struct Schedule {
     const Problem *problem;
     Widths widths; /* that the user gave */
     SearchResult search;
-    Score bound;
 
     /* The best point of the front, played once more for the record. */
     const Point *best;

@@ -11,12 +11,13 @@
 
 /* Effort is counted in the layers that are planned, and the tasks and reads that are simulated. */
 enum {
-    EFFORT_PER_LAYER = 100000,
-    MOST_EFFORT = 120000000,
-    ROUND_EFFORT = 30000,
-    PLANS_PER_LAYER = 200,
-    FEWEST_ROUND_PLANS = 2,
-    MOST_ROUND_PLANS = 24,
+    PLANS_PER_LAYER = 30,
+    FEWEST_PLANS = 700,
+    MOST_EFFORT = 100000000,
+    CHAIN_COUNT = 4, /* but with a time budget, one for each thread if that is more */
+    ROUND_EFFORT = 200000,
+    ROUND_MOVES = 12,
+    ROUNDS_PER_WEIGHING = 3,
 };
 
 /* The last of the effort goes to the two ends of the front. */
@@ -44,12 +45,13 @@ typedef struct Chain {
 typedef struct Searcher {
     const Problem *problem;
     size_t plan_size;
-    Score bound;
+
     Worker *workers;
     Chain *chains;
     int chain_count;
     bool (*work)(void *chain);
     LayerPlan *seeds[SEED_COUNT];
+    double *burdens;
     Point shared; /* where every chain began this round */
     double temperature;
     Front *front;
@@ -75,8 +77,8 @@ static bool simulate(Chain *chain, const LayerPlan *plan, Score *score, Error *e
 static bool start_chain(void *argument) {
     Chain *chain = argument;
     Arena *scratch = arena_create(chain->worker->arena);
-    bool is_built = seed_build(chain->worker->catalog, chain->number, chain->searcher->bound,
-                               chain->current.plan, scratch, &chain->error);
+    bool is_built = seed_build(chain->worker->catalog, chain->number, chain->current.plan, scratch,
+                               &chain->error);
     arena_destroy(scratch);
     if (is_built && simulate(chain, chain->current.plan, &chain->current.score, &chain->error))
         return true;
@@ -102,12 +104,11 @@ static bool anneal(void *argument) {
     Chain *chain = argument;
     const Searcher *searcher = chain->searcher;
     int64_t until = chain->effort + ROUND_EFFORT;
-    int64_t fewest = chain->plan_count + FEWEST_ROUND_PLANS;
-    for (int move = 0;
-         move < MOST_ROUND_PLANS && (chain->effort < until || chain->plan_count < fewest); move++) {
+
+    for (int move = 0; move < ROUND_MOVES && chain->effort < until; move++) {
         memcpy(chain->trial, chain->current.plan, searcher->plan_size);
-        moves_apply(searcher->problem, chain->current.plan, chain->trial, searcher->seeds,
-                    SEED_COUNT, &chain->random);
+        moves_apply(searcher->problem, chain->current.plan, chain->trial,
+                    &(MoveHints){searcher->burdens, searcher->seeds, SEED_COUNT}, &chain->random);
         try_plan(chain, -searcher->temperature * log(1 - random_uniform(&chain->random)));
     }
     return true;
@@ -172,9 +173,8 @@ static Searcher searcher_create(const Problem *problem, const SearchOptions *opt
     Searcher searcher = {problem,
                          sizeof(LayerPlan) * (size_t)count,
                          .workers = ARENA_ARRAY(arena, Worker, thread_count),
-                         .chain_count = options->seconds < 0
-                                            ? SEED_COUNT
-                                            : (int)integer_max(SEED_COUNT, thread_count),
+                         .chain_count = (int)integer_max(SEED_COUNT, thread_count),
+                         .burdens = ARENA_ARRAY(arena, double, count),
                          .shared.plan = ARENA_ARRAY(arena, LayerPlan, count),
                          .front = front};
     for (Worker *worker = searcher.workers; worker < searcher.workers + thread_count; worker++) {
@@ -224,10 +224,21 @@ static double progress_of(const Searcher *searcher, const SearchOptions *options
         effort += (double)searcher->chains[chain].effort;
         tries += (double)searcher->chains[chain].try_count;
     }
-    double layers = searcher->problem->layer_count + 4;
-    return fmin(fmax(effort / fmin(layers * EFFORT_PER_LAYER, MOST_EFFORT),
-                     tries / (layers * PLANS_PER_LAYER)),
-                1);
+    double plans = FEWEST_PLANS + (double)searcher->problem->layer_count * PLANS_PER_LAYER;
+    return fmin(fmax(effort / MOST_EFFORT, tries / plans), 1);
+}
+
+/* Finds which layers the shared plan spends most on. */
+static void weigh_layers(Searcher *searcher) {
+    Simulator *simulator = searcher->workers->simulator;
+    double emphasis = objective_emphasis(searcher->problem->objective);
+    Score total;
+    simulator_run(simulator, searcher->shared.plan, &total, NULL, NULL);
+    for (int layer = 0; layer < searcher->problem->layer_count; layer++) {
+        Score own = simulator_layer_scores(simulator)[layer];
+        searcher->burdens[layer] =
+            emphasis * own.cycles / total.cycles + (1 - emphasis) * own.energy / (total.energy + 1);
+    }
 }
 
 static void turn_to_ends(Searcher *searcher) {
@@ -241,7 +252,8 @@ static bool improve(Searcher *searcher, ThreadPool *pool, const SearchOptions *o
                     double start, SearchResult *result, Error *error) {
     bool is_at_ends = false;
     searcher->work = anneal;
-    for (;;) {
+    searcher->chain_count = (int)integer_max(CHAIN_COUNT, thread_pool_size(pool));
+    for (int round = 0;; round++) {
         double progress = progress_of(searcher, options, clock_seconds() - start);
         monitor_progress(options->monitor, "searching", progress);
         result->was_interrupted = !monitor_continue(options->monitor, &(Error){0});
@@ -252,6 +264,8 @@ static bool improve(Searcher *searcher, ThreadPool *pool, const SearchOptions *o
         is_at_ends = progress >= FRONT_FROM;
         searcher->temperature = 0.05 / (searcher->problem->layer_count + 4) *
                                 pow(fmax(1 - progress / FRONT_FROM, 0), 2);
+        if (round % ROUNDS_PER_WEIGHING == 0)
+            weigh_layers(searcher);
         thread_pool_run(pool, searcher->chain_count, run_chain, searcher);
         for (int chain = 0; chain < searcher->chain_count; chain++)
             if (searcher->chains[chain].error.failed)
@@ -262,8 +276,8 @@ static bool improve(Searcher *searcher, ThreadPool *pool, const SearchOptions *o
     }
 }
 
-bool search_run(const Problem *problem, const SearchOptions *options, Score bound,
-                SearchResult *result, Arena *arena, Error *error) {
+bool search_run(const Problem *problem, const SearchOptions *options, SearchResult *result,
+                Arena *arena, Error *error) {
     double start = clock_seconds();
     bool has_choice = false;
     for (int layer = 0; layer < problem->layer_count; layer++)
@@ -271,17 +285,17 @@ bool search_run(const Problem *problem, const SearchOptions *options, Score boun
     int threads = options->threads ? options->threads : thread_pool_default_size();
     Arena *pool_arena = arena_create(arena);
     ThreadPool *pool = thread_pool_create(
-        options->seconds < 0 ? (int)integer_min(threads, SEED_COUNT) : threads, pool_arena);
+        options->seconds < 0 ? (int)integer_min(threads, CHAIN_COUNT) : threads, pool_arena);
     *result = (SearchResult){.front = {arena, problem->layer_count, problem->objective}};
     Searcher searcher =
         searcher_create(problem, options, thread_pool_size(pool), &result->front, arena);
-    searcher.bound = bound;
+
     for (int chain = 0; chain < searcher.chain_count; chain++)
         searcher.chains[chain].searcher = &searcher;
     monitor_progress(options->monitor, "searching", 0);
     bool is_done = plant_seeds(&searcher, pool, has_choice ? SEED_COUNT : 1, arena, error) &&
                    (!has_choice || improve(&searcher, pool, options, start, result, error));
-    for (int chain = 0; chain < searcher.chain_count; chain++)
+    for (int chain = 0; chain < SEED_COUNT || chain < searcher.chain_count; chain++)
         result->plan_count += searcher.chains[chain].plan_count;
     arena_destroy(pool_arena);
     return is_done;

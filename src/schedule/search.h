@@ -22,7 +22,7 @@ typedef struct SearchResult {
     bool was_interrupted;
 } SearchResult;
 
-/* `bound` tells the seeds how to weigh cycles against energy. An interruption ends the search, and
+/*  An interruption ends the search, and
  * is no failure. */
-bool search_run(const Problem *problem, const SearchOptions *options, Score bound,
-                SearchResult *result, Arena *arena, Error *error);
+bool search_run(const Problem *problem, const SearchOptions *options, SearchResult *result,
+                Arena *arena, Error *error);

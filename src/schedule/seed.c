@@ -1,24 +1,30 @@
 #include "schedule/seed.h"
 
+#include "base/integer.h"
 #include "schedule/shaping.h"
 
 #include <math.h>
 
 typedef struct Variant {
-    double share; /* of a store that one tile may take */
-    bool fuses;
+    double share;      /* of a store that one tile may take */
+    double fuses_from; /* the size of a tensor, in stores, from which its layers are fused */
+    bool follows;      /* a layer is cut like its producer wherever it can be */
 } Variant;
 
 static const Variant variants[SEED_COUNT] = {
-    {0.8, false}, {0.3, false}, {0.25, true}, {0.06, true}};
+    {0.8, INFINITY, false}, {0.25, INFINITY, false}, {0.5, INFINITY, true}, {0.2, 0.5, false},
+    {0.2, 0.5, true},       {0.1, 0.1, false},       {0.05, 0.1, true},     {0.02, 0.02, true},
+};
 
 typedef struct Seeder {
     Catalog *catalog;
     const Problem *problem;
     Variant variant;
-    Score weights; /* of a cycle and a pJ */
+
     LayerPlan *plan;
     Arena *scratch;
+    int *stack_parts;   /* by layer: how many tiles those of its stack should have */
+    int *step_axes;     /* by layer */
     double *site_loads; /* of all layers so far */
 
     /* Of the layer at hand. */
@@ -101,21 +107,28 @@ static double estimate_layer(const Seeder *seeder, const Binding *binding) {
                     largest_of(estimate.channel_cycles, hardware->channels.count) +
                     estimate.dram_cycles;
     arena_reset(seeder->scratch);
-    return cycles * seeder->weights.cycles + estimate.energy * seeder->weights.energy;
+    return cycles * seeder->problem->prices.cycles +
+           estimate.energy * seeder->problem->prices.energy;
 }
 
-/* `fits` adds the steps that the variant calls for. */
-static void consider(Seeder *seeder, LayerPlan candidate, bool fits) {
+/* `fits` adds the steps that the variant calls for: first those of the stack, then any more. */
+static void consider(Seeder *seeder, LayerPlan candidate, bool fits, double discount) {
     LayerPlan *plan = &seeder->plan[seeder->layer];
     candidate.is_fused = plan->is_fused;
     *plan = candidate;
     problem_conform_layer(seeder->problem, seeder->plan, seeder->layer);
     if (fits) {
-        shaping_fit_steps(seeder->problem, seeder->layer, plan, seeder->variant.share);
+        int64_t tiles = cuts_count(plan->cuts.steps) * cuts_count(plan->cuts.splits);
+        plan->cuts.steps[seeder->step_axes[seeder->layer]] *=
+            (int)integer_max(seeder->stack_parts[seeder->layer] / tiles, 1);
+        problem_conform_layer(seeder->problem, seeder->plan, seeder->layer);
+        shaping_fit_steps(
+            seeder->problem, seeder->layer, plan,
+            seeder->stack_parts[seeder->layer] > 1 ? 0.6 : fmax(seeder->variant.share, 0.25));
         problem_conform_layer(seeder->problem, seeder->plan, seeder->layer);
     }
     const Binding *binding = catalog_bind(seeder->catalog, plan, seeder->layer, NULL);
-    double cost = binding ? estimate_layer(seeder, binding) : INFINITY;
+    double cost = binding ? discount * estimate_layer(seeder, binding) : INFINITY;
     if (cost < seeder->least) {
         seeder->least = cost;
         seeder->best = *plan;
@@ -130,13 +143,13 @@ static void consider_team(Seeder *seeder, const Team *team) {
             idlest = member;
     LayerPlan candidate = layer_plan_whole();
     shaping_split(&candidate, 0, 1, team, idlest);
-    consider(seeder, candidate, true);
+    consider(seeder, candidate, true, 1);
     for (int count = team->count; count > 1; count /= 4)
         for (int axis = 0; axis < entry->layer->output->shape.rank; axis++) {
             if (!(entry->rules->open_axes >> axis & 1) || work_size(entry->layer->output, axis) < 2)
                 continue;
             shaping_split(&candidate, axis, count, team, 0);
-            consider(seeder, candidate, true);
+            consider(seeder, candidate, true, 1);
         }
 }
 
@@ -144,9 +157,10 @@ static bool place_layer(Seeder *seeder, Error *error) {
     const ProblemLayer *entry = &seeder->problem->layers[seeder->layer];
     seeder->least = INFINITY;
     for (int supply = 0; supply < entry->supplies.count && supply < 4; supply++) {
-        const Work *source = entry->supplies.items[supply].feed.source;
-        if (source->layer && source->shape.rank == entry->layer->output->shape.rank)
-            consider(seeder, seeder->plan[source->layer->number], !shaping_is_light(entry->layer));
+        const Feed *feed = &entry->supplies.items[supply].feed;
+        if (feed->source->layer)
+            consider(seeder, shaping_follow(feed, &seeder->plan[feed->source->layer->number]),
+                     !shaping_is_light(entry->layer), seeder->variant.follows ? 0.6 : 1);
     }
     for (int member = 0; member < entry->rules->cores.count; member++) {
         Team team = team_of(seeder->problem, seeder->layer, member);
@@ -172,42 +186,87 @@ static double weight_bits(const ProblemLayer *entry) {
     return bits;
 }
 
-/* Layers fuse across large tensors for as long as their weights fit a core together. */
-static void choose_stacks(Seeder *seeder) {
-    const Problem *problem = seeder->problem;
-    const Hardware *hardware = problem->hardware;
-    double capacity = 0;
+static double largest_store(const Hardware *hardware) {
+    double size = 0;
     for (int store = 0; store < hardware->stores.count; store++)
         if (store != hardware->dram &&
             hardware_computes(hardware, hardware->stores.items[store].site))
-            capacity = fmax(capacity, (double)hardware->stores.items[store].memory->size);
+            size = fmax(size, (double)hardware->stores.items[store].memory->size);
+    return size;
+}
+
+static double output_bits(const Layer *layer) {
+    return (double)work_count(layer->output) * layer->nest.operands[OPERAND_OUTPUT].bits;
+}
+
+/* The axis that carries on the rows of a producer, or else the layer's own rows. */
+static int choose_step_axis(const Seeder *seeder, const ProblemLayer *entry) {
+    const Layer *layer = entry->layer;
+    LIST_EACH (supply, &entry->supplies) {
+        const Layer *producer = supply->feed.source->layer;
+        int axis = producer
+                       ? shaping_carried_axis(&supply->feed, seeder->step_axes[producer->number])
+                       : -1;
+        if (axis >= 0 && work_size(layer->output, axis) >= 4 &&
+            output_bits(producer) * 8 >= output_bits(layer))
+            return axis;
+    }
+    for (int loop = 0; loop < layer->nest.count; loop++)
+        if (string_position_among(layer->loops[loop].name, "OZ|OY|OX|D") >= 0 &&
+            layer->loops[loop].map_loop < layer->output->shape.rank)
+            return layer->loops[loop].map_loop;
+    return 0;
+}
+
+/* Layers fuse across large tensors for as long as their weights fit a core together. */
+static void choose_stacks(Seeder *seeder) {
+    const Problem *problem = seeder->problem;
+    double capacity = largest_store(problem->hardware);
     double weights = 0;
+    int large_until = -1; /* the last reader of a large tensor */
     for (int layer = 0; layer < problem->layer_count; layer++) {
-        const Layer *before = problem->layers[layer ? layer - 1 : 0].layer;
-        double crossing =
-            (double)work_count(before->output) * before->nest.operands[OPERAND_OUTPUT].bits;
-        double own = weight_bits(&problem->layers[layer]);
+        const ProblemLayer *entry = &problem->layers[layer];
+        double own = weight_bits(entry);
         seeder->plan[layer] = layer_plan_whole();
-        seeder->plan[layer].is_fused = seeder->variant.fuses &&
-                                       crossing > capacity * seeder->variant.share / 2 &&
-                                       weights + own < capacity;
+        seeder->plan[layer].is_fused = layer <= large_until && weights + own < capacity;
+        seeder->step_axes[layer] = choose_step_axis(seeder, entry);
         weights = own + (seeder->plan[layer].is_fused ? weights : 0);
+        if (output_bits(entry->layer) > capacity * seeder->variant.fuses_from)
+            large_until = (int)integer_max(large_until, entry->last_reader);
     }
     problem_conform(problem, seeder->plan);
 }
 
-bool seed_build(Catalog *catalog, int variant, Score scale, LayerPlan *plan, Arena *scratch,
-                Error *error) {
+/* All layers of a stack take the same steps: enough for its largest tensor. */
+static void size_stacks(Seeder *seeder) {
+    const Problem *problem = seeder->problem;
+    double most = largest_store(problem->hardware) * seeder->variant.share;
+    for (int first = 0, end = 0; first < problem->layer_count; first = end) {
+        end = problem_stack_end(problem, seeder->plan, first);
+        int parts = 1;
+        for (int layer = first; layer < end && end > first + 1; layer++)
+            while (parts < MAX_SEARCHED_TILES &&
+                   output_bits(problem->layers[layer].layer) > most * parts)
+                parts *= 2;
+        for (int layer = first; layer < end; layer++)
+            seeder->stack_parts[layer] = parts;
+    }
+}
+
+bool seed_build(Catalog *catalog, int variant, LayerPlan *plan, Arena *scratch, Error *error) {
     const Problem *problem = catalog->problem;
-    double emphasis = objective_emphasis(problem->objective);
+
     Seeder seeder = {catalog,
                      problem,
                      variants[variant],
-                     {emphasis / fmax(scale.cycles, 1), (1 - emphasis) / fmax(scale.energy, 1)},
+
                      plan,
                      arena_create(scratch),
+                     .stack_parts = ARENA_ARRAY(scratch, int, problem->layer_count),
+                     .step_axes = ARENA_ARRAY(scratch, int, problem->layer_count),
                      .site_loads = ARENA_ARRAY(scratch, double, problem->hardware->sites.count)};
     choose_stacks(&seeder);
+    size_stacks(&seeder);
     for (; seeder.layer < problem->layer_count; seeder.layer++)
         if (!place_layer(&seeder, error))
             return false;

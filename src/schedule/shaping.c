@@ -23,6 +23,33 @@ void shaping_split(LayerPlan *plan, int axis, int count, const Team *team, int f
         plan->cores[split] = (int16_t)team->sites[(first + split) % team->count];
 }
 
+int shaping_carried_axis(const Feed *feed, int axis) {
+    const Work *output = feed->layer->output;
+    LIST_EACH (strand, &feed->strands) {
+        unsigned axes = strand->source_axes >> axis & 1 ? strand->reader_axes : 0;
+        /* Where several axes go together, one of the same place and size is likeliest the same. */
+        if (axes >> axis & 1 && work_size(output, axis) == work_size(feed->source, axis))
+            return axis;
+        for (; axes; axes &= axes - 1)
+            if (work_size(output, __builtin_ctz(axes)) > 1)
+                return __builtin_ctz(axes);
+    }
+    return -1;
+}
+
+LayerPlan shaping_follow(const Feed *feed, const LayerPlan *source) {
+    LayerPlan plan = *source;
+    plan.cuts = layer_plan_whole().cuts;
+    for (int axis = 0; axis < feed->source->shape.rank; axis++) {
+        int carried = shaping_carried_axis(feed, axis);
+        if (carried >= 0) {
+            plan.cuts.steps[carried] *= source->cuts.steps[axis];
+            plan.cuts.splits[carried] *= source->cuts.splits[axis];
+        }
+    }
+    return plan;
+}
+
 /* The share of the fullest store that the largest tile takes. */
 static double fullness(const Problem *problem, const Layer *layer, const LayerPlan *plan) {
     const Hardware *hardware = problem->hardware;

@@ -25,24 +25,31 @@ struct Simulator {
     int task;
     int64_t end;
     double energy;
+    Score *layer_scores;
     Trace *trace;
 };
 
 Simulator *simulator_create(Catalog *catalog, Arena *arena) {
     const Hardware *hardware = catalog->problem->hardware;
     Simulator *simulator = ARENA_NEW(arena, Simulator);
-    *simulator = (Simulator){catalog,
-                             hardware,
-                             arena,
-                             {.arena = arena},
-                             .stores = ARENA_ARRAY(arena, StoreState, hardware->stores.count),
-                             .channels = ARENA_ARRAY(arena, Timeline, hardware->channels.count),
-                             .idle_from = ARENA_ARRAY(arena, int64_t, hardware->sites.count)};
+    *simulator =
+        (Simulator){catalog,
+                    hardware,
+                    arena,
+                    {.arena = arena},
+                    .stores = ARENA_ARRAY(arena, StoreState, hardware->stores.count),
+                    .channels = ARENA_ARRAY(arena, Timeline, hardware->channels.count),
+                    .layer_scores = ARENA_ARRAY(arena, Score, catalog->problem->layer_count),
+                    .idle_from = ARENA_ARRAY(arena, int64_t, hardware->sites.count)};
     return simulator;
 }
 
 const Agenda *simulator_agenda(const Simulator *simulator) {
     return &simulator->agenda;
+}
+
+const Score *simulator_layer_scores(const Simulator *simulator) {
+    return simulator->layer_scores;
 }
 
 static Copy *copy_at(const Simulator *simulator, int number) {
@@ -58,14 +65,20 @@ static void record_residence(Simulator *simulator, Residence residence) {
         LIST_PUSH(simulator->trace->arena, &simulator->trace->residences, residence);
 }
 
-/* Takes the channels together, at the first time that suits them all. */
-static int64_t take_channels(Simulator *simulator, const int *channels, int count, int64_t begin,
-                             int64_t duration) {
-    for (int number = 0, agreed = 0; agreed < count; number = (number + 1) % count) {
+/* The first time that suits all the channels. */
+static int64_t find_channels(const Simulator *simulator, const int *channels, int count,
+                             int64_t begin, int64_t duration) {
+    for (int number = 0, agreed = 0; agreed < count; number = number + 1 < count ? number + 1 : 0) {
         int64_t found = timeline_find(&simulator->channels[channels[number]], begin, duration);
         agreed = found == begin ? agreed + 1 : 1;
         begin = found;
     }
+    return begin;
+}
+
+static int64_t take_channels(Simulator *simulator, const int *channels, int count, int64_t earliest,
+                             int64_t duration) {
+    int64_t begin = find_channels(simulator, channels, count, earliest, duration);
     for (int number = 0; number < count; number++)
         timeline_take(&simulator->channels[channels[number]], begin, begin + duration);
     return begin;
@@ -99,20 +112,29 @@ static void drop(Simulator *simulator, Copy *copy) {
     copy_at(simulator, moved)->place = copy->place;
 }
 
+static int single_channel(const Route *route) {
+    return route->count == 1 ? route->channels[0] : NONE;
+}
+
+/* Whether the block's last transfer can deliver it by this route too. */
+static bool can_share(const Simulator *simulator, const Copy *from, const Route *route,
+                      int64_t earliest) {
+    const Block *block = block_of(simulator, from);
+    return route->count == 1 && copy_at(simulator, block->sender) == from &&
+           block->channel == single_channel(route) && earliest <= block->sent;
+}
+
 static void send(Simulator *simulator, Copy *from, Copy *to, int64_t earliest, TransferKind kind) {
     Block *block = block_of(simulator, from);
     const Route *route = hardware_route(simulator->hardware, from->store, to->store);
     int64_t duration = route_cycles(route, block->bits);
-    int sender = (int)(from - simulator->agenda.copies.items);
-    int channel = route->count == 1 ? route->channels[0] : NONE;
     earliest = integer_max(earliest, from->ready);
-    bool is_shared = channel != NONE && block->sender == sender && block->channel == channel &&
-                     earliest <= block->sent;
+    bool is_shared = can_share(simulator, from, route, earliest);
     int64_t begin =
         is_shared ? block->sent
                   : take_channels(simulator, route->channels, route->count, earliest, duration);
-    block->sender = sender;
-    block->channel = channel;
+    block->sender = (int)(from - simulator->agenda.copies.items);
+    block->channel = single_channel(route);
     block->sent = begin;
     from->last_use = integer_max(from->last_use, begin + duration);
     settle(simulator, to, begin, begin + duration);
@@ -126,24 +148,45 @@ static void send(Simulator *simulator, Copy *from, Copy *to, int64_t earliest, T
                              begin + duration, memory_energy, link_energy, is_shared});
 }
 
-/* The copy that could be in the store soonest, with DRAM as the last resort; NULL if there is
- * none but in that store. */
+/* Of the block's copies on the chip but outside this store, the one that looks nearest; or NULL. */
 static Copy *nearest_copy(const Simulator *simulator, const Block *block, int store) {
-    Copy *dram = copy_at(simulator, block->in_dram);
-    Copy *nearest = dram->is_present ? dram : NULL;
+    Copy *nearest = NULL;
     int64_t soonest = INT64_MAX;
-    for (Copy *copy = copy_at(simulator, dram->next); copy; copy = copy_at(simulator, copy->next)) {
+    for (Copy *copy = copy_at(simulator, copy_at(simulator, block->in_dram)->next); copy;
+         copy = copy_at(simulator, copy->next)) {
         if (!copy->is_present || copy->store == store)
             continue;
+        const Route *route = hardware_route(simulator->hardware, copy->store, store);
         int64_t arrival =
-            copy->ready +
-            route_cycles(hardware_route(simulator->hardware, copy->store, store), block->bits);
+            copy->ready + route_cycles(route, block->bits) * route->count * route->count;
         if (arrival < soonest) {
             soonest = arrival;
             nearest = copy;
         }
     }
     return nearest;
+}
+
+/* What a transfer would cost the objective: its energy, how late it makes the current task, and the
+ * time that it takes from the DRAM, for which all cores wait. */
+static double transfer_price(const Simulator *simulator, const Copy *from, const Copy *to,
+                             int64_t earliest) {
+    const Hardware *hardware = simulator->hardware;
+    const Route *route = hardware_route(hardware, from->store, to->store);
+    int64_t bits = block_of(simulator, from)->bits;
+    int64_t duration = route_cycles(route, bits);
+    earliest = integer_max(earliest, from->ready);
+    bool is_shared = can_share(simulator, from, route, earliest);
+    int64_t begin =
+        is_shared ? block_of(simulator, from)->sent
+                  : find_channels(simulator, route->channels, route->count, earliest, duration);
+    int64_t needed = simulator->idle_from[simulator->agenda.tasks.items[simulator->task].site];
+    int64_t cycles = integer_max(begin + duration - needed, 0) +
+                     (from->store == hardware->dram && !is_shared ? duration : 0);
+    double energy = hardware_copy_energy(hardware, from->store, to->store, bits) +
+                    (is_shared ? 0 : route->energy * (double)duration);
+    Score prices = simulator->catalog->problem->prices;
+    return (double)cycles * prices.cycles + energy * prices.energy;
 }
 
 /* Evicts what is needed last until the bits are free, and returns from when they are. */
@@ -160,7 +203,8 @@ static int64_t make_room(Simulator *simulator, int number, int64_t bits) {
                 victim = copy;
         }
         const Block *block = block_of(simulator, victim);
-        if (!nearest_copy(simulator, block, number))
+        if (!copy_at(simulator, block->in_dram)->is_present &&
+            !nearest_copy(simulator, block, number))
             send(simulator, victim, copy_at(simulator, block->in_dram), 0, TRANSFER_EVICTION);
         drop(simulator, victim);
     }
@@ -171,6 +215,10 @@ static void fetch(Simulator *simulator, Copy *copy) {
     int dram = simulator->hardware->dram;
     int64_t earliest = make_room(simulator, copy->store, block_of(simulator, copy)->bits);
     Copy *source = nearest_copy(simulator, block_of(simulator, copy), copy->store);
+    Copy *in_dram = copy_at(simulator, block_of(simulator, copy)->in_dram);
+    if (!source || (in_dram->is_present && transfer_price(simulator, in_dram, copy, earliest) <
+                                               transfer_price(simulator, source, copy, earliest)))
+        source = in_dram;
     send(simulator, source, copy, earliest,
          source->store == dram ? TRANSFER_FETCH
          : copy->store == dram ? TRANSFER_EVICTION
@@ -309,6 +357,8 @@ static void reset(Simulator *simulator, Trace *trace) {
         simulator->channels[channel].count = 0;
     for (int site = 0; site < hardware->sites.count; site++)
         simulator->idle_from[site] = 0;
+    for (int layer = 0; layer < simulator->catalog->problem->layer_count; layer++)
+        simulator->layer_scores[layer] = (Score){0};
     simulator->end = 0;
     simulator->energy = 0;
     simulator->trace = trace;
@@ -321,7 +371,11 @@ bool simulator_run(Simulator *simulator, const LayerPlan *plan, Score *score, Tr
         return false;
     reset(simulator, trace);
     for (simulator->task = 0; simulator->task < agenda->tasks.count; simulator->task++) {
-        run_task(simulator, &agenda->tasks.items[simulator->task]);
+        const Task *task = &agenda->tasks.items[simulator->task];
+        Score before = {(double)simulator->end, simulator->energy};
+        run_task(simulator, task);
+        simulator->layer_scores[task->layer].cycles += (double)simulator->end - before.cycles;
+        simulator->layer_scores[task->layer].energy += simulator->energy - before.energy;
         if (simulator->end > MAX_CYCLES)
             return error && error_set(error, "the schedule takes more than 2^53 cycles");
     }

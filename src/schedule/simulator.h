@@ -53,5 +53,8 @@ Simulator *simulator_create(Catalog *catalog, Arena *arena);
 bool simulator_run(Simulator *simulator, const LayerPlan *plan, Score *score, Trace *trace,
                    Error *error);
 
+/* Of the last run: for each layer, its tiles with their waits and transfers. */
+const Score *simulator_layer_scores(const Simulator *simulator);
+
 /* Of the last run. */
 const Agenda *simulator_agenda(const Simulator *simulator);

@@ -74,18 +74,35 @@ static const Graph *known_branch(const Node *node) {
     return node_value(node, tensor_integer(condition, 0) ? "then_branch" : "else_branch").graph;
 }
 
+/* A map that needs several inputs whole, as Attention's does, hides the contractions inside. */
+static bool is_too_coarse(const IndexMap *map) {
+    if (!map)
+        return true;
+    uint64_t whole = index_map_loops_of_kind(map, LOOP_WHOLE);
+    int first = INPUT_ZERO;
+    LIST_EACH (access, &map->accesses) {
+        if (!(access_loops(*access) & whole))
+            continue;
+        if (first != INPUT_ZERO && first != (*access)->input)
+            return true;
+        first = (*access)->input;
+    }
+    return false;
+}
+
 static bool needs_expansion(const Node *node, Arena *scratch) {
     if (known_branch(node))
         return true;
     for (int output = 0; node->op && node->op->expand && output < node->output_count; output++) {
         const Value *value = node->outputs[output];
-        if (value->uses && !is_known(value) && !node_index_map(node, output, scratch))
+        if (value->uses && !is_known(value) && is_too_coarse(node_index_map(node, output, scratch)))
             return true;
     }
     return false;
 }
 
-/* Returns the node to go on from. An expansion that cannot be built leaves the node as it is. */
+/* Returns the node to go on from. An expansion that cannot be built, or that hides its work in a
+ * subgraph, leaves the node as it is. */
 static Node *expand_node(Node *node, NodeNotes *notes) {
     Error error = {0};
     Builder builder = {.graph = node->graph, .before = node, .error = &error};
@@ -95,7 +112,10 @@ static Node *expand_node(Node *node, NodeNotes *notes) {
         build_inline(&builder, known_branch(node), (Values){0}, outputs);
     else
         outputs = build_expansion(&builder, node);
-    if (error.failed) {
+    bool loops = false;
+    LIST_EACH (part, &builder.created)
+        loops |= !known_branch(node) && !node->function && node_subgraph(*part, 0);
+    if (error.failed || loops) {
         builder_undo(&builder);
         return node->next;
     }
