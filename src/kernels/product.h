@@ -16,9 +16,9 @@ typedef enum PanelKind {
      *
      * trades a multiplication for two additions, and its last two terms are summed once a row and
      * once a column. With a third, plain product each step keeps all units busy, and does in two
-     * multiply-adds what took three. The rounding error is that of the plain sum only while a and
-     * b are of one size, so rows, columns and depths are scaled by powers of two, and a matrix
-     * with many entries near zero is refused. Panels are [step][3][two vectors]. */
+     * multiply-adds what took three. The rounding error stays near that of the plain sum only while
+     * a and b are of one size, so rows, columns and depths are scaled by powers of two, and a
+     * matrix with many entries near zero is refused. Panels are [step][3][two vectors]. */
     PANEL_PAIRED,
     /* Fields of a few bits, in panels of [32-bit word of depth][the most vectors]. */
     PANEL_COMPRESSED,

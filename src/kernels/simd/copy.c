@@ -2,6 +2,8 @@
 #include "base/integer.h"
 #include "kernels/vector/vector.h"
 
+enum { LINE_FLOATS = 16, FLOATS_AHEAD = 64, ROWS_AHEAD = 24 };
+
 static void copy_rows(Matrix source, int64_t rows, int64_t columns, float *target,
                       int64_t target_stride) {
     if (source.row_stride == columns && target_stride == columns) {
@@ -42,6 +44,8 @@ static void transpose(Matrix source, int64_t rows, int64_t columns, float *targe
                 int width = (int)integer_min(VECTOR_LANES, columns - i);
                 Matrix from = matrix_from(source, row, i);
                 float *to = target + row * target_stride + i;
+                for (int j = 0; j < width; j++)
+                    __builtin_prefetch(from.data + j * source.column_stride + FLOATS_AHEAD);
                 if (height == VECTOR_LANES && width == VECTOR_LANES)
                     transpose_square(from, VECTOR_LANES, VECTOR_LANES, to, target_stride);
                 else
@@ -72,6 +76,12 @@ static void copy(Matrix source, int64_t rows, int64_t columns, float *target,
 static void gather(const Matrix *source, const int64_t *order, int64_t rows, int64_t columns,
                    float *target, int64_t width) {
     for (int64_t row = 0; row < rows; row++, target += width) {
+        /* Rows lie a page apart, beyond what the processor foresees. */
+        const float *ahead =
+            matrix_from(*source, integer_max(order[integer_min(row + ROWS_AHEAD, rows - 1)], 0), 0)
+                .data;
+        for (int64_t i = 0; i < columns + LINE_FLOATS; i += LINE_FLOATS)
+            __builtin_prefetch(ahead + i);
         bool contiguous = order[row] >= 0 && source->column_stride == 1;
         Matrix from = matrix_from(*source, integer_max(order[row], 0), 0);
         for (int64_t i = 0; i < width; i += VECTOR_LANES)
