@@ -1,7 +1,7 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-_Settings: TypeAlias = list[tuple[str, str | bytes | None]]
+_Settings: TypeAlias = list[tuple[str, str | bytes]]
 _Callback: TypeAlias = Callable[[list[Any], list[str], list[Any]], list[Any] | str]
 _Operators: TypeAlias = list[tuple[str, str, _Callback, _Callback | None]]
 _Progress: TypeAlias = Callable[[str, float], object] | None

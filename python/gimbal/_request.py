@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias, TypedDict, TypeVar, cast
+from typing import Any, BinaryIO, NamedTuple, Protocol, TypeAlias, TypedDict, TypeVar, cast
 
 from . import _native
 from ._errors import GimbalWarning, Report
@@ -17,9 +17,9 @@ class ModelProto(Protocol):
 
 
 Path: TypeAlias = str | os.PathLike[str]
-Model: TypeAlias = Path | bytes | ModelProto
+Model: TypeAlias = Path | bytes | BinaryIO | ModelProto
 Proto = TypeVar("Proto", bound=ModelProto)
-Setting: TypeAlias = tuple[str, str | bytes | None]
+Setting: TypeAlias = tuple[str, str | bytes]
 
 
 class LoadingOptions(TypedDict, total=False):
@@ -67,18 +67,18 @@ class Answer(NamedTuple):
     values: list[Any]
 
 
-def _spell(value: Any) -> Iterator[str | bytes | None]:
+def _spell(value: Any) -> Iterator[str | bytes]:
     """The option's value for each time that a command line would give it."""
-    if value is None or value is False:
+    if value is None:
         return
-    if value is True:
-        yield None
-    elif isinstance(value, str | os.PathLike):
+    if isinstance(value, str | os.PathLike):
         yield os.fsdecode(value)
     elif isinstance(value, bytes | bytearray | memoryview):
         yield bytes(value)
     elif hasattr(value, "SerializeToString"):
         yield value.SerializeToString()
+    elif hasattr(value, "read"):
+        yield value.read()
     elif isinstance(value, Mapping):
         for name, item in value.items():
             if isinstance(item, Iterable) and not isinstance(item, str):

@@ -5,7 +5,7 @@ an onnx.ModelProto for a ModelProto, and bytes for a path or bytes.
 """
 
 from collections.abc import Sequence
-from typing import Unpack, overload
+from typing import BinaryIO, Unpack, overload
 
 from ._errors import Report
 from ._request import LoadingOptions, Model, ModelProto, Path, Proto, WritingOptions, call, written
@@ -24,7 +24,7 @@ class OptimizeOptions(WritingOptions, total=False):
 @overload
 def optimize(model: Model, output: Path, **options: Unpack[OptimizeOptions]) -> Report: ...
 @overload
-def optimize(model: Path | bytes, **options: Unpack[OptimizeOptions]) -> bytes: ...
+def optimize(model: Path | bytes | BinaryIO, **options: Unpack[OptimizeOptions]) -> bytes: ...
 @overload
 def optimize(model: Proto, **options: Unpack[OptimizeOptions]) -> Proto: ...
 def optimize(
@@ -37,7 +37,7 @@ def optimize(
 @overload
 def convert(model: Model, output: Path, **options: Unpack[WritingOptions]) -> Report: ...
 @overload
-def convert(model: Path | bytes, **options: Unpack[WritingOptions]) -> bytes: ...
+def convert(model: Path | bytes | BinaryIO, **options: Unpack[WritingOptions]) -> bytes: ...
 @overload
 def convert(model: Proto, **options: Unpack[WritingOptions]) -> Proto: ...
 def convert(

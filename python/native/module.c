@@ -32,7 +32,7 @@ static PyObject *own_result(const gimbal_result *result) {
     return owner;
 }
 
-/* A setting is a name and its text, a model's bytes, or None for a flag. */
+/* A setting is a name and its text, or a model's bytes. */
 static bool apply_setting(gimbal_request *request, PyObject *setting, PyObject *keep) {
     const char *name = NULL;
     PyObject *value = NULL;
@@ -42,7 +42,7 @@ static bool apply_setting(gimbal_request *request, PyObject *setting, PyObject *
         gimbal_request_set_model(request, name,
                                  (gimbal_bytes){PyBytes_AsString(value), PyBytes_Size(value)});
     else
-        gimbal_request_set(request, name, value == Py_None ? NULL : text_from_object(value, keep));
+        gimbal_request_set(request, name, text_from_object(value, keep));
     return !PyErr_Occurred();
 }
 

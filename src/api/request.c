@@ -7,6 +7,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 struct gimbal_request {
     Arena *arena;
@@ -76,6 +77,11 @@ static gimbal_list append(gimbal_list list, const char *item, Arena *arena) {
     return longer;
 }
 
+static bool parse_flag(const char *text, bool *flag) {
+    *flag = !strcasecmp(text, "true") || string_equal(text, "1");
+    return *flag || !strcasecmp(text, "false") || string_equal(text, "0");
+}
+
 static bool parse_count(const char *text, int64_t *count) {
     char *end = NULL;
     errno = 0;
@@ -92,7 +98,7 @@ static const char *store(gimbal_option_kind kind, const char *text, void *field,
     static const char whole_number[] = "a whole number from 0 to 2147483647";
     switch (kind) {
     case GIMBAL_OPTION_FLAG:
-        return "no value";
+        return parse_flag(text, field) ? NULL : "true or false";
     case GIMBAL_OPTION_COUNT:
         return parse_count(text, field) ? NULL : whole_number;
     case GIMBAL_OPTION_LIMIT:

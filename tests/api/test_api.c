@@ -154,7 +154,7 @@ static void a_request_keeps_its_first_mistake(void **state) {
     expect(gimbal_request_run(request), GIMBAL_OK, "");
     gimbal_request_set(request, "profile", "yes");
     gimbal_request_set(request, "runs", "many");
-    expect(gimbal_request_run(request), GIMBAL_WRONG_USAGE, "\"profile\" takes no value");
+    expect(gimbal_request_run(request), GIMBAL_WRONG_USAGE, "\"profile\" takes true or false");
     gimbal_request_free(request);
 }
 

@@ -1,3 +1,4 @@
+import io
 import json
 
 import onnx
@@ -16,7 +17,8 @@ MODEL = parse("""g (float[N,3] x) => (float[N,3] y) {
 def test_optimize_returns_a_model_in_the_form_that_it_was_given(tmp_path):
     proto = gimbal.optimize(MODEL)
     assert count_operators(proto) == {"Tanh": 1, "Neg": 1}
-    for model in (MODEL.SerializeToString(), save(MODEL, tmp_path / "in.onnx")):
+    contents = MODEL.SerializeToString()
+    for model in (contents, io.BytesIO(contents), save(MODEL, tmp_path / "in.onnx")):
         assert onnx.load_from_string(gimbal.optimize(model)) == proto
 
 
@@ -64,6 +66,8 @@ def test_bench_warns_when_it_chooses_sizes():
 def test_a_wrong_keyword_gets_a_suggestion():
     with pytest.raises(gimbal.UsageError, match='no option "treads"; did you mean "threads"'):
         gimbal.Session(MODEL, treads=2)
+    with pytest.raises(gimbal.UsageError, match='did you mean "no-verify"'):
+        gimbal.optimize(MODEL, verify=False)
 
 
 def test_what_a_progress_callback_raises_stops_the_job(tmp_path):
