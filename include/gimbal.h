@@ -376,7 +376,8 @@ void gimbal_request_free(gimbal_request *request);
 /* NULL if there is none of that name. */
 const gimbal_command *gimbal_request_command(const gimbal_request *request);
 
-/* Copies the value, which is NULL for a flag. In the name, _ may stand for -. */
+/* Copies the value. A flag takes "true", "false", or NULL for true. In a name, _ may stand for -.
+ */
 void gimbal_request_set(gimbal_request *request, const char *option, const char *value);
 
 /* Gives an operand a model in memory, which is borrowed. */

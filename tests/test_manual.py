@@ -26,7 +26,7 @@ def run_c(code):
     command = ["cc", "-Wall", "-Werror", f"-I{ROOT}/include", "-xc", "-", "-o", "program"]
     linking = [f"-L{BUILD}", f"-Wl,-rpath,{BUILD}", "-lgimbal"]
     subprocess.run([*command, *linking], input=code, text=True, check=True)
-    subprocess.run([os.path.abspath("program")], check=True)
+    subprocess.run([os.path.abspath("program")], check=True, stdout=subprocess.DEVNULL)
 
 
 RUNNERS = {"sh": run_commands, "python": lambda code: exec(code, {}), "c": run_c}
