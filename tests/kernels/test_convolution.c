@@ -174,6 +174,35 @@ static void three_by_three(Trial *trial) {
     check(trial, &shape, &hint);
 }
 
+/* Winograd's method may spread an infinity as NaN over its tile, but a Relu must not hide that. */
+static void infinite_input(Trial *trial) {
+    ConvolutionAxis axis = {16, 16, 3, 1, 1, 1};
+    ConvolutionShape shape = {1, 1, 32, 32, .axes = {CONVOLUTION_UNUSED_AXIS, axis, axis}};
+    int64_t size = convolution_outputs(shape.axes) * shape.input_channels;
+    float *x = trial_floats(trial, size), *y = trial_floats(trial, size);
+    x[trial_between(trial, 0, size - 1)] = trial_one_in(trial, 2) ? INFINITY : -INFINITY;
+    const float *weights = trial_floats(trial, depth_of(&shape) * shape.output_channels);
+    Formula relu = trial_formula("max(x, 0)", "x", trial->arena);
+    Convolution convolution = {
+        shape,
+        convolution_pack(&shape, weights, &trial->workers, trial->arena),
+        image_channels_last(&shape, x),
+        {y, shape.output_channels,
+         .tail = tail_compile(&relu, &(TailInput){TAIL_ACCUMULATOR}, 1, trial->arena)}};
+    trial_give_scratch(trial, convolution_scratch_size(&convolution, &trial->workers));
+    convolution_run(&convolution, &trial->workers);
+    int spoiled = 0;
+    for (int64_t pixel = 0; pixel < convolution_outputs(shape.axes); pixel++) {
+        const double *sums = sums_of(&convolution, weights, pixel, trial->arena);
+        for (int64_t column = 0; column < shape.output_channels; column++, y++) {
+            spoiled += isnan(*y) != 0;
+            if (!isnan(*y))
+                trial_assert_close(*y, fmax(sums[column], 0), 1e-4);
+        }
+    }
+    assert_true(spoiled <= 8 * 8 * shape.output_channels);
+}
+
 static Quantization random_quantization(Trial *trial, float scale) {
     bool is_signed = trial_one_in(trial, 2);
     return (Quantization){is_signed, (int32_t)trial_between(trial, 0, 255) - (is_signed ? 128 : 0),
@@ -288,6 +317,7 @@ static void test_depthwise(void **state) {
 
 static void test_three_by_three(void **state) {
     trial_repeat(*state, 30, three_by_three);
+    trial_repeat(*state, 2, infinite_input);
 }
 
 int main(void) {
