@@ -90,8 +90,8 @@ void nest_locate_row(const Nest *nest, int64_t row, int64_t *offsets) {
     }
 }
 
-static void run_rows(const void *argument, Share share, int number) {
-    (void)number;
+static void run_rows(const void *argument, Share share, const Workers *workers) {
+    (void)workers;
     const NestJob *job = argument;
     const Nest *nest = job->nest;
     const NestLoop *rows = nest_inner(nest, 1), *columns = nest_inner(nest, 0);
@@ -107,8 +107,8 @@ static void run_rows(const void *argument, Share share, int number) {
 enum { COLUMN_UNIT = 16 };
 
 /* For a nest of one loop without a table. */
-static void run_columns(const void *argument, Share share, int number) {
-    (void)number;
+static void run_columns(const void *argument, Share share, const Workers *workers) {
+    (void)workers;
     const NestJob *job = argument;
     const NestLoop *loop = nest_inner(job->nest, 0);
     int64_t begin = share.begin * COLUMN_UNIT;

@@ -5,27 +5,20 @@
 
 #include <math.h>
 
-typedef struct Job {
-    const Normalize *normalize;
-    Isa isa;
-} Job;
-
-static void normalize_share(const void *argument, Share share, int number) {
+static void normalize_share(const void *job, Share share, const Workers *workers) {
     enum { CACHED_ELEMENTS = 2048, LEAST_ROWS = 4 };
-    (void)number;
-    const Job *job = argument;
-    const Normalize *normalize = job->normalize;
+    const Normalize *normalize = job;
     int64_t block = integer_round_up(CACHED_ELEMENTS / normalize->columns + 1, LEAST_ROWS);
     for (int64_t row = share.begin; row < share.end; row += block) {
         int64_t end = integer_min(row + block, share.end);
-        KERNEL_SELECT(normalize_kernels, job->isa)->rows(normalize, row, end);
-        share_finish(&normalize->y, job->isa, row, end - row, normalize->columns);
+        KERNEL_SELECT(normalize_kernels, workers->isa)->rows(normalize, row, end);
+        share_finish(&normalize->y, workers->isa, row, end - row, normalize->columns);
     }
 }
 
 void normalize_run(const Normalize *normalize, const Workers *workers) {
     share_out(workers, normalize->rows, 2 * normalize->rows * normalize->columns, normalize_share,
-              &(Job){normalize, workers->isa});
+              normalize);
 }
 
 /* The pixels are taken in parts that are read twice from the nearest cache. */
@@ -47,20 +40,13 @@ size_t moments_scratch_size(const Moments *moments) {
     return (size_t)(moments->images * part_count(moments) * 2 * moments->channels) * sizeof(float);
 }
 
-typedef struct MomentsJob {
-    const Moments *moments;
-    const Workers *workers;
-} MomentsJob;
-
-static void measure_parts(const void *argument, Share share, int number) {
-    (void)number;
-    const MomentsJob *job = argument;
-    const Moments *m = job->moments;
+static void measure_parts(const void *job, Share share, const Workers *workers) {
+    const Moments *m = job;
     int64_t parts = part_count(m);
     for (int64_t unit = share.begin; unit < share.end; unit++) {
         int64_t pixel = unit / parts * m->pixels + unit % parts * part_pixels(m);
-        float *means = (float *)job->workers->scratch + unit * 2 * m->channels;
-        KERNEL_SELECT(normalize_kernels, job->workers->isa)
+        float *means = (float *)workers->scratch + unit * 2 * m->channels;
+        KERNEL_SELECT(normalize_kernels, workers->isa)
             ->columns((Matrix){m->x + pixel * m->pixel_stride, m->pixel_stride, 1},
                       pixels_in(m, unit % parts), m->channels, means, means + m->channels);
     }
@@ -88,8 +74,7 @@ static void merge_group(const Moments *m, const float *partial, float *means, fl
 
 void moments_run(const Moments *m, const Workers *workers) {
     int64_t parts = part_count(m);
-    share_out(workers, m->images * parts, m->images * m->pixels * m->channels, measure_parts,
-              &(MomentsJob){m, workers});
+    share_out(workers, m->images * parts, m->images * m->pixels * m->channels, measure_parts, m);
     for (int64_t image = 0; image < m->images; image++) {
         const float *partial = (float *)workers->scratch + image * parts * 2 * m->channels;
         for (int64_t first = 0; first < m->channels; first += m->channels / m->groups)

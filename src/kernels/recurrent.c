@@ -32,22 +32,21 @@ size_t recurrence_scratch_size(const Recurrence *r, Isa isa) {
 
 typedef struct Product {
     const Recurrence *recurrence;
-    Isa isa;
     const StateWeights *weights;
     const float *state;
     float *products;
     bool goes_back;
 } Product;
 
-static void multiply_panels(const void *argument, Share share, int number) {
-    (void)number;
+static void multiply_panels(const void *argument, Share share, const Workers *workers) {
     const Product *p = argument;
     const Recurrence *r = p->recurrence;
     for (int64_t i = share.begin; i < share.end; i++) {
-        int64_t first = (p->goes_back ? share.begin + share.end - 1 - i : i) * panel_width(p->isa);
-        KERNEL_SELECT(cell_kernels, p->isa)
+        int64_t first =
+            (p->goes_back ? share.begin + share.end - 1 - i : i) * panel_width(workers->isa);
+        KERNEL_SELECT(cell_kernels, workers->isa)
             ->multiply(p->state, r->batch, r->hidden, p->weights->data + first * r->hidden,
-                       p->products + first, products_stride(r, p->isa));
+                       p->products + first, products_stride(r, workers->isa));
     }
 }
 
@@ -58,7 +57,7 @@ static void multiply_state(const Recurrence *r, int64_t step, const StateWeights
     enum { WEIGHTS_PER_ELEMENT = 8 };
     int64_t work = r->batch * r->hidden * weights->panels * panel_width(workers->isa);
     share_out(workers, weights->panels, work / WEIGHTS_PER_ELEMENT, multiply_panels,
-              &(Product){r, workers->isa, weights, state, products, step % 2 == 1});
+              &(Product){r, weights, state, products, step % 2 == 1});
 }
 
 /* The time that a member of the batch is at; past its length, one at which its output is 0. */

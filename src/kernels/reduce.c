@@ -3,11 +3,6 @@
 #include "base/integer.h"
 #include "kernels/share.h"
 
-typedef struct Job {
-    const void *what;
-    const Workers *workers;
-} Job;
-
 /* A long reduction is cut into parts whatever the number of threads, which thus never changes the
  * result. A part is read from the nearest caches in all its strips of columns. */
 static int64_t part_length(const Reduce *reduce) {
@@ -24,11 +19,9 @@ size_t reduce_scratch_size(const Reduce *reduce) {
     return parts == 1 ? 0 : (size_t)(reduce->outer * parts * reduce->inner) * sizeof(float);
 }
 
-static void reduce_outers(const void *argument, Share share, int number) {
-    (void)number;
-    const Job *job = argument;
-    const Reduce *r = job->what;
-    const ReduceKernels *kernels = KERNEL_SELECT(reduce_kernels, job->workers->isa);
+static void reduce_outers(const void *job, Share share, const Workers *workers) {
+    const Reduce *r = job;
+    const ReduceKernels *kernels = KERNEL_SELECT(reduce_kernels, workers->isa);
     if (r->inner == 1) {
         kernels->reduce(r->reducer, false, r->x + share.begin * r->outer_stride,
                         share.end - share.begin, r->count, r->outer_stride, r->y + share.begin);
@@ -39,17 +32,16 @@ static void reduce_outers(const void *argument, Share share, int number) {
                         r->stride, r->y + outer * r->inner);
 }
 
-static void reduce_parts(const void *argument, Share share, int number) {
-    const Job *job = argument;
-    const Reduce *whole = job->what;
+static void reduce_parts(const void *job, Share share, const Workers *workers) {
+    const Reduce *whole = job;
     int64_t parts = part_count(whole), length = part_length(whole);
     for (int64_t unit = share.begin; unit < share.end; unit++) {
         Reduce part = *whole;
         int64_t start = unit % parts * length;
         part.x += unit / parts * whole->outer_stride + start * whole->stride;
         part.count = integer_min(length, whole->count - start);
-        part.y = (float *)job->workers->scratch + unit * whole->inner;
-        reduce_outers(&(Job){&part, job->workers}, (Share){0, 1}, number);
+        part.y = (float *)workers->scratch + unit * whole->inner;
+        reduce_outers(&part, (Share){0, 1}, workers);
     }
 }
 
@@ -58,21 +50,18 @@ void reduce_run(const Reduce *reduce, const Workers *workers) {
     int64_t parts = part_count(reduce);
     if (parts > 1) {
         share_out(workers, reduce->outer * parts, reduce->outer * reduce->count * reduce->inner,
-                  reduce_parts, &(Job){reduce, workers});
+                  reduce_parts, reduce);
         last.x = workers->scratch;
         last.count = parts;
         last.stride = reduce->inner;
         last.outer_stride = parts * reduce->inner;
     }
-    share_out(workers, last.outer, last.outer * last.count * last.inner, reduce_outers,
-              &(Job){&last, workers});
+    share_out(workers, last.outer, last.outer * last.count * last.inner, reduce_outers, &last);
 }
 
-static void pool_lines(const void *argument, Share share, int number) {
-    (void)number;
-    const Job *job = argument;
-    const Pool *pool = job->what;
-    Isa isa = job->workers->isa;
+static void pool_lines(const void *job, Share share, const Workers *workers) {
+    const Pool *pool = job;
+    Isa isa = workers->isa;
     int64_t width = pool->axes[2].output;
     for (int64_t line = share.begin; line < share.end; line++) {
         KERNEL_SELECT(reduce_kernels, isa)->pool(pool, line);
@@ -84,16 +73,14 @@ void pool_run(const Pool *pool, const Workers *workers) {
     const ConvolutionAxis *axes = pool->axes;
     int64_t lines = pool->batch * axes[0].output * axes[1].output;
     int64_t reads = lines * axes[2].output * pool->channels * axes[2].taps;
-    share_out(workers, lines, reads, pool_lines, &(Job){pool, workers});
+    share_out(workers, lines, reads, pool_lines, pool);
 }
 
-static void resample_rows(const void *argument, Share share, int number) {
-    (void)number;
-    const Job *job = argument;
-    KERNEL_SELECT(reduce_kernels, job->workers->isa)->resample(job->what, share.begin, share.end);
+static void resample_rows(const void *job, Share share, const Workers *workers) {
+    KERNEL_SELECT(reduce_kernels, workers->isa)->resample(job, share.begin, share.end);
 }
 
 void resample_run(const Resample *resample, const Workers *workers) {
     int64_t rows = resample->outer * resample->output;
-    share_out(workers, rows, rows * resample->inner, resample_rows, &(Job){resample, workers});
+    share_out(workers, rows, rows * resample->inner, resample_rows, resample);
 }

@@ -5,7 +5,8 @@
 enum { LEAST_ELEMENTS = 4096 };
 
 typedef struct Sharing {
-    void (*work)(const void *job, Share share, int number);
+    ShareWork work;
+    const Workers *workers;
     const void *job;
     int64_t units, count;
 } Sharing;
@@ -15,15 +16,16 @@ static void run_share(void *argument, int64_t task, int thread) {
     const Sharing *sharing = argument;
     Share share = {sharing->units * task / sharing->count,
                    sharing->units * (task + 1) / sharing->count};
-    sharing->work(sharing->job, share, (int)task);
+    sharing->work(sharing->job, share, sharing->workers);
 }
 
-void share_out(const Workers *workers, int64_t units, int64_t elements,
-               void (*work)(const void *job, Share share, int number), const void *job) {
+void share_out(const Workers *workers, int64_t units, int64_t elements, ShareWork work,
+               const void *job) {
     int64_t most = integer_min(units, elements / LEAST_ELEMENTS);
-    Sharing sharing = {work, job, units, integer_clamp(most, 1, thread_pool_size(workers->pool))};
+    Sharing sharing = {work, workers, job, units,
+                       integer_clamp(most, 1, thread_pool_size(workers->pool))};
     if (sharing.count == 1)
-        work(job, (Share){0, units}, 0);
+        work(job, (Share){0, units}, workers);
     else
         thread_pool_run(workers->pool, sharing.count, run_share, &sharing);
 }

@@ -102,8 +102,8 @@ typedef struct Moving {
     void *const *data;
 } Moving;
 
-static void move_runs(const void *argument, Share share, int number) {
-    (void)number;
+static void move_runs(const void *argument, Share share, const Workers *workers) {
+    (void)workers;
     const Moving *moving = argument;
     for (const Run *run = moving->runs->items + share.begin; run < moving->runs->items + share.end;
          run++) {
@@ -144,7 +144,20 @@ static Step compose(const Step *last, Fate *source, Arena *arena, Arena *scratch
     return step;
 }
 
+static void drop_unread_copies(Plan *plan) {
+    plan_find_lifetimes(plan);
+    int kept = 0;
+    for (int number = 0; number < plan->steps.count; number++) {
+        const Step *step = &plan->steps.items[number];
+        const Buffer *target = step_as_copy(step) ? step->operands.items[0].buffer : NULL;
+        if (!target || target->kind != BUFFER_WORKING || target->last > number)
+            plan->steps.items[kept++] = *step;
+    }
+    plan->steps.count = kept;
+}
+
 void plan_compose_copies(Plan *plan, Arena *arena, Arena *scratch) {
+    drop_unread_copies(plan);
     Table fates = {.arena = scratch};
     LIST_EACH (step, &plan->steps) {
         /* A Concat may be made from a part of itself that is already in place. */

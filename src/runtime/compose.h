@@ -4,5 +4,6 @@
 
 #include "runtime/plan.h"
 
-/* Removes each buffer that only copies touch, if they all move long runs of elements. */
+/* Removes each buffer that only copies touch, if they all move long runs of elements, and
+ * each copy that nothing reads. */
 void plan_compose_copies(Plan *plan, Arena *arena, Arena *scratch);

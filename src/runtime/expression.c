@@ -114,6 +114,21 @@ static bool compiles(const Expression *expression, Arena *arena) {
             tail_compile(&expression->formula, inputs, expression->leaves.count, arena));
 }
 
+/* An operator's default often leaves a factor of 1, which would hide a pattern from the kernels. */
+static void drop_unit_factors(Formula *formula) {
+    FormulaStep *steps = formula->steps.items;
+    LIST_EACH (step, &formula->steps) {
+        for (int i = 0; i < formula_operand_count(step->opcode); i++) {
+            const FormulaStep *operand = &steps[step->operands[i]];
+            for (int side = 0; side < 2 && operand->opcode == FORMULA_MULTIPLY; side++) {
+                const FormulaStep *factor = &steps[operand->operands[side]];
+                if (factor->opcode == FORMULA_CONSTANT && factor->constant == 1)
+                    step->operands[i] = operand->operands[1 - side];
+            }
+        }
+    }
+}
+
 Expression *expression_apply(Planner *planner, const Formula *formula,
                              const Expression *const *operands, int count, const View *shape) {
     Arena *arena = planner->scratch;
@@ -130,6 +145,7 @@ Expression *expression_apply(Planner *planner, const Formula *formula,
             return NULL;
     }
     result->formula.result = formula_inline(&result->formula, formula, steps, arena);
+    drop_unit_factors(&result->formula);
     formula_prune(&result->formula, arena);
     nodes_include(&result->nodes, planner->node, arena);
     return compiles(result, arena) ? result : NULL;

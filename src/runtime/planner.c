@@ -208,11 +208,15 @@ typedef struct Lowering {
 
 /* For operators on floats. Others are planned by their kind. */
 static const Lowering lowerings[] = {
+    {"ArgMax", plan_arg_extreme, false},
+    {"ArgMin", plan_arg_extreme, false},
     {"AveragePool", plan_pool, false},
     {"Conv", plan_convolution, false},
     {"ConvTranspose", plan_convolution, false},
     {"GRU", plan_recurrent, false},
+    {"GatherElements", plan_gather_elements, false},
     {"Gemm", plan_gemm, false},
+    {"GridSample", plan_grid_sample, false},
     {"GroupNormalization", plan_group_norm, false},
     {"InstanceNormalization", plan_group_norm, false},
     {"LSTM", plan_recurrent, false},
@@ -225,6 +229,7 @@ static const Lowering lowerings[] = {
     {"Resize", plan_resize, true},
     {"SimplifiedLayerNormalization", plan_norm, true},
     {"Softmax", plan_softmax, false},
+    {"TopK", plan_top, false},
     {"Upsample", plan_resize, true},
 };
 
@@ -238,8 +243,11 @@ static const Lowering *find_lowering(const Node *node) {
 }
 
 bool planner_has_kernel(const Node *node) {
-    return find_lowering(node) || node_has_quantized_kernel(node) || node_is(node, "Gather") ||
-           (node->op->kind != OPERATOR_OTHER && !operator_runs_expanded(node->op));
+    if (find_lowering(node) || node_has_quantized_kernel(node) || node_is(node, "Gather"))
+        return true;
+    if (node_has_kind(node, OPERATOR_REDUCTION))
+        return node_reduces_whole_axes(node);
+    return node->op->kind != OPERATOR_OTHER && !operator_runs_expanded(node->op);
 }
 
 static bool is_empty(const Value *value) {

@@ -75,6 +75,36 @@ static Buffer *find_replaceable(const Expression *expression, const View *target
     return NULL;
 }
 
+/* Rows shorter than a vector, such as the colours of pixels, are joined into longer ones if all
+ * that varies only along a row is constant, and so can be repeated now. */
+static void lengthen_rows(Planner *planner, Nest *nest, View *views) {
+    enum { SHORT_ROW = 16, MOST_JOINED = 64 };
+    if (nest->count != 2 || nest->loops[1].size >= SHORT_ROW)
+        return;
+    NestLoop *rows = &nest->loops[0], *columns = &nest->loops[1];
+    for (int i = 0; i < nest->operand_count; i++)
+        if (rows->strides[i] != columns->strides[i] * columns->size &&
+            (rows->strides[i] != 0 || views[i].buffer->kind != BUFFER_CONSTANT))
+            return;
+    int64_t joined = MOST_JOINED;
+    while (rows->size % joined != 0)
+        joined--;
+    int64_t length = joined * columns->size;
+    for (int i = 0; i < nest->operand_count; i++) {
+        rows->strides[i] *= joined;
+        if (rows->strides[i] != 0 || columns->strides[i] == 0)
+            continue;
+        Tensor *repeated = tensor_reserve(planner->arena, ELEMENT_FLOAT, &length, 1);
+        for (int64_t k = 0; k < length; k++)
+            ((float *)repeated->data)[k] =
+                ((const float *)view_data(&views[i]))[k % columns->size * columns->strides[i]];
+        views[i] = planner_constant(planner, repeated);
+        columns->strides[i] = 1;
+    }
+    rows->size /= joined;
+    columns->size = length;
+}
+
 static View store_pass(Planner *planner, const Expression *expression, const Value *value) {
     if (is_lone_leaf(expression))
         return expression->leaves.items[0];
@@ -89,6 +119,7 @@ static View store_pass(Planner *planner, const Expression *expression, const Val
     for (int i = 0; i < count; i++)
         views[i + 1] = expression->leaves.items[i];
     Pass pass = {.nest = views_nest(views, count + 1, layout.rank, planner->arena)};
+    lengthen_rows(planner, &pass.nest, views);
     TailInput inputs[TAIL_MAX_INPUTS];
     for (int i = 0; i < count; i++)
         inputs[i] = kind_of(nest_inner(&pass.nest, 1)->strides[i + 1],

@@ -6,6 +6,7 @@ Inputs whose names begin with w are constant weights.
 import re
 
 import numpy as np
+import onnx
 import pytest
 
 import gimbal
@@ -43,6 +44,8 @@ many_operands (float[5] a, float[5] b, float[5] c, float[5] d, float[5] e, float
     z = Sum(a, b, c, d, e, f, g, h, i, j, k, l, m, n) }
 in_place_beside_a_transpose (float[12,12] x) => (y) {
     e = Softmax(x)  t = Transpose(e)  s = Sub(e, t)  y = Softmax(s) }
+pixels (uint8[2,9,14,3] x, float[3,1,1] wm, float[3,1,1] ws) => (y) {
+    c = Cast<to = 1>(x)  t = Transpose<perm = [0,3,1,2]>(c)  s = Sub(t, wm)  y = Mul(s, ws) }
 batch_normalization (float[2,6,3,4] x, float[6] ws, float[6] wb, float[6] wm) => (y)
     <float[6] v = {1,2,3,4,5,6}> { y = BatchNormalization(x, ws, wb, wm, v) }
 """
@@ -110,6 +113,18 @@ attention_with_filled_masks (float[2,9,8] q, float[2,8,11] k, float[2,11,5] v, b
     <float z = {0}, float n = {-inf}> {
     p = MatMul(q, k)  e = Where(a, n, p)  f = Where(b, e, n)  g = Softmax(f)  i = IsNaN(g)  h = Where(i, z, g)  y = MatMul(h, v)
     c = Where(b, q, n)  d = Softmax(c)  j = IsNaN(d)  u = Where(j, z, d) }
+attention_with_shared_heads (float[N,6,5,8] q, float[N,7,2,8] k, float[N,2,7,8] v) => (y, c)
+    <int64[1] a = {2}, int64[3] r = {3,1,1}, int64[4] s = {-1,6,7,8}> {
+    t = Transpose<perm = [0,2,1,3]>(k)  u = Unsqueeze(t, a)  e = Expand(u, r)  b = Reshape(e, s)  d = Transpose<perm = [0,1,3,2]>(b)
+    f = Unsqueeze(v, a)  g = Expand(f, r)  c = Reshape(g, s)  p = MatMul(q, d)  m = Softmax(p)  y = MatMul(m, c) }
+rankings (float[3,37,21] x, int64[2,40,21] i) => (a, b, v, p, u, q, g) <int64[1] k = {19}> {
+    r = Round(x)  a = ArgMax<axis = 1>(r)  b = ArgMin<axis = 2, keepdims = 0>(r)
+    v, p = TopK<axis = 1>(r, k)  u, q = TopK<largest = 0>(r, k)  g = GatherElements<axis = 1>(x, i) }
+warps (float[2,19,5,6] x, float[2,9,8,2] g) => (y, z) {
+    a = GridSample(x, g)  y = Relu(a)  z = GridSample<align_corners = 1, padding_mode = "border">(x, g) }
+einsum_and_few_channels (float[2,3,9,40] x, float[2,3,7,40] k) => (y, m, a) {
+    y = Einsum<equation = "bhid,bhjd->bhij">(x, k)  m = MaxPool<kernel_shape = [3,5], pads = [1,2,1,2]>(x)
+    a = AveragePool<kernel_shape = [2,3], pads = [0,1,1,2]>(x) }
 group_norms (float[2,3,21,30] x, float[20,3,1,1] w, float[20] ws, float[20] wb) => (y, z) {
     c = Conv(x, w, wb)  g = GroupNormalization<num_groups = 4>(c, ws, wb)  y = Relu(g)  z = InstanceNormalization(c, ws, wb) }
 attention_whose_weights_are_read (float[2,9,8] q, float[2,8,11] k, float[11,5] v) => (y, g) {
@@ -206,3 +221,23 @@ def test_special_values_go_where_they_do_in_onnxruntime(name, special):
     for got, wanted in zip(outputs, oracle(model).run(None, feed), strict=True):
         np.testing.assert_array_equal(np.isfinite(got), np.isfinite(wanted))
         assert_same(got[np.isfinite(got)], wanted[np.isfinite(wanted)], rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("name", ["bool", "uint8", "int8", "int32", "int64", "float16", "bfloat16"])
+def test_conversions_agree_with_numpy(name, isa, monkeypatch):
+    monkeypatch.setenv("GIMBAL_ISA", isa)
+    number = getattr(onnx.TensorProto, name.upper())
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(number)
+    text = f"g (float[N] x, {name}[M] v) => (a, b) {{ a = Cast<to = {number}>(x)  b = Cast<to = 1>(v) }}"
+    if "float" in name:
+        # Every number, and those on and beside each point at which rounding turns.
+        v = np.arange(1 << 16, dtype=np.uint16).view(dtype)
+        turns = np.arange(1 << 20, dtype=np.uint32) << 12
+        x = np.concatenate([turns[::7], turns[::11] + 1, turns[::13] - 1]).view(np.float32)
+    else:
+        v = np.random.default_rng(0).integers(-(1 << 62), 1 << 62, 999).astype(dtype)
+        x = np.arange(0 if name == "uint8" else -127, 127, 0.25, np.float32)
+    outputs = gimbal.Session(parse(text), threads=2).run(None, {"x": x, "v": v})
+    with np.errstate(all="ignore"):
+        assert_same(outputs, [x.astype(dtype), v.astype(np.float32)], rtol=0, atol=0)

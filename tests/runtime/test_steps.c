@@ -109,6 +109,14 @@ static void test_the_attention_operator_is_one_step_too(void **state) {
            "attention, matrix product");
 }
 
+static void test_shared_heads_are_not_repeated(void **state) {
+    expect(*state,
+           "<ir_version: 10, opset_import: [\"\": 23]>"
+           "g (float[2,9,48] q, float[2,9,16] k, float[48,2] w) => (y) {"
+           "  a = Attention<q_num_heads = 6, kv_num_heads = 2>(q, k, k)  y = MatMul(a, w) }",
+           "attention, matrix product");
+}
+
 static void test_chain_is_one_pass_and_shapes_are_free(void **state) {
     expect(*state,
            "g (float[4,6] x, float[6] b) => (y) {"
@@ -161,6 +169,7 @@ int main(void) {
         ARENA_TEST(test_concat_and_split_copy_nothing),
         ARENA_TEST(test_a_chain_of_views_is_one_copy),
         ARENA_TEST(test_attention_is_one_step),
+        ARENA_TEST(test_shared_heads_are_not_repeated),
         ARENA_TEST(test_the_attention_operator_is_one_step_too),
         ARENA_TEST(test_chain_is_one_pass_and_shapes_are_free),
         ARENA_TEST(test_memory_is_reused),

@@ -160,23 +160,34 @@ VECTOR_INLINE void pool_strip(FormulaOpcode reducer, const PoolWindow *window, i
                            reducer == FORMULA_ADD ? totals[v] / window->divisor : totals[v], left);
 }
 
+/* How many whole windows from this one on lie end to end, so that they are one long pixel. */
+static int64_t count_alike(const Pool *pool, int64_t position) {
+    const ConvolutionAxis *axis = &pool->axes[2];
+    if (axis->stride != 1 || pool->x.strides[2] != pool->channels ||
+        pool->y.row_stride != pool->channels)
+        return 1;
+    return integer_min(axis->input + axis->pad - (axis->taps - 1) * axis->dilation, axis->output) -
+           position;
+}
+
 VECTOR_INLINE void pool_line_with(FormulaOpcode reducer, const Pool *pool, int64_t line) {
     enum { WIDE = CHAINS * VECTOR_LANES };
     int64_t depth = pool->axes[0].output, height = pool->axes[1].output;
-    int64_t width = pool->axes[2].output, channels = pool->channels;
+    int64_t width = pool->axes[2].output;
     PoolWindow above = {.x = pool->x.data + line / (depth * height) * pool->x.batch_stride,
                         .divisor = 1};
     place_window(&above, pool, 0, line / height % depth);
     place_window(&above, pool, 1, line % height);
-    for (int64_t position = 0; position < width; position++) {
+    for (int64_t position = 0, count = 0; position < width; position += count) {
         PoolWindow window = above;
         place_window(&window, pool, 2, position);
+        count = window.counts[2] == pool->axes[2].taps ? count_alike(pool, position) : 1;
         float *y = pool->y.data + (line * width + position) * pool->y.row_stride;
-        int64_t channel = 0;
-        for (; channel + WIDE <= channels; channel += WIDE)
-            pool_strip(reducer, &window, channel, CHAINS, VECTOR_LANES, y);
-        for (; channel < channels; channel += VECTOR_LANES)
-            pool_strip(reducer, &window, channel, 1, channels - channel, y);
+        int64_t i = 0, size = count * pool->channels;
+        for (; i + WIDE <= size; i += WIDE)
+            pool_strip(reducer, &window, i, CHAINS, VECTOR_LANES, y);
+        for (; i < size; i += VECTOR_LANES)
+            pool_strip(reducer, &window, i, 1, size - i, y);
     }
 }
 

@@ -94,6 +94,14 @@ static bool find_kept_axes(const IndexMap *map, int *kept) {
     return access->input == 0 && access->domain.count == 0;
 }
 
+bool node_reduces_whole_axes(const Node *node) {
+    Arena *scratch = arena_create(node->graph->model->arena);
+    int kept[MAX_RANK];
+    bool reduces = find_kept_axes(node_index_map(node, 0, scratch), kept);
+    arena_destroy(scratch);
+    return reduces;
+}
+
 /* Describes the terms as [outer, reduced, inner], given the layout of the totals, which has a
  * stride of 0 along each reduced axis. */
 static bool describe_terms(const View *terms, const View *totals, Reduce *reduce, Arena *arena) {

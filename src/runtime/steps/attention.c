@@ -6,6 +6,9 @@
 #include "runtime/steps/steps.h"
 
 #include <math.h>
+#include <string.h>
+
+enum { HEAD_AXIS = 1 };
 
 /* The views of a step, and so its operands. */
 enum { RESULT, QUERIES, KEYS, VALUES, FIRST_MASK, VIEW_COUNT = FIRST_MASK + ATTENTION_MAX_MASKS };
@@ -208,6 +211,76 @@ static bool describe(Attention *attention, const View *views, Arena *arena) {
     return nest.count <= 2;
 }
 
+/* How far the copy's source moves when its target moves by `stride`, `count` times over. */
+static bool trace_stride(const Nest *nest, int64_t stride, int64_t count, int64_t *traced) {
+    *traced = 0;
+    for (int i = 0; i < nest->count && stride != 0 && count > 1; i++) {
+        const NestLoop *loop = &nest->loops[i];
+        int64_t steps = stride / loop->strides[0];
+        if (stride % loop->strides[0] == 0 && steps > 0 && steps * count <= loop->size &&
+            !loop->table) {
+            *traced = steps * loop->strides[1];
+            return true;
+        }
+    }
+    return stride == 0 || count == 1;
+}
+
+/* The copy that makes the whole of the view's buffer, or NULL. */
+static const Step *find_copy(const Plan *plan, const View *view) {
+    enum { STEPS_SEARCHED = 32 };
+    for (int i = plan->steps.count - 1; i >= 0 && i >= plan->steps.count - STEPS_SEARCHED; i--) {
+        const Step *step = &plan->steps.items[i];
+        const Copy *copy = step_as_copy(step);
+        if (copy && step->operands.items[0].buffer == view->buffer && view->offset == 0 &&
+            (size_t)nest_size(&copy->nest) * copy->item_size == view->buffer->size)
+            return step;
+    }
+    return NULL;
+}
+
+/* If the view is a copy in which each head stands `group` times in a row, makes it a view of the
+ * original, whose head stride leads from one group to the next. */
+static bool find_original_heads(Planner *planner, View *view, int64_t group) {
+    const Step *step = find_copy(planner->plan, view);
+    if (!step)
+        return false;
+    const Nest *nest = &step_as_copy(step)->nest;
+    View original = *view;
+    original.buffer = step->operands.items[1].buffer;
+    original.offset = step->operands.items[1].offset / (int64_t)sizeof(float);
+    int64_t within_group = 0;
+    bool traced =
+        trace_stride(nest, view->strides[HEAD_AXIS], group, &within_group) && within_group == 0;
+    for (int axis = 0; axis < view->rank && traced; axis++) {
+        int64_t span = axis == HEAD_AXIS ? group : 1;
+        traced = trace_stride(nest, view->strides[axis] * span, view->dims[axis] / span,
+                              &original.strides[axis]);
+    }
+    if (traced)
+        *view = planner_aligned(planner, original);
+    return traced;
+}
+
+/* Reads keys and values that serve several heads where they lie, which leaves their copies unread.
+ */
+static void share_heads(Planner *planner, Attention *attention, View *views) {
+    int64_t heads = views[RESULT].rank == 4 ? views[RESULT].dims[HEAD_AXIS] : 1;
+    for (int64_t group = heads; group > 1; group--) {
+        View shared[VIEW_COUNT];
+        memcpy(shared, views, sizeof shared);
+        Attention grouped = *attention;
+        grouped.group = group;
+        if (heads % group == 0 && find_original_heads(planner, &shared[KEYS], group) &&
+            find_original_heads(planner, &shared[VALUES], group) &&
+            describe(&grouped, shared, planner->scratch) && grouped.heads == heads) {
+            *attention = grouped;
+            memcpy(views, shared, sizeof shared);
+            return;
+        }
+    }
+}
+
 /* Whether the product has one row for each row of the weights, which are normalized along it. */
 static bool weighs_rows(const Node *softmax, const Node *product) {
     const Shape *weights = node_input_shape(softmax, 0), *result = &product->outputs[0]->type.shape;
@@ -244,6 +317,7 @@ bool plan_attention(Planner *planner, const Node *softmax) {
     views[VALUES] = factor_broadcast(&values, &views[RESULT]);
     if (!describe(&attention, views, planner->scratch))
         return false;
+    share_heads(planner, &attention, views);
     views[RESULT] = planner_place(planner, result, &views[RESULT]);
     Step step = step_create(planner, &attention_step, &attention, sizeof attention);
     nodes_include(&step.nodes, product, planner->arena);

@@ -1,6 +1,7 @@
 /* Steps that move or convert elements, and Gather. */
 #include "graph/evaluation.h"
 #include "graph/numbers.h"
+#include "runtime/constants.h"
 #include "runtime/steps/steps.h"
 
 #include <string.h>
@@ -57,7 +58,7 @@ static bool run_conversion(const void *job, const Call *call) {
     Conversion conversion = *(const Conversion *)job;
     conversion.target.data = call->data[0];
     conversion.source.data = call->data[1];
-    tensor_convert_into(&conversion.target, &conversion.source, (Rounding){0});
+    convert_tensor(&conversion.target, &conversion.source, &call->workers);
     return true;
 }
 

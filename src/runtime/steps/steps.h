@@ -17,6 +17,10 @@ bool plan_convolution(Planner *planner, const Node *node);
 bool plan_pool(Planner *planner, const Node *node);
 bool plan_softmax(Planner *planner, const Node *node);
 bool plan_norm(Planner *planner, const Node *node);
+bool plan_arg_extreme(Planner *planner, const Node *node);
+bool plan_top(Planner *planner, const Node *node);
+bool plan_gather_elements(Planner *planner, const Node *node);
+bool plan_grid_sample(Planner *planner, const Node *node);
 bool plan_resize(Planner *planner, const Node *node);
 bool plan_recurrent(Planner *planner, const Node *node);
 bool plan_group_norm(Planner *planner, const Node *node);
@@ -30,6 +34,9 @@ void plan_interpreted(Planner *planner, const Node *node);
 
 /* Whether plan_arithmetic is for this node: an element-wise operator on floats and truth values. */
 bool node_is_float_arithmetic(const Node *node);
+
+/* Whether plan_reduction is for this node, which may have symbolic shapes. */
+bool node_reduces_whole_axes(const Node *node);
 
 /* Adds a step that copies between two views of one shape and type. */
 void plan_copy(Planner *planner, const View *source, const View *target);

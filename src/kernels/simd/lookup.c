@@ -1,0 +1,127 @@
+#include "kernels/lookup.h"
+
+#include "base/integer.h"
+#include "kernels/vector/vector.h"
+
+#include <math.h>
+
+/* Integers in the order of the ranking, whose first is the largest. */
+VECTOR_INLINE VectorInt keys_of(Vector x, bool smallest) {
+    VectorInt bits = (VectorInt)vector_select(vector_equal(x, x), x + 0.0F, vector_splat(NAN));
+    VectorInt keys = bits ^ (bits >> 31 & INT32_MAX);
+    return smallest ? ~keys : keys;
+}
+
+VECTOR_INLINE VectorInt load_keys(const float *x, int64_t left, bool smallest) {
+    VectorInt keys = keys_of(vector_load_up_to(x, left), smallest),
+              least = (VectorInt){0} + INT32_MIN;
+    if (left >= VECTOR_LANES)
+        return keys;
+    return (VectorInt)vector_select(vector_first_lanes((int)left), (Vector)keys, (Vector)least);
+}
+
+/* `truth` is all ones or all zeros in each lane. */
+VECTOR_INLINE bool any_lane(VectorInt truth) {
+    return vector_any(vector_less(vector_from_integers(truth), vector_zero()));
+}
+
+VECTOR_INLINE VectorInt larger_keys(VectorInt a, VectorInt b) {
+    return (a & (a > b)) | (b & ~(a > b));
+}
+
+VECTOR_INLINE VectorInt largest_lane(VectorInt keys) {
+    UNROLLED
+    for (int lanes = VECTOR_LANES; lanes > 1; lanes /= 2)
+        keys = larger_keys((VectorInt)vector_zip_low((Vector)keys, (Vector)keys),
+                           (VectorInt)vector_zip_high((Vector)keys, (Vector)keys));
+    return keys;
+}
+
+static int64_t find_first(const float *x, int64_t columns, bool smallest) {
+    static const int32_t lanes[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    VectorInt best = load_keys(x, columns, smallest), positions;
+    for (int64_t i = VECTOR_LANES; i < columns; i += VECTOR_LANES)
+        best = larger_keys(best, load_keys(x + i, columns - i, smallest));
+    best = largest_lane(best);
+    memcpy(&positions, lanes, sizeof positions);
+    for (int64_t i = 0;; i += VECTOR_LANES) {
+        VectorInt found = load_keys(x + i, columns - i, smallest) == best;
+        if (any_lane(found))
+            return i + VECTOR_LANES - largest_lane(found & (VECTOR_LANES - positions))[0];
+    }
+}
+
+/* Keeps the best so far in order, and skips whole vectors that have none to add. */
+static void find_several(const Ranking *job, const float *x, int64_t *positions) {
+    int32_t kept[RANKING_MOST_KEPT], worst = INT32_MIN;
+    int64_t count = 0;
+    for (int64_t i = 0; i < job->columns; i += VECTOR_LANES) {
+        VectorInt keys = load_keys(x + i, job->columns - i, job->smallest);
+        if (!any_lane(keys > worst))
+            continue;
+        for (int lane = 0; lane < VECTOR_LANES; lane++) {
+            if (keys[lane] <= worst)
+                continue;
+            count = integer_min(count + 1, job->count);
+            int64_t place = count - 1;
+            for (; place > 0 && kept[place - 1] < keys[lane]; place--) {
+                kept[place] = kept[place - 1];
+                positions[place] = positions[place - 1];
+            }
+            kept[place] = keys[lane];
+            positions[place] = i + lane;
+            worst = count == job->count ? kept[count - 1] : INT32_MIN;
+        }
+    }
+}
+
+static void rank(const Ranking *job, int64_t row) {
+    const float *x = job->x + row * job->row_stride;
+    int64_t *positions = job->positions + row * job->count;
+    if (job->count == 1)
+        *positions = find_first(x, job->columns, job->smallest);
+    else
+        find_several(job, x, positions);
+    for (int64_t i = 0; job->values && i < job->count; i++)
+        job->values[row * job->count + i] = x[positions[i]];
+}
+
+/* The neighbours of a coordinate along one axis that lie inside the image. */
+typedef struct Neighbours {
+    int64_t first, count;
+    float weights[2];
+} Neighbours;
+
+VECTOR_INLINE Neighbours neighbours_of(const Warp *warp, float coordinate, int64_t size) {
+    float fraction = (coordinate + 1) / 2, last = (float)(size - 1);
+    float at = warp->aligns_corners ? fraction * last : fraction * (float)size - 0.5F;
+    if (warp->repeats_border)
+        at = at > 0 ? (at < last ? at : last) : 0;
+    if (!(at > -1 && at < (float)size))
+        return (Neighbours){0};
+    if (at < 0)
+        return (Neighbours){0, 1, {1 + at}};
+    int64_t first = integer_min((int64_t)at, size - 1);
+    return (Neighbours){
+        first, first + 1 < size ? 2 : 1, {1 - (at - (float)first), at - (float)first}};
+}
+
+static void warp(const Warp *job, int64_t image, int64_t begin, int64_t end) {
+    int64_t channels = job->channels, line = job->width * channels;
+    for (int64_t point = begin; point < end; point++) {
+        Neighbours across = neighbours_of(job, job->grid[2 * point], job->width);
+        Neighbours down = neighbours_of(job, job->grid[2 * point + 1], job->height);
+        const float *x =
+            job->x + (image * job->height + down.first) * line + across.first * channels;
+        for (int64_t c = 0; c < channels; c += VECTOR_LANES) {
+            Vector sum = vector_zero();
+            for (int64_t i = 0; i < down.count; i++)
+                for (int64_t j = 0; j < across.count; j++)
+                    sum += down.weights[i] * across.weights[j] *
+                           vector_load_up_to(x + i * line + j * channels + c, channels - c);
+            vector_store_up_to(job->y.data + point * job->y.row_stride + c, sum, channels - c);
+        }
+    }
+}
+
+const LookupKernels KERNEL(lookup_kernels) = {rank, warp};
