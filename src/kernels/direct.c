@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { FEW_CHANNELS = 4, SMALL_FILTER = 16 << 10, STAGE_FLOATS = 48 << 10 };
+enum { FEW_CHANNELS = 4, MANY_COLUMNS = 320, SMALL_FILTER = 16 << 10, STAGE_FLOATS = 48 << 10 };
 
 typedef struct DirectPlan {
     const Convolution *convolution;
@@ -26,6 +26,12 @@ typedef struct Span {
     int64_t output_step, tap_step; /* among the staged inputs */
     bool inside;
 } Span;
+
+/* Pairing gathers each row, which for the colours of an image pays only with many columns. */
+static bool may_pair(int64_t channels, int64_t columns) {
+    
+    return channels == 1 || channels > FEW_CHANNELS || columns >= MANY_COLUMNS;
+}
 
 static Span span_of(const ConvolutionAxis *axis, int64_t first, int64_t count) {
     int64_t start = first * axis->stride - axis->pad;
@@ -200,7 +206,7 @@ static void plan_phase(DirectPlan *plan, const Convolution *convolution, int64_t
     if (shape->input_channels == 1)
         plan->x.channel_stride = 1;
     plan->planar = plan->x.channel_stride != 1 && plan->channels <= FEW_CHANNELS &&
-                   packed_kind(depth, columns, true, workers->isa) == PANEL_PLAIN;
+                   packed_kind(depth, columns, may_pair(plan->channels, columns), workers->isa) == PANEL_PLAIN;
     choose_box(plan, depth, columns, thread_pool_size(workers->pool));
     int64_t blocks = shape->batch * shape->groups, staged = plan->channels;
     for (int axis = 0; axis < CONVOLUTION_AXES; axis++) {
@@ -307,7 +313,7 @@ static void pack(ConvolutionFilter *filter, const ConvolutionShape *shape, const
             Matrix source = {weights + group * channels * columns * taps, 1,
                              shape->transposed ? taps : channels * taps};
             matrices[set * groups + group] = packed_create(
-                source, order, convolution_taps(phase.axes) * channels, columns, workers, arena);
+                source, order, convolution_taps(phase.axes) * channels, columns, may_pair(channels, columns), workers, arena);
         }
     }
     arena_destroy(scratch);

@@ -129,10 +129,9 @@ static void fill_panels(const PackedMatrix *b, Matrix source, const int64_t *ord
     thread_pool_run(workers->pool, b->panel_count, pack_panel, &packing);
 }
 
-PackedMatrix packed_create(Matrix source, const int64_t *order, int64_t depth, int64_t columns,
-                           const Workers *workers, Arena *arena) {
+PackedMatrix packed_create(Matrix source, const int64_t *order, int64_t depth, int64_t columns, bool may_pair, const Workers *workers, Arena *arena) {
     Isa isa = workers->isa;
-    PackedMatrix b = packed_layout(packed_kind(depth, columns, true, isa), depth, columns, isa);
+    PackedMatrix b = packed_layout(packed_kind(depth, columns, may_pair, isa), depth, columns, isa);
     PackedMatrix plain = packed_layout(PANEL_PLAIN, depth, columns, isa);
     int64_t size = b.panel_count * b.panel_size;
     if (b.kind == PANEL_PAIRED)
@@ -155,7 +154,7 @@ PackedMatrix packed_create(Matrix source, const int64_t *order, int64_t depth, i
 
 const PackedMatrix *gemm_pack(Matrix matrix, int64_t depth, int64_t columns, const Workers *workers,
                               Arena *arena) {
-    PackedMatrix b = packed_create(matrix, NULL, depth, columns, workers, arena);
+    PackedMatrix b = packed_create(matrix, NULL, depth, columns, true, workers, arena);
     return ARENA_COPY(arena, PackedMatrix, &b, 1);
 }
 
