@@ -29,7 +29,7 @@ typedef struct Span {
 
 /* Pairing gathers each row, which for the colours of an image pays only with many columns. */
 static bool may_pair(int64_t channels, int64_t columns) {
-    
+
     return channels == 1 || channels > FEW_CHANNELS || columns >= MANY_COLUMNS;
 }
 
@@ -205,8 +205,9 @@ static void plan_phase(DirectPlan *plan, const Convolution *convolution, int64_t
     int64_t columns = shape->output_channels / shape->groups;
     if (shape->input_channels == 1)
         plan->x.channel_stride = 1;
-    plan->planar = plan->x.channel_stride != 1 && plan->channels <= FEW_CHANNELS &&
-                   packed_kind(depth, columns, may_pair(plan->channels, columns), workers->isa) == PANEL_PLAIN;
+    plan->planar =
+        plan->x.channel_stride != 1 && plan->channels <= FEW_CHANNELS &&
+        packed_kind(depth, columns, may_pair(plan->channels, columns), workers->isa) == PANEL_PLAIN;
     choose_box(plan, depth, columns, thread_pool_size(workers->pool));
     int64_t blocks = shape->batch * shape->groups, staged = plan->channels;
     for (int axis = 0; axis < CONVOLUTION_AXES; axis++) {
@@ -312,8 +313,9 @@ static void pack(ConvolutionFilter *filter, const ConvolutionShape *shape, const
         for (int64_t group = 0; group < groups; group++) {
             Matrix source = {weights + group * channels * columns * taps, 1,
                              shape->transposed ? taps : channels * taps};
-            matrices[set * groups + group] = packed_create(
-                source, order, convolution_taps(phase.axes) * channels, columns, may_pair(channels, columns), workers, arena);
+            matrices[set * groups + group] =
+                packed_create(source, order, convolution_taps(phase.axes) * channels, columns,
+                              may_pair(channels, columns), workers, arena);
         }
     }
     arena_destroy(scratch);

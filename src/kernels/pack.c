@@ -25,8 +25,11 @@ int64_t packed_cost(PanelKind kind, int64_t depth, int64_t columns, Isa isa) {
         return vectors * (depth + 2);
     if (kind == PANEL_NARROW)
         return NARROW_COLUMNS * integer_ceil_divide(depth, lanes) + 16;
-    int64_t preparing = 6 * integer_ceil_divide(depth, lanes) + 40;
-    return integer_round_up(vectors, PAIRED_VECTORS) * (paired_steps(depth) * 21 / 10 + 5) +
+    /* Measured on Zen 5. A step's two slots are stretched where few registers mean more loads. */
+    int64_t step_tenths = isa == ISA_AVX512 ? 22 : 26;
+    int64_t preparing = 7 * integer_ceil_divide(depth, lanes) + 50;
+    return integer_round_up(vectors, PAIRED_VECTORS) *
+               (paired_steps(depth) * step_tenths / 10 + 9) +
            preparing;
 }
 
@@ -129,7 +132,8 @@ static void fill_panels(const PackedMatrix *b, Matrix source, const int64_t *ord
     thread_pool_run(workers->pool, b->panel_count, pack_panel, &packing);
 }
 
-PackedMatrix packed_create(Matrix source, const int64_t *order, int64_t depth, int64_t columns, bool may_pair, const Workers *workers, Arena *arena) {
+PackedMatrix packed_create(Matrix source, const int64_t *order, int64_t depth, int64_t columns,
+                           bool may_pair, const Workers *workers, Arena *arena) {
     Isa isa = workers->isa;
     PackedMatrix b = packed_layout(packed_kind(depth, columns, may_pair, isa), depth, columns, isa);
     PackedMatrix plain = packed_layout(PANEL_PLAIN, depth, columns, isa);

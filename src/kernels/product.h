@@ -116,4 +116,5 @@ void packed_fill_panel(const PackedMatrix *layout, Matrix source, int64_t panel_
                        Isa isa);
 
 /* Like gemm_pack, with row i taken from row order[i] of `source`; `order` may be NULL. */
-PackedMatrix packed_create(Matrix source, const int64_t *order, int64_t depth, int64_t columns, bool may_pair, const Workers *workers, Arena *arena);
+PackedMatrix packed_create(Matrix source, const int64_t *order, int64_t depth, int64_t columns,
+                           bool may_pair, const Workers *workers, Arena *arena);
