@@ -12,6 +12,10 @@ typedef struct Parser {
     const gimbal_option *options[MAX_OPTIONS];
     bool given[MAX_OPTIONS];
     int count;
+    /* The option that the words from here on are names for, and the last such word so far. That one
+     * is held back, since it is the operand if no other word is. */
+    const gimbal_option *listing, *held_option;
+    const char *held;
     struct option long_options[MAX_OPTIONS + 1];
     char letters[2 * MAX_OPTIONS + 3];
 } Parser;
@@ -27,9 +31,11 @@ static void prepare(Parser *parser) {
         parser->options[parser->count] = option;
         if (option_is_operand(option))
             continue;
+        int argument = option->kind == GIMBAL_OPTION_NAMES ? optional_argument
+                       : option->placeholder               ? required_argument
+                                                           : no_argument;
         *long_option++ =
-            (struct option){option->name, option->placeholder ? required_argument : no_argument,
-                            NULL, FIRST_LONG_CODE + parser->count};
+            (struct option){option->name, argument, NULL, FIRST_LONG_CODE + parser->count};
         if (option->letter)
             *letter++ = option->letter;
         if (option->letter && option->placeholder)
@@ -57,6 +63,21 @@ static void take_operand(Parser *parser, const char *word) {
         parser->arguments.surplus = word;
 }
 
+static void release_held(Parser *parser) {
+    if (parser->held)
+        gimbal_request_set(parser->request, parser->held_option->name, parser->held);
+}
+
+static void take_word(Parser *parser, const char *word) {
+    if (!parser->listing) {
+        take_operand(parser, word);
+        return;
+    }
+    release_held(parser);
+    parser->held = word;
+    parser->held_option = parser->listing;
+}
+
 static int find_letter(const Parser *parser, int letter) {
     for (int i = 0; i < parser->count; i++)
         if (parser->options[i]->letter == letter)
@@ -75,6 +96,8 @@ static void take_option(Parser *parser, int code, const char *word) {
     if (position >= 0 && (!is_long || !strcmp(name + 2, parser->options[position]->name))) {
         parser->arguments.mistaken |= code == ':';
         take(parser, position, code == ':' ? NULL : optarg);
+        bool lists = parser->options[position]->kind == GIMBAL_OPTION_NAMES && !optarg;
+        parser->listing = lists ? parser->options[position] : NULL;
         return;
     }
     /* With its dashes, the word is no option's name. */
@@ -82,21 +105,41 @@ static void take_option(Parser *parser, int code, const char *word) {
     gimbal_request_set(parser->request, name, NULL);
 }
 
+/* A command with another tool's syntax reads its words itself, all but these few. */
+static Arguments pass_words(Parser *parser, int count, char **words) {
+    for (int i = 1; i < count; i++) {
+        bool is_help = !strcmp(words[i], "--help") || !strcmp(words[i], "-h");
+        if (is_help || !strcmp(words[i], "--json") || !strcmp(words[i], "--quiet"))
+            parser->arguments.own[is_help              ? OWN_HELP
+                                  : words[i][2] == 'j' ? OWN_JSON
+                                                       : OWN_QUIET] = true;
+        else
+            take(parser, 0, words[i]);
+    }
+    return parser->arguments;
+}
+
 Arguments arguments_parse(gimbal_request *request, int count, char **words) {
     Parser parser = {.request = request};
     prepare(&parser);
+    if (parser.options[0]->kind == GIMBAL_OPTION_WORDS)
+        return pass_words(&parser, count, words);
     for (;;) {
         const char *word = words[optind];
         int code = getopt_long(count, words, parser.letters, parser.long_options, NULL);
         if (code == -1)
             break;
         if (code == OPERAND)
-            take_operand(&parser, optarg);
+            take_word(&parser, optarg);
         else
             take_option(&parser, code, word);
     }
     for (; optind < count; optind++)
         take_operand(&parser, words[optind]);
+    if (parser.held && option_is_operand(parser.options[0]) && !parser.given[0])
+        take_operand(&parser, parser.held);
+    else
+        release_held(&parser);
 
     bool stands_alone = false;
     for (int i = parser.count - 1; i >= 0; i--) {

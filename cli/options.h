@@ -19,5 +19,5 @@ const gimbal_option *option_at(const gimbal_command *command, size_t position);
          option##_position++)
 
 static inline bool option_is_operand(const gimbal_option *option) {
-    return option->kind == GIMBAL_OPTION_OPERAND;
+    return option->kind == GIMBAL_OPTION_OPERAND || option->kind == GIMBAL_OPTION_WORDS;
 }

@@ -234,9 +234,21 @@ typedef struct gimbal_convert_job {
     size_t size;
     gimbal_source model;
     const char *output;
+    const char *backend;       /* NULL for that of the output's format */
+    gimbal_list channels_last; /* as for adapt */
 } gimbal_convert_job;
 
 const gimbal_result *gimbal_convert(const gimbal_convert_job *job, const gimbal_options *options);
+
+typedef struct gimbal_adapt_job {
+    size_t size;
+    gimbal_source model;
+    const char *output;
+    const char *backend;       /* a built-in one such as "nhwc", or a YAML file */
+    gimbal_list channels_last; /* inputs and outputs; an empty list, not NULL, for all images */
+} gimbal_adapt_job;
+
+const gimbal_result *gimbal_adapt(const gimbal_adapt_job *job, const gimbal_options *options);
 
 typedef struct gimbal_run_job {
     size_t size;
@@ -345,6 +357,8 @@ typedef enum gimbal_option_kind {
     GIMBAL_OPTION_TEXT,    /* const char * */
     GIMBAL_OPTION_LIST,    /* gimbal_list, to which each use adds */
     GIMBAL_OPTION_OPERAND, /* gimbal_source, given by position on a command line */
+    GIMBAL_OPTION_NAMES,   /* gimbal_list that may be given empty, or as several words in a row */
+    GIMBAL_OPTION_WORDS,   /* gimbal_list: a whole command line, which the command itself reads */
 } gimbal_option_kind;
 
 typedef struct gimbal_option {

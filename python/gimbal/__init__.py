@@ -12,7 +12,7 @@ from ._native import version as __version__
 from ._operator import Operator, TensorType
 from ._session import Session
 from ._sweep import sweep
-from ._transform import check_rule, convert, list_rules, optimize, reduce
+from ._transform import adapt, check_rule, convert, list_rules, optimize, reduce
 from ._values import Port
 
 __all__ = [
@@ -25,6 +25,7 @@ __all__ = [
     "TensorType",
     "UsageError",
     "__version__",
+    "adapt",
     "bench",
     "check_rule",
     "convert",

@@ -21,6 +21,14 @@ class OptimizeOptions(WritingOptions, total=False):
     explain: bool
 
 
+class AdaptOptions(WritingOptions, total=False):
+    channels_last: bool | Sequence[str]
+
+
+class ConvertOptions(AdaptOptions, total=False):
+    backend: Path
+
+
 @overload
 def optimize(model: Model, output: Path, **options: Unpack[OptimizeOptions]) -> Report: ...
 @overload
@@ -35,16 +43,32 @@ def optimize(
 
 
 @overload
-def convert(model: Model, output: Path, **options: Unpack[WritingOptions]) -> Report: ...
+def convert(model: Model, output: Path, **options: Unpack[ConvertOptions]) -> Report: ...
 @overload
-def convert(model: Path | bytes | BinaryIO, **options: Unpack[WritingOptions]) -> bytes: ...
+def convert(model: Path | bytes | BinaryIO, **options: Unpack[ConvertOptions]) -> bytes: ...
 @overload
-def convert(model: Proto, **options: Unpack[WritingOptions]) -> Proto: ...
+def convert(model: Proto, **options: Unpack[ConvertOptions]) -> Proto: ...
 def convert(
-    model: Model, output: Path | None = None, **options: Unpack[WritingOptions]
+    model: Model, output: Path | None = None, **options: Unpack[ConvertOptions]
 ) -> Report | bytes | ModelProto:
     """Writes a model in the format that the output's suffix names, and verifies it."""
     return written(call("convert", model=model, output=output, **options), model, output)
+
+
+@overload
+def adapt(
+    model: Model, output: Path, *, backend: Path, **options: Unpack[AdaptOptions]
+) -> Report: ...
+@overload
+def adapt(model: Path | bytes | BinaryIO, *, backend: Path, **options: Unpack[AdaptOptions]) -> bytes: ...
+@overload
+def adapt(model: Proto, *, backend: Path, **options: Unpack[AdaptOptions]) -> Proto: ...
+def adapt(
+    model: Model, output: Path | None = None, *, backend: Path, **options: Unpack[AdaptOptions]
+) -> Report | bytes | ModelProto:
+    """Fits a model to a built-in backend such as "nhwc", or one in a YAML file, and verifies it."""
+    answer = call("adapt", model=model, output=output, backend=backend, **options)
+    return written(answer, model, output)
 
 
 def list_rules() -> Report:

@@ -3,10 +3,13 @@
 
 #include "adapt/backend.h"
 #include "base/monitor.h"
+#include "optimize/decompose.h"
 
 typedef struct AdaptOptions {
     bool no_optimize; /* only what the backend needs: no rule beyond folding and joining views */
     const Monitor *monitor;
+    bool keeps_calls;   /* the layout calls that the model has stay, whatever the backend */
+    Refusals *refusals; /* optional: receives the whole list, of which an error holds the start */
 } AdaptOptions;
 
 /* The model must be inferred, and stays so, with the same interface. Afterwards each node is a

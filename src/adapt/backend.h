@@ -72,6 +72,9 @@ extern const Backend backend_onnx, backend_nhwc;
 /* The built-in backend with this name, or NULL. A format's backend has the format's name. */
 const Backend *backend_named(const char *name);
 
+/* Their names between commas. */
+const char *backend_names(Arena *arena);
+
 /* A built-in backend, or else the one that a YAML file describes; NULL on failure. */
 const Backend *backend_load(const char *name_or_path, const Vocabulary *vocabulary, Arena *arena,
                             Error *error);
@@ -79,11 +82,14 @@ const Backend *backend_load(const char *name_or_path, const Vocabulary *vocabula
 /* The entry that takes the node, or NULL with the reason in `why`. */
 const Support *backend_support(const Backend *backend, const Node *node, Error *why);
 
-/* The element types in which some entry has the node's operator. */
+/* The element types in which some entry has the node's operator; 0 if none has it. */
 Elements backend_elements(const Backend *backend, const Node *node);
 
-/* Whether input `input` is one of those that `elements` speaks of. */
-bool node_input_is_typed(const Node *node, int input);
+/* Of the ranks at which some entry has it, the one nearest to `rank`. */
+int backend_nearest_rank(const Backend *backend, const Node *node, int rank);
+
+/* Whether a node that the entry takes is in its layouts already. */
+bool support_is_met(const Support *support, const Node *node);
 
 /* How the entry holds the node's operands; false if all are as ONNX has them. */
 bool support_orders(const Support *support, const Node *node, OperandOrders *orders);

@@ -1,3 +1,4 @@
+#include "api/adaptation.h"
 #include "api/command.h"
 #include "api/load.h"
 #include "api/write.h"
@@ -6,19 +7,30 @@ static bool convert(Job *job, const void *argument) {
     const gimbal_convert_job *arguments = argument;
     if (!job_check_output(job, arguments->output))
         return false;
-    const Model *model = job_load(job, &arguments->model, job->arena);
-    return model && job_write_verified(job, model, model, arguments->output);
+    Model *original = job_load(job, &arguments->model, job->arena);
+    const Backend *backend = NULL;
+    if (!original ||
+        !job_choose_backend(job, original, arguments->backend, arguments->output, &backend) ||
+        !job_make_channels_last(job, original, arguments->channels_last))
+        return false;
+    /* The readers of other formats leave a Transpose at every change of layout. */
+    bool stays = original->origin && !backend && !arguments->channels_last;
+    const Model *model = stays ? original : job_adapt(job, original, backend, false);
+    return model && job_write_verified(job, original, model, arguments->output);
 }
 
 static const gimbal_option convert_options[] = {
     MODEL_OPERAND(gimbal_convert_job),
     OUTPUT_OPTION(gimbal_convert_job),
+    BACKEND_OPTION(gimbal_convert_job, false, "adapt to this in place of the format's own backend"),
+    CHANNELS_LAST_OPTION(gimbal_convert_job),
     {0},
 };
 
 const Command command_convert = {
     .about = {"convert", "write a model in another format, and verify the result",
-              "Writes a model in the format that the output's suffix names. Between .onnx and "
+              "Writes a model in the format that the output's suffix names, adapted to it. Between "
+              ".onnx and "
               ".onnxtxt the graph stays as it is. The written file is read back and compared with "
               "the original; if they differ, nothing is written.",
               "gimbal convert model.onnx -o model.onnxtxt"},

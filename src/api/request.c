@@ -112,6 +112,8 @@ static const char *store(gimbal_option_kind kind, const char *text, void *field,
         *(const char **)field = string_copy(arena, text);
         break;
     case GIMBAL_OPTION_LIST:
+    case GIMBAL_OPTION_NAMES:
+    case GIMBAL_OPTION_WORDS:
         *(gimbal_list *)field = append(*(gimbal_list *)field, string_copy(arena, text), arena);
         break;
     case GIMBAL_OPTION_OPERAND:
@@ -131,6 +133,10 @@ static bool assign(const Setting *setting, const gimbal_option *option, void *fi
     }
     if (!setting->text && !setting->model && option->kind == GIMBAL_OPTION_FLAG) {
         *(bool *)field = true;
+        return true;
+    }
+    if (!setting->text && !setting->model && option->kind == GIMBAL_OPTION_NAMES) {
+        *(gimbal_list *)field = append(*(gimbal_list *)field, NULL, request->arena);
         return true;
     }
     if (!setting->text)

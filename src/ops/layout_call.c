@@ -22,6 +22,13 @@ bool node_is_layout_call(const Node *node) {
     return node && node->function && string_equal(node->domain, LAYOUT_DOMAIN);
 }
 
+const char *layout_call_operator(const Node *node) {
+    GRAPH_EACH_NODE (inner, node->function->body)
+        if (!string_equal(inner->op_type, "Transpose"))
+            return inner->op_type;
+    return node->op_type;
+}
+
 /* The call's body in a graph of its own, on inputs that stand for the call's. */
 static Value **expand_aside(Builder *builder, const Node *node) {
     Node call = *node;

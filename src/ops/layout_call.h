@@ -27,6 +27,9 @@ typedef struct LayoutCall {
 
 bool node_is_layout_call(const Node *node);
 
+/* The name of the operator inside such a call. */
+const char *layout_call_operator(const Node *node);
+
 /* False unless the node is an inferred call of that form. The result lies in `arena`. */
 bool layout_call_open(const Node *node, LayoutCall *call, Arena *arena);
 

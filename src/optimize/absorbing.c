@@ -3,6 +3,7 @@
 #include "index/compose.h"
 #include "index/view.h"
 #include "ops/arithmetic_parts.h"
+#include "optimize/relayout.h"
 #include "optimize/sizes.h"
 #include "optimize/view_plan.h"
 
@@ -195,11 +196,7 @@ static void absorb_into_reduction(Patch *patch, Node *node) {
 
 /* The axis of a product's constant matrix that is contracted, or -1 if it has no such matrix. */
 static int weight_axis(const Node *node) {
-    bool is_gemm = node_is(node, "Gemm");
-    if ((is_gemm ? node_int(node, "transA") != 0 : !node_is(node, "MatMul")) ||
-        !node_tensor(node, 1) || node_tensor(node, 1)->rank != 2)
-        return -1;
-    return is_gemm && node_int(node, "transB");
+    return node_tensor(node, 1) ? product_weight_axis(node) : -1;
 }
 
 /* flatten(transpose(x)) @ w is flatten(x) @ w with the rows of w reordered. */
@@ -217,22 +214,18 @@ static void absorb_into_rows(Patch *patch, Node *node) {
            !dim_equal(shape_product(moved, first, moved->rank), weights->type.shape.dims[axis]))
         first++;
     if (!dim_equal(shape_product(moved, first, moved->rank), weights->type.shape.dims[axis]) ||
-        moved->rank - first >= MAX_RANK || dim_is(shape_count(&weights->type.shape), 0))
+        moved->rank - first > MAX_RANK - 2 || dim_is(shape_count(&weights->type.shape), 0))
         return;
-    Shape split = {.rank = moved->rank - first + 1};
-    int64_t inverse[MAX_RANK];
-    int column = axis ? 0 : split.rank - 1;
-    split.dims[column] = weights->type.shape.dims[1 - axis];
-    inverse[column] = column;
+    Shape parts = {0};
+    Order inverse = {.rank = moved->rank - first};
     for (int i = first; i < moved->rank; i++) {
-        split.dims[i - first + axis] = moved->dims[i];
-        inverse[permutation[i] - first + axis] = i - first + axis;
+        shape_append(&parts, moved->dims[i]);
+        inverse.axes[permutation[i] - first] = (int8_t)(i - first);
     }
-    Value *rows = build_transpose(&patch->builder, patch_reshape(patch, weights, &split), inverse,
-                                  split.rank);
     Values inputs =
         VALUES(patch_reshape(patch, node_input(transpose, 0), node_input_shape(node, 0)),
-               patch_reshape(patch, rows, &weights->type.shape), node_input(node, 2));
+               build_reordered_within(&patch->builder, weights, axis, &parts, inverse),
+               node_input(node, 2));
     patch_replace_node(patch, node, build_like(&patch->builder, node, inputs, NO_ATTRIBUTES));
 }
 

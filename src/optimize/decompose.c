@@ -4,13 +4,12 @@
 #include "graph/arithmetic.h"
 
 /* A primitive's formula is the primitive again, so decomposition needs an end. */
-enum { MAX_DEPTH = 8, NODES_LISTED = 20 };
+enum { MAX_DEPTH = 8 };
 
 typedef struct Decomposer {
     const Target *target;
     Arena *arena;
-    Text refused;
-    int refusals;
+    Refusals refusals;
 } Decomposer;
 
 void node_hand_over(Node *node, Value *const *outputs, int first_new_value) {
@@ -91,24 +90,29 @@ static void decompose_graph(Decomposer *decomposer, Graph *graph) {
         next = node->next;
         Error why;
         why.failed = false;
-        if (!decompose_node(decomposer, node, 0, &why) && decomposer->refusals++ < NODES_LISTED)
-            text_format(&decomposer->refused, "\n  %s: %s", node_label(node, decomposer->arena),
-                        why.message);
+        Arena *arena = graph->model->arena;
+        if (!decompose_node(decomposer, node, 0, &why))
+            LIST_PUSH(arena, &decomposer->refusals,
+                      (Refusal){node_label(node, arena), string_copy(arena, why.message)});
     }
 }
 
 bool model_decompose(Model *model, const Target *target, Error *error) {
-    Arena *arena = arena_create(model->arena);
-    Decomposer decomposer = {target, arena, {.arena = arena}, 0};
+    Decomposer decomposer = {target, .arena = arena_create(model->arena)};
     model_remove_dead(model);
     decompose_graph(&decomposer, model->graph);
-    int count = decomposer.refusals;
+    int count = decomposer.refusals.count;
     if (count)
-        error_set(error, "%s cannot express %d node%s:%s", target->name, count,
-                  count == 1 ? "" : "s", text_string(&decomposer.refused));
-    if (count > NODES_LISTED)
-        error_note(error, "and %d more", count - NODES_LISTED);
-    arena_destroy(arena);
+        error_set(error, "%s cannot express %d node%s:", target->name, count,
+                  count == 1 ? "" : "s");
+    for (int i = 0; i < count && i < REFUSALS_LISTED; i++)
+        error_note(error, "%s: %s", decomposer.refusals.items[i].node,
+                   decomposer.refusals.items[i].why);
+    if (count > REFUSALS_LISTED)
+        error_note(error, "and %d more", count - REFUSALS_LISTED);
+    if (target->refusals)
+        *target->refusals = decomposer.refusals;
+    arena_destroy(decomposer.arena);
     model_remove_dead(model);
     return !count;
 }

@@ -3,6 +3,16 @@
 
 #include "graph/builder.h"
 
+/* Both are printable, and lie in the model's arena. */
+typedef struct Refusal {
+    const char *node, *why;
+} Refusal;
+
+typedef LIST(Refusal) Refusals;
+
+/* How many of them an error has room for. */
+enum { REFUSALS_LISTED = 20 };
+
 typedef struct Target {
     /* Whether the target has the node as it is; if not, `why` says what is in the way. */
     bool (*accepts)(const struct Target *target, const Node *node, Error *why);
@@ -13,6 +23,7 @@ typedef struct Target {
                     Value **outputs);
     const char *name; /* for messages, such as "opset 11" */
     const void *user;
+    Refusals *refusals; /* optional: receives every node that cannot be expressed */
 } Target;
 
 /* The model must be inferred, and stays so. Fails with a list of all nodes that can be spelled in

@@ -240,7 +240,8 @@ static Value *rebuilt(Journey *journey, const Value *value) {
         Value **inputs = ARENA_ARRAY(journey->patch->scratch, Value *, node->input_count);
         for (int i = 0; i < node->input_count; i++)
             inputs[i] = build_input(journey, node, i);
-        Value **outputs = relayout_build(journey->patch, &journey->relayout, node, inputs);
+        Value **outputs =
+            relayout_build(&journey->patch->builder, &journey->relayout, node, inputs);
         *table_pointer_slot(&journey->results, node) = (void *)outputs;
     }
     return ((Value **)table_get_pointer(&journey->results, node))[value->port];

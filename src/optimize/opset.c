@@ -87,9 +87,8 @@ static Value *build_copying_reshape(Builder *builder, const Node *node) {
                : build(builder, "Reshape", VALUES(node_input(node, 0), node_input(node, 1)));
 }
 
-static bool opset_respell(const Target *target, Builder *builder, const Node *node,
-                          Value **outputs) {
-    int opset = *(const int *)target->user;
+bool build_for_opset(Builder *builder, const Node *node, Value **outputs) {
+    int opset = opsets_version(&builder->graph->model->opsets, "");
     if (node->function || !node_inputs_are_ranked(node))
         return false;
     const Operator *older =
@@ -112,6 +111,12 @@ static bool opset_respell(const Target *target, Builder *builder, const Node *no
     return outputs[0];
 }
 
+static bool opset_respell(const Target *target, Builder *builder, const Node *node,
+                          Value **outputs) {
+    (void)target;
+    return build_for_opset(builder, node, outputs);
+}
+
 bool model_convert_opset(Model *model, int opset, Error *error) {
     if (opset == opsets_version(&model->opsets, ""))
         return true;
@@ -123,6 +128,6 @@ bool model_convert_opset(Model *model, int opset, Error *error) {
     }
     model_set_opset(model, "", opset);
     Target target = {opset_accepts, opset_respell, string_format(model->arena, "opset %d", opset),
-                     &opset};
+                     &opset, NULL};
     return model_decompose(model, &target, error);
 }

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "graph/cost.h"
 #include "graph/spelling.h"
+#include "optimize/decompose.h"
 #include "optimize/fold.h"
 
 /* Shape constants and the like never count as growth. */
@@ -227,6 +228,11 @@ static bool check_new_node(const Outcome *outcome, const Node *node) {
             return error_set(error, "a new node would read what the patch replaces");
     if (node->op && node->op->flags & OPERATOR_RANDOM)
         return error_set(error, "it would rename a random draw");
+    const Target *target = optimizer->options->target;
+    /* A rule that refines only brings out nodes that were there. */
+    if (target && !(outcome->patch->rule->flags & RULE_REFINES) &&
+        !target->accepts(target, node, error))
+        return false;
     return optimizer->options->for_runtime ||
            node_fits_opset(node, opsets_version(&optimizer->model->opsets, node->domain), error);
 }

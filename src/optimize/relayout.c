@@ -1,7 +1,9 @@
 #include "optimize/relayout.h"
 
+#include "graph/numbers.h"
 #include "index/compose.h"
 #include "ops/arithmetic_parts.h"
+#include "ops/layout_call.h"
 #include "ops/slicing.h"
 #include "optimize/sizes.h"
 
@@ -22,6 +24,13 @@ static void find_kept_axes(Relayout *relayout) {
     }
 }
 
+Relayout relayout_permuting(const Shape *old, Order order) {
+    Relayout relayout = {*old, order_shape(order, old), .permutes = true};
+    for (int place = 0; place < order.rank; place++)
+        relayout.moved[order.axes[place]] = place;
+    return relayout;
+}
+
 bool relayout_of(const Node *node, bool undoes, Relayout *relayout) {
     relayout->permutes = node_is(node, "Transpose");
     if ((!relayout->permutes && !node_is_reshaping(node)) || !node->is_inferred ||
@@ -34,11 +43,8 @@ bool relayout_of(const Node *node, bool undoes, Relayout *relayout) {
         Dim count = shape_count(&relayout->old);
         return !dim_is(count, 0) && dim_equal(count, shape_count(&relayout->new));
     }
-    const Attribute *permutation = node_attribute(node, "perm");
-    for (int axis = 0; axis < relayout->old.rank; axis++) {
-        int source = permutation ? (int)permutation->integers[axis] : relayout->old.rank - 1 - axis;
-        relayout->moved[undoes ? axis : source] = undoes ? source : axis;
-    }
+    Order order = transpose_order(node);
+    *relayout = relayout_permuting(&relayout->old, undoes ? order_inverse(order) : order);
     return true;
 }
 
@@ -73,6 +79,7 @@ typedef enum AxisUse {
     USES_LAST_AXIS,
     USES_SLICE_AXES,
     USES_PAD_AMOUNTS,
+    USES_EVERY_AXIS, /* its other inputs have an entry for each */
 } AxisUse;
 
 static bool is_any_of(const Node *node, const char *const *names) {
@@ -82,10 +89,15 @@ static bool is_any_of(const Node *node, const char *const *names) {
     return false;
 }
 
+static bool is_reduce(const Node *node) {
+    return node->op && operator_find_spec(node->op, "noop_with_empty_axes");
+}
+
 static AxisUse axis_use(const Node *node) {
-    static const char *const along_axis[] = {"Concat",     "Split",           "Softmax",
-                                             "LogSoftmax", "Hardmax",         "ArgMax",
-                                             "ArgMin",     "LpNormalization", NULL};
+    static const char *const every_axis[] = {"Pad", "Tile", "Expand", NULL};
+    static const char *const along_axis[] = {
+        "Concat", "Split",           "Softmax", "LogSoftmax",     "Hardmax", "ArgMax",
+        "ArgMin", "LpNormalization", "TopK",    "GatherElements", NULL};
     static const char *const by_rows[] = {"MatMul", "Gemm", "LayerNormalization",
                                           "RMSNormalization", NULL};
     if (node_has_kind(node, OPERATOR_ELEMENTWISE))
@@ -95,13 +107,21 @@ static AxisUse axis_use(const Node *node) {
         return value_rank(node_input(node, 1)) == 0 ? USES_NO_AXIS : USES_AXIS_ATTRIBUTE;
     if (is_any_of(node, by_rows))
         return USES_LAST_AXIS;
-    if (is_any_of(node, along_axis))
+    if (is_any_of(node, along_axis) ||
+        (node_is(node, "Gather") && value_rank(node_input(node, 1)) <= 1))
         return USES_AXIS_ATTRIBUTE;
-    if (node->op && operator_find_spec(node->op, "noop_with_empty_axes"))
+    if (is_reduce(node) || node_is(node, "CumSum"))
         return USES_AXES_INPUT;
-    return node_is(node, "Slice") ? USES_SLICE_AXES
-           : node_is(node, "Pad") ? USES_PAD_AMOUNTS
-                                  : USES_OTHERWISE;
+    if (node_is(node, "Slice") || (node_is(node, "Pad") && node_input(node, 3)))
+        return USES_SLICE_AXES;
+    if (node_is(node, "Pad") && node_tensor(node, 1))
+        return USES_PAD_AMOUNTS;
+    /* Runtimes interpolate only along the axes that images have. */
+    if (node_is(node, "Resize"))
+        return node_string_is(node, "mode", "nearest") && !node_attribute(node, "axes")
+                   ? USES_EVERY_AXIS
+                   : USES_OTHERWISE;
+    return is_any_of(node, every_axis) ? USES_EVERY_AXIS : USES_OTHERWISE;
 }
 
 static bool is_product(const Node *node) {
@@ -117,18 +137,63 @@ static bool works_by_rows(const Node *node) {
            (node_is(node, "MatMul") || !node_int(node, "transA"));
 }
 
+/* How many entries a vector has; 0 if it is omitted, and -1 if that is not known. */
+static int64_t entry_count(const Value *vector) {
+    Dim count = vector ? shape_count(&vector->type.shape) : dim_of(0);
+    return dim_is_constant(count) ? count.constant : -1;
+}
+
+static bool first_axes(int64_t count, int rank, Axes *axes) {
+    for (; axes->count < count && axes->count < rank; axes->count++)
+        axes->items[axes->count] = axes->count;
+    return count > 0;
+}
+
+static bool listed_axes(const Node *node, int input, Axes *axes) {
+    int rank = node_input_shape(node, 0)->rank;
+    const Tensor *listed = node_tensor(node, input);
+    if (entry_count(node_input(node, input)))
+        return listed && axes_read(listed, rank, axes, NULL);
+    if (is_reduce(node))
+        return !node_int(node, "noop_with_empty_axes") && first_axes(rank, rank, axes);
+    return node_is(node, "Slice") && first_axes(entry_count(node_input(node, 1)), rank, axes);
+}
+
+static bool padded_axes(const Node *node, Axes *axes) {
+    Padding padding;
+    Error ignored;
+    ignored.failed = false;
+    if (!pad_amounts(node, &padding, &ignored))
+        return false;
+    for (int axis = 0; axis < node_input_shape(node, 0)->rank; axis++)
+        if (!dim_is(padding.before[axis], 0) || !dim_is(padding.after[axis], 0))
+            axes->items[axes->count++] = axis;
+    return true;
+}
+
+/* Whether an input of a node that uses every axis lists them, once or twice over. */
+static bool lists_axes(const Node *node, int input) {
+    return input && entry_count(node_input(node, input)) && (input == 1 || !node_is(node, "Pad"));
+}
+
+static bool every_axis(const Node *node, Axes *axes) {
+    int rank = node_input_shape(node, 0)->rank;
+    for (int i = 0; i < node->input_count; i++) {
+        int64_t count = entry_count(node_input(node, i));
+        if (lists_axes(node, i) && (count < 0 || !rank || count % rank || count > 2L * rank))
+            return false;
+    }
+    return value_rank(node->outputs[0]) == rank && first_axes(rank, rank, axes);
+}
+
 /* The axes that the node works along; false if they are not known. */
 static bool named_axes(const Node *node, AxisUse use, Axes *axes) {
     int rank = node_input_shape(node, 0)->rank;
-    const Tensor *listed = node_tensor(node, use == USES_SLICE_AXES ? 3 : 1);
     *axes = (Axes){0};
     if (use == USES_AXES_INPUT || use == USES_SLICE_AXES)
-        return listed && axes_read(listed, rank, axes, NULL) && axes->count;
-    if (use == USES_PAD_AMOUNTS) {
-        for (; axes->count < rank; axes->count++)
-            axes->items[axes->count] = axes->count;
-        return listed && !node_input(node, 3);
-    }
+        return listed_axes(node, use == USES_SLICE_AXES ? 3 : 1, axes);
+    if (use == USES_PAD_AMOUNTS || use == USES_EVERY_AXIS)
+        return use == USES_PAD_AMOUNTS ? padded_axes(node, axes) : every_axis(node, axes);
     if (use != USES_NO_AXIS)
         axes->items[axes->count++] =
             use == USES_LAST_AXIS ? rank - 1 : node_axis(node, "axis", rank);
@@ -144,7 +209,16 @@ bool relayout_moves_input(const Node *node, int input) {
         return false;
     if (node_has_kind(node, OPERATOR_ELEMENTWISE) || (input == 2 && node_is(node, "Gemm")))
         return value_rank(value) > 0;
-    return input == 0 || node_is(node, "Concat");
+    return input == 0 || node_is(node, "Concat") || node_is(node, "GatherElements");
+}
+
+unsigned relayout_named_axes(const Node *node) {
+    Axes axes;
+    unsigned mask = 0;
+    named_axes(node, axis_use(node), &axes);
+    for (int i = 0; i < axes.count; i++)
+        mask |= 1U << axes.items[i];
+    return mask;
 }
 
 bool relayout_moves_output(const Relayout *relayout, const Value *output) {
@@ -165,7 +239,7 @@ static bool is_whole(const Relayout *relayout, const Value *value) {
 bool relayout_accepts(const Relayout *relayout, const Node *node) {
     AxisUse use = node->is_inferred ? axis_use(node) : USES_OTHERWISE;
     Axes axes;
-    if (use == USES_OTHERWISE || (node->output_count > 1 && !node_is(node, "Split")) ||
+    if (use == USES_OTHERWISE || (node->output_count > 1 && use != USES_AXIS_ATTRIBUTE) ||
         !node_inputs_are_ranked(node) || !named_axes(node, use, &axes) || !relayout->old.rank ||
         !is_whole(relayout, use == USES_NO_AXIS ? node->outputs[0] : node_input(node, 0)) ||
         !type_is_ranked(&node->outputs[0]->type))
@@ -179,58 +253,99 @@ bool relayout_accepts(const Relayout *relayout, const Node *node) {
         if (relayout_moves_input(node, i) &&
             !relayout_shape(relayout, node_input_shape(node, i), &shape))
             return false;
-    return use != USES_PAD_AMOUNTS || relayout->old.rank == relayout->new.rank;
+    return use != USES_EVERY_AXIS || relayout->old.rank == relayout->new.rank;
 }
 
-static Value *build_moved_amounts(Patch *patch, const Relayout *relayout, const Node *pad) {
+static Value *build_moved_amounts(Builder *builder, const Relayout *relayout, const Node *pad,
+                                  const Axes *axes) {
     Padding padding;
-    int rank = relayout->old.rank;
-    int64_t amounts[2 * MAX_RANK];
-    pad_amounts(pad, &padding, patch->builder.error);
-    for (int axis = 0; axis < rank; axis++) {
+    int rank = relayout->new.rank;
+    int64_t amounts[2 * MAX_RANK] = {0};
+    pad_amounts(pad, &padding, builder->error);
+    for (int i = 0; i < axes->count; i++) {
+        int axis = axes->items[i];
         amounts[relayout->moved[axis]] = padding.before[axis].constant;
         amounts[relayout->moved[axis] + rank] = padding.after[axis].constant;
     }
-    return build_integers(&patch->builder, amounts, 2 * rank);
+    return build_integers(builder, amounts, 2 * rank);
 }
 
-/* The list of axes has the element type of the old one, which a Slice needs. */
-static Value *build_moved_axes(Patch *patch, const Relayout *relayout, const Axes *axes,
-                               const Value *old) {
-    int64_t moved[MAX_RANK];
+static Value *build_moved_entries(Builder *builder, const Relayout *relayout, Value *vector) {
+    int rank = relayout->old.rank;
+    int count = (int)entry_count(vector);
+    int64_t sources[2 * MAX_RANK];
+    for (int i = 0; i < count; i++)
+        sources[relayout->moved[i % rank] + i / rank * rank] = i;
+    Value *moved =
+        build(builder, "Gather", VALUES(vector, build_integers(builder, sources, count)));
+    return moved->constant ? build_constant(builder, moved->constant) : moved;
+}
+
+/* The axes have the element type of a Slice's starts, and CumSum's is a scalar. */
+static Value *build_moved_axes(Builder *builder, const Relayout *relayout, const Node *node,
+                               const Axes *axes) {
+    Tensor *moved = tensor_create(builder_arena(builder),
+                                  node_is(node, "Slice") ? node_element(node, 1) : ELEMENT_INT64,
+                                  &(int64_t){axes->count}, !node_is(node, "CumSum"));
     for (int i = 0; i < axes->count; i++)
-        moved[i] = relayout->moved[axes->items[i]];
-    return build_cast(&patch->builder, build_integers(&patch->builder, moved, axes->count),
-                      old->type.element);
+        tensor_set_integer(moved, i, relayout->moved[axes->items[i]]);
+    return build_constant(builder, moved);
 }
 
 /* Gemm takes only matrices, so on other ranks it becomes its expansion. */
-static Value **build_expanded_gemm(Patch *patch, const Node *node, Value **inputs) {
+static Value **build_expanded_gemm(Builder *builder, const Node *node, Value *const *inputs) {
     Use uses[3] = {0};
     Node moved = *node;
     moved.inputs = uses;
     for (int i = 0; i < node->input_count; i++)
         uses[i].value = inputs[i];
-    return build_expansion(&patch->builder, &moved);
+    return build_expansion(builder, &moved);
 }
 
-Value **relayout_build(Patch *patch, const Relayout *relayout, const Node *node, Value **inputs) {
+Value **relayout_build(Builder *builder, const Relayout *relayout, const Node *node,
+                       Value *const *given) {
+    if (node_is(node, "Gemm") && relayout->new.rank != 2)
+        return build_expanded_gemm(builder, node, given);
     AxisUse use = axis_use(node);
     Axes axes;
     named_axes(node, use, &axes);
-    Attribute axis = attribute_int("axis", -1);
-    if (node_is(node, "Gemm") && relayout->new.rank != 2)
-        return build_expanded_gemm(patch, node, inputs);
-    if (use == USES_AXIS_ATTRIBUTE)
-        axis.integer = relayout->moved[axes.items[0]];
-    else if (use == USES_PAD_AMOUNTS)
-        inputs[1] = build_moved_amounts(patch, relayout, node);
-    int listed = use == USES_SLICE_AXES ? 3 : 1;
-    if (use == USES_AXES_INPUT || use == USES_SLICE_AXES)
-        inputs[listed] = build_moved_axes(patch, relayout, &axes, inputs[listed]);
+    int listed = use == USES_SLICE_AXES ? 3 : use == USES_AXES_INPUT;
+    int count = node->input_count > listed ? node->input_count : listed + 1;
+    Value **inputs = ARENA_ARRAY(builder_arena(builder), Value *, count);
+    for (int i = 0; i < node->input_count; i++)
+        inputs[i] = use == USES_EVERY_AXIS && lists_axes(node, i)
+                        ? build_moved_entries(builder, relayout, given[i])
+                        : given[i];
+    if (listed)
+        inputs[listed] = build_moved_axes(builder, relayout, node, &axes);
+    if (use == USES_PAD_AMOUNTS)
+        inputs[1] = build_moved_amounts(builder, relayout, node, &axes);
+    Attribute axis =
+        attribute_int("axis", use == USES_AXIS_ATTRIBUTE ? relayout->moved[axes.items[0]] : -1);
     bool has_axis = use == USES_AXIS_ATTRIBUTE || (use == USES_LAST_AXIS && !is_product(node));
-    return build_like(&patch->builder, node, (Values){inputs, node->input_count},
-                      (Attributes){&axis, has_axis});
+    return build_like(builder, node, (Values){inputs, count}, (Attributes){&axis, has_axis});
+}
+
+int product_weight_axis(const Node *node) {
+    if (!is_product(node) || !works_by_rows(node))
+        return -1;
+    return node_is(node, "Gemm") && node_int(node, "transB");
+}
+
+Value *build_reordered_within(Builder *builder, Value *value, int axis, const Shape *parts,
+                              Order order) {
+    const Shape *shape = &value->type.shape;
+    int64_t sizes[MAX_RANK] = {shape_product(shape, 0, axis).constant};
+    Order whole = order_identity(parts->rank + 2);
+    for (int k = 0; k < parts->rank; k++) {
+        sizes[k + 1] = parts->dims[k].constant;
+        whole.axes[k + 1] = (int8_t)(order.axes[k] + 1);
+    }
+    sizes[parts->rank + 1] = shape_product(shape, axis + 1, shape->rank).constant;
+    Value *split =
+        build_reshape(builder, value, VALUES(build_integers(builder, sizes, whole.rank)));
+    return build_reshape(builder, build_reordered(builder, split, whole),
+                         VALUES(build_sizes(builder, value, 0, shape->rank)));
 }
 
 IndexMap *relayout_view(const Relayout *relayout, const Value *value, Arena *arena) {
@@ -253,12 +368,11 @@ IndexMap *relayout_view_back(const Relayout *relayout, const Value *output, cons
     Symbols *symbols = output->graph->model->symbols;
     if (!relayout->permutes)
         return index_map_reshape(arena, symbols, &result->type.shape, &output->type.shape);
-    Axes axes = {0};
-    if (!relayout_moves_output(relayout, output))
-        named_axes(output->producer, axis_use(output->producer), &axes);
+    unsigned named =
+        relayout_moves_output(relayout, output) ? 0 : relayout_named_axes(output->producer);
     unsigned dropped = 0;
-    for (int i = 0; i < axes.count; i++)
-        dropped |= 1U << relayout->moved[axes.items[i]];
+    for (int axis = 0; axis < relayout->old.rank; axis++)
+        dropped |= (named >> axis & 1) << relayout->moved[axis];
     int permutation[MAX_RANK];
     int count = 0;
     for (int axis = 0; axis < relayout->old.rank; axis++) {

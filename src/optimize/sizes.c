@@ -225,6 +225,13 @@ bool reshape_is_constant(const Patch *patch, const Shape *from, const Shape *to)
     return find_constant_reshape(patch, from, to, &reshape);
 }
 
+bool reshape_is_possible(const Patch *patch, const Shape *from, const Shape *to) {
+    bool is_computable = patch_has_opset(patch, 14);
+    for (int axis = 0; axis < to->rank && is_computable; axis++)
+        is_computable = can_compute(patch, to->dims[axis]);
+    return is_computable || reshape_is_constant(patch, from, to);
+}
+
 static Value *fail_to_compute(Patch *patch, const Shape *shape) {
     return builder_fail(&patch->builder,
                         "the shape %s cannot be computed in this opset from those of the inputs",

@@ -20,6 +20,9 @@ Value *patch_size_scalar(Patch *patch, Dim dim);
 /* Whether one node with no computed input gives this shape for every value of the symbols. */
 bool reshape_is_constant(const Patch *patch, const Shape *from, const Shape *to);
 
+/* Whether patch_reshape would succeed. */
+bool reshape_is_possible(const Patch *patch, const Shape *from, const Shape *to);
+
 /* The value with another shape of as many elements; fails the builder if it cannot be spelled. */
 Value *patch_reshape(Patch *patch, Value *value, const Shape *shape);
 

@@ -1,6 +1,7 @@
 #include "report/figures.h"
 
 #include "base/integer.h"
+#include "ops/layout_call.h"
 #include "report/columns.h"
 #include "report/phrases.h"
 
@@ -46,11 +47,12 @@ static void count_graph(Tally *tally, const Graph *graph) {
     GRAPH_EACH_NODE (node, graph) {
         const Function *function = model_find_function(graph->model, node);
         const Attribute *value = node_attribute(node, "value");
-        if (function) {
+        if (function && !node_is_layout_call(node)) {
             tally->calls++;
             count_graph(tally, function->body);
         } else if (!string_equal(node->op_type, "Constant")) {
-            entry_of(tally, operator_name(node->domain, node->op_type, tally->arena))->count++;
+            const char *name = function ? layout_call_operator(node) : node->op_type;
+            entry_of(tally, operator_name(node->domain, name, tally->arena))->count++;
             tally->figures.nodes++;
         } else if (value && value->type == ATTRIBUTE_TENSOR && !value->reference) {
             count_tensor(tally, value->tensor);

@@ -1,0 +1,20 @@
+/* Other ways to spell a node, for a backend that has its operator in another type or rank. Each
+ * returns false, with nothing built, where it does not apply. */
+#pragma once
+
+#include "adapt/backend.h"
+
+/* Computes in a wider type that holds every value of the node's own. */
+bool lower_element(const Backend *backend, Builder *builder, const Node *node, Value **outputs);
+
+/* Merges axes down to the backend's limit, or gives a 1-D window a second axis. */
+bool lower_rank(const Backend *backend, Builder *builder, const Node *node, Value **outputs);
+
+/* Spells Squeeze, Unsqueeze, Flatten and Identity as a Reshape. */
+bool lower_reshaping(Builder *builder, const Node *node, Value **outputs);
+
+/* A vector of one size, which is constant or that of a run of axes of the value or `others`. */
+Value *build_size(Builder *builder, Value *value, Dim size, Values others);
+
+/* A Reshape to a shape of such sizes. */
+Value *build_shaped(Builder *builder, Value *value, const Shape *shape, Values others);
