@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times loading a model up to its first result, and the memory that takes, each in a new process."""
+"""Times loading a model up to its first result, and its peak memory, each in a new process."""
 
 import argparse
 import multiprocessing

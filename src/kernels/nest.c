@@ -94,13 +94,23 @@ static void run_rows(const void *argument, Share share, const Workers *workers) 
     (void)workers;
     const NestJob *job = argument;
     const Nest *nest = job->nest;
-    const NestLoop *rows = nest_inner(nest, 1), *columns = nest_inner(nest, 0);
+    const NestLoop *sheets = nest_inner(nest, 2), *rows = nest_inner(nest, 1),
+                   *columns = nest_inner(nest, 0);
     for (int64_t row = share.begin; row < share.end;) {
         Block block = {.columns = columns->size, .table = columns->table};
         block.rows = rows->table ? 1 : integer_min(rows->size - row % rows->size, share.end - row);
         nest_locate_row(nest, row, block.offsets);
-        job->run(job, &block);
-        row += block.rows;
+        /* Whole blocks that follow each other need no division to be found. */
+        int64_t repeats = 1;
+        if (block.rows == rows->size && !sheets->table)
+            repeats = integer_min(sheets->size - row / rows->size % sheets->size,
+                                  (share.end - row) / rows->size);
+        for (int64_t i = 0; i < repeats; i++) {
+            if (i > 0)
+                advance(block.offsets, sheets, nest->operand_count, 1);
+            job->run(job, &block);
+        }
+        row += repeats * block.rows;
     }
 }
 
@@ -143,6 +153,7 @@ static inline __attribute__((always_inline)) void transfer_items(Transfer t, siz
             for (int64_t i = 0; i < t.columns; i++)
                 memcpy(target + i * t.target_column, source + t.table[i] * (int64_t)size, size);
         } else {
+#pragma GCC unroll 4
             for (int64_t i = 0; i < t.columns; i++)
                 memcpy(target + i * t.target_column, source + i * t.source_column, size);
         }
@@ -163,6 +174,9 @@ static void transfer(Transfer t, size_t size) {
         transfer_items(t, size);
 }
 
+/* So few rows or columns would leave most of a vector transposition idle. */
+enum { NARROW = 4 };
+
 static bool copy_floats(const NestJob *job, const Transfer *t) {
     const NestLoop *rows = nest_inner(job->nest, 1), *columns = nest_inner(job->nest, 0);
     if (job->item_size != sizeof(float) || t->table || columns->strides[0] != 1)
@@ -174,7 +188,7 @@ static bool copy_floats(const NestJob *job, const Transfer *t) {
     else if (source.column_stride == 0 && t->columns > 2)
         KERNEL_SELECT(interleave_kernels, job->isa)
             ->repeat(source, t->rows, t->columns, target, rows->strides[0]);
-    else if (t->columns > 2)
+    else if (t->columns > NARROW && (t->rows > NARROW || source.column_stride == 1))
         matrix_copy(job->isa, source, t->rows, t->columns, target, rows->strides[0]);
     else
         return false;
@@ -199,6 +213,9 @@ static void copy_block(const NestJob *job, const Block *block) {
         /* Each row is one long item. */
         size *= t.columns;
         t = (Transfer){t.target, t.source, 1, t.rows, 0, t.target_row, 0, t.source_row, NULL};
+    } else if (!t.table && t.columns <= NARROW && t.rows > t.columns) {
+        t = (Transfer){t.target,     t.source,        t.columns,    t.rows, t.target_column,
+                       t.target_row, t.source_column, t.source_row, NULL};
     }
     transfer(t, (size_t)size);
 }
