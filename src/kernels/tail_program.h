@@ -13,6 +13,7 @@ typedef enum TailOperation {
     TAIL_CLAMP,        /* x, held between k0 and k1 */
     TAIL_MULTIPLY_ADD, /* x y + z */
     TAIL_POWER,        /* x to the power k0, a small whole number */
+    TAIL_ROOT,         /* x to the power k0, between -2 and 2 and not whole */
     TAIL_LEAKY,        /* x < 0 ? x y : x */
     TAIL_SILU,         /* x sigmoid(x) */
     TAIL_GELU,         /* x (1 + erf(x / sqrt 2)) / 2 */

@@ -199,6 +199,8 @@ static TailInstruction match(const Selector *selector, int step) {
         double exponent = steps[operands[1]].constant;
         if (exponent == 2 || exponent == 3 || exponent == 4)
             return with_constants(TAIL_POWER, operands[0], exponent, 0);
+        if (fabs(exponent) < 2 && (float)exponent != rintf((float)exponent))
+            return with_constants(TAIL_ROOT, operands[0], exponent, 0);
     }
     Clamp clamp = match_clamp(steps, step);
     if (clamp.base != step)

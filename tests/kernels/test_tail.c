@@ -86,6 +86,8 @@ static const struct {
     {"max(min(x, 1), 2)", TAIL_CLAMP},
     {"x / 4 - 8", TAIL_AFFINE},
     {"power(x, 3)", TAIL_POWER},
+    {"power(x, 0.75)", TAIL_ROOT},
+    {"power(x, -1.7000000476837158)", TAIL_ROOT},
 };
 
 static void pattern_values(Trial *trial) {
@@ -94,7 +96,7 @@ static void pattern_values(Trial *trial) {
         const Tail *tail = compile(patterns[i].text, full_inputs, &formula, trial->arena);
         assert_int_equal(tail->whole.count, 1);
         assert_int_equal(tail->whole.items[0].operation, patterns[i].operation);
-        check_formula(trial, patterns[i].text, 4, 3e-7);
+        check_formula(trial, patterns[i].text, 4, patterns[i].operation == TAIL_ROOT ? 0 : 3e-7);
     }
     check_formula(trial, "0.5 * x * (1 + erf(x / 1.4143))", 4, 3e-7); /* not Gelu */
 }

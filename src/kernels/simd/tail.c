@@ -100,6 +100,7 @@ DEFINE_MAP(affine, vector_fma(a->x, a->constants[0], a->constants[1]))
 DEFINE_MAP(clamp, vector_min(a->constants[1], vector_max(a->constants[0], a->x)))
 DEFINE_MAP(multiply_add, vector_fma(a->x, a->y, a->z))
 DEFINE_MAP(small_power, small_power(a->x, a->constants[0][0]))
+DEFINE_MAP(root, vector_fractional_power(a->x, a->constants[0]))
 DEFINE_MAP(leaky, vector_leaky(a->x, a->y))
 DEFINE_MAP(silu, vector_silu(a->x))
 DEFINE_MAP(gelu, vector_gelu(a->x))
@@ -137,15 +138,11 @@ DEFINE_MAP(by_lanes, by_lanes(a->opcode, a->x, a->y))
 typedef void (*Map)(const Block *block);
 
 static const Map operation_maps[] = {
-    [TAIL_COPY] = map_copy,
-    [TAIL_AFFINE] = map_affine,
-    [TAIL_CLAMP] = map_clamp,
-    [TAIL_MULTIPLY_ADD] = map_multiply_add,
-    [TAIL_POWER] = map_small_power,
-    [TAIL_LEAKY] = map_leaky,
-    [TAIL_SILU] = map_silu,
-    [TAIL_GELU] = map_gelu,
-    [TAIL_HARD_SWISH] = map_hard_swish,
+    [TAIL_COPY] = map_copy,         [TAIL_AFFINE] = map_affine,
+    [TAIL_CLAMP] = map_clamp,       [TAIL_MULTIPLY_ADD] = map_multiply_add,
+    [TAIL_POWER] = map_small_power, [TAIL_ROOT] = map_root,
+    [TAIL_LEAKY] = map_leaky,       [TAIL_SILU] = map_silu,
+    [TAIL_GELU] = map_gelu,         [TAIL_HARD_SWISH] = map_hard_swish,
 };
 
 static const Map opcode_maps[] = {

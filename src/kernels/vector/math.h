@@ -56,21 +56,43 @@ VECTOR_INLINE Vector vector_exp2_normal(Vector x) {
 #endif
 }
 
-VECTOR_INLINE Vector vector_log(Vector x) {
+/* For a positive x = 2^exponent m with m near 1, gives the exponent and returns log m. */
+VECTOR_INLINE Vector vector_log_parts(Vector x, Vector *exponent) {
     static const float series[] = {0.29874596F, 0.399774432F, 0.666667759F};
     const uint32_t root_of_half = 0x3F3504F3;
     VectorMask subnormal = vector_less(x, vector_splat(FLT_MIN));
     VectorBits bits = (VectorBits)vector_select(subnormal, x * 0x1p23F, x) - root_of_half;
-    Vector exponent = vector_from_integers((VectorInt)bits >> 23);
-    exponent = vector_select(subnormal, exponent - 23, exponent);
+    *exponent = vector_from_integers((VectorInt)bits >> 23);
+    *exponent = vector_select(subnormal, *exponent - 23, *exponent);
     /* log(1 + f) = 2 atanh(s) with s = f / (2 + f), and 2 s = f - f s. */
     Vector f = (Vector)((bits & 0x7FFFFF) + root_of_half) - 1;
     Vector s = f / (f + 2);
-    Vector y = f - s * (f - s * s * VECTOR_POLYNOMIAL(s * s, series));
+    return f - s * (f - s * s * VECTOR_POLYNOMIAL(s * s, series));
+}
+
+VECTOR_INLINE Vector vector_log(Vector x) {
+    Vector exponent, y = vector_log_parts(x, &exponent);
     y = (y - exponent * 2.12194440e-4F) + exponent * 0.693359375F;
     y = vector_select(vector_less(x, vector_splat(INFINITY)), y, x);
     y = vector_select(vector_less(x, vector_zero()), vector_splat(NAN), y);
     return vector_select(vector_equal(x, vector_zero()), vector_splat(-INFINITY), y);
+}
+
+/* x^power for a power between -2 and 2 that is not whole. Its product with the exponent of x is
+ * taken in two parts, of which the larger is exact. */
+VECTOR_INLINE Vector vector_fractional_power(Vector x, Vector power) {
+    Vector exponent, logarithm = vector_log_parts(x, &exponent);
+    Vector high = (Vector)((VectorBits)power & 0xFFFFF000), whole = vector_round(high * exponent);
+    Vector rest = (high * exponent - whole) + (power - high) * exponent;
+    Vector y = vector_scale(vector_exp(rest * (float)M_LN2 + power * logarithm),
+                            vector_clamp(whole, -200, 200));
+    VectorMask rises = vector_less(vector_zero(), power);
+    Vector infinity = vector_splat(INFINITY);
+    y = vector_select(vector_less(vector_zero(), x), y, vector_splat(NAN));
+    y = vector_select(vector_equal(x, vector_zero()), vector_select(rises, vector_zero(), infinity),
+                      y);
+    return vector_select(vector_equal(vector_abs(x), infinity),
+                         vector_select(rises, infinity, vector_zero()), y);
 }
 
 /* Results below the smallest normal float may be 0. */
