@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 /* A file, or the description itself, as a program that has no file would give it. */
 static const Yaml *read_description(Job *job, const char *text, const char *name) {
@@ -122,9 +123,14 @@ static bool write_folder(Job *job, const char *folder, const Schedule *schedule)
                       write_text(job, output, "schedule.html", page.data);
     const Front *front = &schedule->search.front;
     for (int point = 0; is_written && point < front->count; point++)
-        is_written = write_plan(job, output, string_format(job->arena, "pareto_%d.yaml", point + 1),
-                                schedule, &front->points[point]);
-    return is_written && output_commit(output, job->error);
+        is_written = write_plan(job, output, point_file_name(point, job->arena), schedule,
+                                &front->points[point]);
+    if (!is_written || !output_commit(output, job->error))
+        return false;
+    /* An earlier run's front may have been longer. */
+    for (int point = front->count; point < FRONT_SIZE; point++)
+        unlink(string_format(job->arena, "%s/%s", folder, point_file_name(point, job->arena)));
+    return true;
 }
 
 static bool make_folder(Job *job, const char *folder) {

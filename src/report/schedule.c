@@ -22,6 +22,10 @@ const char *transfer_kind_name(TransferKind kind) {
     return energy_parts[kind].key;
 }
 
+const char *point_file_name(int point, Arena *arena) {
+    return string_format(arena, "pareto_%d.yaml", point + 1);
+}
+
 const char *site_label(const Hardware *hardware, int site, Arena *arena) {
     return string_format(arena, "core %d (%s)", site,
                          string_printable(arena, hardware->sites.items[site].core->name));

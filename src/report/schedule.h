@@ -16,6 +16,9 @@ json_t *schedule_trace(const Report *report, const Schedule *schedule);
 /* One page that needs no other file. `summary` is the text of report_schedule. */
 void schedule_page(const Schedule *schedule, const char *summary, Text *html);
 
+/* Of the mapping of a point of the front. */
+const char *point_file_name(int point, Arena *arena);
+
 /* Such as "fetch". */
 const char *transfer_kind_name(TransferKind kind);
 

@@ -167,10 +167,11 @@ static void draw_front(const Page *page) {
         Text energy = {.arena = page->arena};
         decimal_append_rounded(&energy, point->score.energy, 4);
         text_format(page->html,
-                    "<circle cx=%d cy=%d r=6 fill='%s'><title>pareto_%d.yaml: %s cycles, %s "
+                    "<circle cx=%d cy=%d r=6 fill='%s'><title>%s: %s cycles, %s "
                     "pJ</title></circle>",
                     x, y, point == page->schedule->best ? "#d1495b" : "#4a7fb5",
-                    (int)(point - front->points) + 1, cycles, energy.data);
+                    point_file_name((int)(point - front->points), page->arena), cycles,
+                    energy.data);
         if (point == front->points || point == front->points + front->count - 1)
             text_format(page->html,
                         "<text x=%d y=%d text-anchor=middle>%s</text><text x=-8 y=%d "

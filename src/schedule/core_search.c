@@ -152,20 +152,10 @@ static LoopOrder stationary_order(const Search *search, LoopOrder order, Operand
 
 static void search_locally(Search *search, int factor_limit) {
     LoopOrder first = first_order(search, factor_limit);
-    LoopOrder best = first;
-    Score least = NO_FIT;
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {
         LoopOrder order = stationary_order(search, first, operand);
-        Score score = try_order(search, &order);
-        if (search->problem->is_thorough) {
-            climb(search, order, score);
-        } else if (score_better(score, least, search->problem->objective)) {
-            best = order;
-            least = score;
-        }
+        climb(search, order, try_order(search, &order));
     }
-    if (least.cycles < INFINITY)
-        climb(search, best, least);
 }
 
 static void search_orders(Search *search, const Unrolling *unrolling) {

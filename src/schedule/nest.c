@@ -1,5 +1,7 @@
 #include "schedule/nest.h"
 
+#include <math.h>
+
 unsigned nest_operand_loops(const NestOperand *operand) {
     unsigned loops = operand->plain;
     for (int window = 0; window < operand->window_count; window++)
@@ -13,8 +15,8 @@ double nest_footprint(const NestOperand *operand, const double *counts) {
         elements *= counts[__builtin_ctz(loops)];
     for (int number = 0; number < operand->window_count; number++) {
         const NestWindow *window = &operand->windows[number];
-        double positions = counts[window->position];
-        double taps = counts[window->tap];
+        double positions = floor(counts[window->position] + 1e-9);
+        double taps = floor(counts[window->tap] + 1e-9);
         /* (p, t) and (p + dilation, t - stride) name one element. */
         double spare_taps = taps - (double)window->stride;
         double spare_positions = positions - (double)window->dilation;

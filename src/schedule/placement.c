@@ -31,22 +31,24 @@ typedef struct Factors {
 
 static Spread spread_create(const Placement *placement, const Factors *factors, Operand operand,
                             unsigned axes_below, unsigned axes) {
-    Spread spread = {.fanout = 1, .instances = 1};
+    Spread spread = {.instances = 1};
+    double below[MAX_NEST_LOOPS];
     for (int loop = 0; loop < placement->nest->count; loop++) {
         bool indexes = placement->indexing[operand] >> loop & 1;
-        spread.counts[loop] = 1;
+        spread.counts[loop] = below[loop] = 1;
         for (int axis = 0; axis < MAX_ARRAY_AXES; axis++) {
             double factor = factors->values[axis][loop];
             if (axes >> axis & 1) {
                 spread.counts[loop] *= factor;
-                spread.fanout *= indexes && !(axes_below >> axis & 1) ? factor : 1;
+                below[loop] *= axes_below >> axis & 1 ? factor : 1;
             } else {
                 spread.instances *= factor;
                 spread.reduces_above |= !indexes && factor > 1;
             }
         }
     }
-    spread.fanout = rint(spread.fanout);
+    const NestOperand *indexed = &placement->nest->operands[operand];
+    spread.fanout = rint(nest_footprint(indexed, spread.counts) / nest_footprint(indexed, below));
     spread.instances = rint(spread.instances);
     return spread;
 }

@@ -292,6 +292,11 @@ LayerRules *rules_create(Workload *workload, const Hardware *hardware, const Map
     if (mapping && mapping->groups.count)
         apply_groups(&ruler);
     apply_fusion(&ruler, fusion);
+    if (mapping && mapping->format == MAPPING_2024 && !mapping_find(mapping, "default"))
+        text_format(warnings,
+                    "%s has no entry named \"default\", so a layer that it does not name may run "
+                    "on any core\n",
+                    string_printable(ruler.arena, mapping->origin->file));
     if (ruler.cut_reduction)
         text_format(
             warnings,
@@ -343,6 +348,13 @@ void rules_conform(const LayerRules *rules, const Layer *layer, bool is_alone, L
     memset(plan->cores + split_count, 0, sizeof *plan->cores * (size_t)(MAX_SPLITS - split_count));
 }
 
+/* ZigZag calls the channels of an element-wise layer G, where Stream has no such loop. */
+static unsigned unrolled_loops(const Layer *layer, const char *name) {
+    unsigned loops = named_loops(layer, name);
+    bool is_elementwise = nest_work(&layer->nest) == (double)work_count(layer->output);
+    return !loops && is_elementwise && string_equal(name, "G") ? named_loops(layer, "D1") : loops;
+}
+
 CoreRules rules_for_core(const LayerRules *rules, const Layer *layer, const Core *core,
                          bool prefers_mapping) {
     static const MappingEntry no_entry = {0};
@@ -352,7 +364,7 @@ CoreRules rules_for_core(const LayerRules *rules, const Layer *layer, const Core
     CoreRules result = {.given_axes = dataflow->given};
     for (int axis = 0; axis < MAX_ARRAY_AXES; axis++) {
         LIST_EACH (loop, &dataflow->axes[axis])
-            for (unsigned rest = named_loops(layer, loop->name); rest; rest &= rest - 1)
+            for (unsigned rest = unrolled_loops(layer, loop->name); rest; rest &= rest - 1)
                 result.factors[axis][__builtin_ctz(rest)] =
                     loop->count > 0 ? (int)loop->count : INT32_MAX;
         result.barred_loops[axis] = entry->hints.given >> axis & 1 ? ~0U : 0;

@@ -211,20 +211,6 @@ static int64_t make_room(Simulator *simulator, int number, int64_t bits) {
     return room_find(&store->room, bits);
 }
 
-static void fetch(Simulator *simulator, Copy *copy) {
-    int dram = simulator->hardware->dram;
-    int64_t earliest = make_room(simulator, copy->store, block_of(simulator, copy)->bits);
-    Copy *source = nearest_copy(simulator, block_of(simulator, copy), copy->store);
-    Copy *in_dram = copy_at(simulator, block_of(simulator, copy)->in_dram);
-    if (!source || (in_dram->is_present && transfer_price(simulator, in_dram, copy, earliest) <
-                                               transfer_price(simulator, source, copy, earliest)))
-        source = in_dram;
-    send(simulator, source, copy, earliest,
-         source->store == dram ? TRANSFER_FETCH
-         : copy->store == dram ? TRANSFER_EVICTION
-                               : TRANSFER_BETWEEN_CORES);
-}
-
 /* Drops the copies that no tile needs and that no other store still waits for. */
 static void release(Simulator *simulator, const Block *block) {
     Copy *dram = copy_at(simulator, block->in_dram);
@@ -237,6 +223,21 @@ static void release(Simulator *simulator, const Block *block) {
     const Layer *producer = block->tensor->layer;
     if (dram->is_present && !block->uses && producer && !producer->is_result)
         drop(simulator, dram);
+}
+
+static void fetch(Simulator *simulator, Copy *copy) {
+    int dram = simulator->hardware->dram;
+    int64_t earliest = make_room(simulator, copy->store, block_of(simulator, copy)->bits);
+    Copy *source = nearest_copy(simulator, block_of(simulator, copy), copy->store);
+    Copy *in_dram = copy_at(simulator, block_of(simulator, copy)->in_dram);
+    if (!source || (in_dram->is_present && transfer_price(simulator, in_dram, copy, earliest) <
+                                               transfer_price(simulator, source, copy, earliest)))
+        source = in_dram;
+    send(simulator, source, copy, earliest,
+         source->store == dram ? TRANSFER_FETCH
+         : copy->store == dram ? TRANSFER_EVICTION
+                               : TRANSFER_BETWEEN_CORES);
+    release(simulator, block_of(simulator, copy));
 }
 
 /* Brings in the task's inputs, and returns when the last is there. */
@@ -266,8 +267,8 @@ static void finish_inputs(Simulator *simulator, const Task *task, int64_t end) {
         copy->last_use = integer_max(copy->last_use, end);
         copy->next_use = reads[read].next_use;
         block->uses--;
-        copy->uses--;
-        release(simulator, block);
+        if (!--copy->uses)
+            release(simulator, block);
     }
 }
 
