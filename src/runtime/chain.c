@@ -14,6 +14,8 @@ static const double WASTED_ROWS = 4, WASTED_TILES = 3;
 /* The shares of the cache from which data that is written once, or used in each band, leaves it. */
 static const double EVICTED_FROM = 0.15, SPILLED_FROM = 0.4;
 
+enum { MOST_BANDS = 1 << 16 }; /* as each is listed in the plan */
+
 typedef struct Machine {
     double cache_size;
     int threads;
@@ -155,7 +157,7 @@ static double choose_bands(Chain *chain, const Machine *machine) {
         double kept = 1 - share_lost(held, SPILLED_FROM, machine);
         double gain = totals.saved * kept - (double)bands * totals.band_cost - uneven - restarts -
                       (double)(bands - 1) * totals.weights * spilled;
-        if (gain > best) {
+        if (gain > best && bands <= MOST_BANDS) {
             best = gain;
             chain->band_rows = height * chain->unit;
         }

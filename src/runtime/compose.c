@@ -10,7 +10,7 @@
 
 /* In bytes. A list of shorter runs would be too large a part of the traffic; longer ones are cut,
  * so that threads can share them. */
-enum { SHORTEST_RUN = 128, LONGEST_RUN = 16384 };
+enum { SHORTEST_RUN = 128, LONGEST_RUN = 16384, LARGEST_COPY = 1 << 28 };
 
 /* Consecutive bytes, at offsets in their buffers. */
 typedef struct Run {
@@ -32,7 +32,7 @@ static bool moves_long_runs(const Step *step) {
     const NestLoop *inner = copy ? nest_inner(&copy->nest, 0) : NULL;
     return inner && !inner->table && inner->strides[0] == 1 &&
            (inner->strides[1] == 1 || is_zero(step->operands.items[1].buffer)) &&
-           inner->size * (int64_t)copy->item_size >= SHORTEST_RUN;
+           inner->size * (int64_t)copy->item_size >= SHORTEST_RUN && step->bytes <= LARGEST_COPY;
 }
 
 typedef struct Fate {

@@ -4,7 +4,7 @@
 #include "runtime/steps/steps.h"
 
 /* A formula of up to SURE_STEPS always compiles; one past MOST_STEPS gains nothing by growing. */
-enum { SURE_STEPS = 12, MOST_STEPS = 96 };
+enum { SURE_STEPS = 12, MOST_STEPS = 64 };
 
 static Expression *create(Planner *planner, FormulaStep step) {
     Expression *expression = ARENA_NEW(planner->scratch, Expression);
@@ -49,6 +49,9 @@ const Expression *expression_of_value(Planner *planner, const Value *value, int6
 }
 
 void nodes_include(Nodes *nodes, const Node *node, Arena *arena) {
+    enum { MOST_NAMED = 32 };
+    if (nodes->count >= MOST_NAMED)
+        return;
     LIST_EACH (known, nodes) {
         if (*known == node)
             return;

@@ -45,6 +45,7 @@ Expression *expression_copy(Planner *planner, const Expression *expression);
 /* The position of the producer's leaf, or -1. */
 int expression_producer_leaf(const Expression *expression);
 
+/* The list only labels a step, so past a few dozen it stops growing. */
 void nodes_include(Nodes *nodes, const Node *node, Arena *arena);
 
 /* Adds the steps that compute the expression and returns where they put it: in the type of `value`

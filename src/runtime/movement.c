@@ -68,6 +68,16 @@ static bool claim_patches(Movement *movement, const Access *access, Patches *ope
     return true;
 }
 
+static void index_patches(Movement *movement, int input_count, Arena *arena) {
+    movement->by_input = ARENA_ARRAY(arena, const Patch *, input_count);
+    int *counts = ARENA_ARRAY(arena, int, input_count);
+    LIST_EACH (patch, &movement->patches) {
+        int input = patch->access->input;
+        if (input != INPUT_ZERO)
+            movement->by_input[input] = counts[input]++ == 0 ? patch : NULL;
+    }
+}
+
 static Movement work_out(const Value *output, Arena *arena) {
     Movement movement = {.map = node_index_map(output->producer, output->port, arena)};
     if (!movement.map)
@@ -80,6 +90,7 @@ static Movement work_out(const Value *output, Arena *arena) {
         if (!claim_patches(&movement, *access, &open, arena))
             return (Movement){0};
     }
+    index_patches(&movement, output->producer->input_count, arena);
     return movement;
 }
 
@@ -125,12 +136,7 @@ View patch_within(const Patch *patch, const View *whole) {
 
 /* The one patch that is the whole input as it is, or NULL. */
 static const Patch *find_unchanged(const Movement *movement, int input, const View *layout) {
-    const Patch *found = NULL;
-    LIST_EACH (patch, &movement->patches) {
-        if (patch->access->input == input && found)
-            return NULL;
-        found = patch->access->input == input ? patch : found;
-    }
+    const Patch *found = movement->by_input[input];
     View read;
     bool unchanged =
         found && patch_read(found, movement->map->rank, layout, &read) && view_equal(&read, layout);

@@ -10,8 +10,9 @@ typedef struct Patch {
 } Patch;
 
 struct Movement {
-    const IndexMap *map; /* NULL if there is none, or its domains are not boxes */
-    LIST(Patch) patches; /* they tile the output */
+    const IndexMap *map;    /* NULL if there is none, or its domains are not boxes */
+    LIST(Patch) patches;    /* they tile the output */
+    const Patch **by_input; /* the patch of each input that has just one; else NULL */
 };
 
 /* For an output of a view. */

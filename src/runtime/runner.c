@@ -2,7 +2,8 @@
 
 #include "runtime/planner.h"
 
-enum { PLANS_KEPT = 32 }; /* for each place at which a stage begins */
+/* For each place at which a stage begins. Masks for long sequences can be large constants. */
+enum { PLANS_KEPT = 32, CONSTANT_BYTES_KEPT = 128 << 20 };
 
 typedef struct Program {
     struct Program *next; /* used less recently */
@@ -54,20 +55,28 @@ static Program *create_program(Runner *runner, const Node *first) {
     return program;
 }
 
-/* Takes the program that applies out of the list; if none does, makes room for a new one. */
+/* Takes the program that applies out of the list; NULL if none does. */
 static Program *take_program(Program **link, const Slot *slots) {
-    for (int kept = 1; *link; link = &(*link)->next, kept++) {
-        Program *program = *link;
-        bool applies = stage_applies(program->stage, slots);
-        if (!applies && kept < PLANS_KEPT)
-            continue;
+    while (*link && !stage_applies((*link)->stage, slots))
+        link = &(*link)->next;
+    Program *program = *link;
+    if (program)
         *link = program->next;
-        if (applies)
-            return program;
+    return program;
+}
+
+static void make_room(Program **link) {
+    size_t size = 0;
+    for (int kept = 1; *link; kept++) {
+        Program *program = *link;
+        size += program->stage->constant_size;
+        if (kept < PLANS_KEPT && size <= CONSTANT_BYTES_KEPT) {
+            link = &program->next;
+            continue;
+        }
+        *link = program->next;
         arena_destroy(program->arena);
-        break;
     }
-    return NULL;
 }
 
 static void reserve_workspace(Runner *runner, const Plan *plan) {
@@ -116,6 +125,7 @@ static bool run_stage(Runner *runner, const Node **node, Arena *arena, Error *er
     Program **list = &runner->programs[(*node)->id];
     Program *program = take_program(list, runner->slots);
     if (!program) {
+        make_room(list);
         program = create_program(runner, *node);
         seconds_to_make = observer ? clock_seconds() - start : 0;
         /* A stage that was cut short by an interruption is not worth keeping. */

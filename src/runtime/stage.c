@@ -146,8 +146,10 @@ static void add_outputs(Specializer *specializer, const Node *node) {
 /* Of all that was computed, keeps what the remaining nodes read. */
 static void keep_constants(Stage *stage, Arena *arena) {
     LIST_EACH (initializer, &stage->graph->initializers) {
-        if (!table_get_pointer(&stage->lasting, (*initializer)->constant))
-            (*initializer)->constant = tensor_copy(arena, (*initializer)->constant);
+        if (table_get_pointer(&stage->lasting, (*initializer)->constant))
+            continue;
+        (*initializer)->constant = tensor_copy(arena, (*initializer)->constant);
+        stage->constant_size += tensor_size((*initializer)->constant);
     }
 }
 

@@ -30,7 +30,8 @@ typedef struct Stage {
     const Node *end; /* the node after the last, which is left to the interpreter; or NULL */
     LIST(Premise) premises;
     LIST(StageOutput) outputs;
-    Table lasting; /* the tensors of the graph that are the model's own */
+    Table lasting;        /* the tensors of the graph that are the model's own */
+    size_t constant_size; /* of the others */
 } Stage;
 
 /* The stage that begins at `first`. `slots` is indexed by the ids of the model's values, and its

@@ -9,7 +9,8 @@ static bool is_held_by_floats(const Value *value) {
 }
 
 bool node_is_float_arithmetic(const Node *node) {
-    if (!node_has_kind(node, OPERATOR_ELEMENTWISE) || !is_held_by_floats(node->outputs[0]))
+    if (!node_has_kind(node, OPERATOR_ELEMENTWISE) || !is_held_by_floats(node->outputs[0]) ||
+        node->input_count > TAIL_MAX_INPUTS)
         return false;
     /* A cast to bool rounds when it stores, which its formula does not say. */
     if (node->outputs[0]->type.element == ELEMENT_BOOL && node->op->result != ELEMENT_BOOL &&
