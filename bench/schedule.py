@@ -24,7 +24,7 @@ Result = TypeVar("Result")
 WINDOW = "<kernel_shape=[3,3], pads=[1,1,1,1], strides=[1,1], dilations=[1,1], group=1>"
 
 # For each: the graph, the shapes of its weights, and the loop that its nodes a, b and c step along.
-WORKLOADS = {
+WORKLOADS: dict[str, tuple[str, list[Any], str]] = {
     "three convolutions": (
         f"""(float[1,32,32,32] x) => (float[1,64,32,32] y) {{ [a] p = Conv {WINDOW} (x, w0)
             [b] q = Conv {WINDOW} (p, w1) [c] y = Conv {WINDOW} (q, w2) }}""",

@@ -77,7 +77,7 @@ def _named(items: Mapping[str, Item] | Iterable[Item]) -> Iterator[tuple[str, It
 
 
 class _Journal:
-    """Finished points, one JSON object on each line. A point counts while its files are unchanged."""
+    """Finished points, as lines of JSON. A point counts while its files are unchanged."""
 
     def __init__(self, path: Path | None) -> None:
         self.path = pathlib.Path(path) if path is not None else None

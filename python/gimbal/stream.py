@@ -31,7 +31,7 @@ def optimize_allocation_ga(
 ) -> Evaluation:
     """Finds the fastest schedule, and writes its files to output_path/experiment_id.
 
-    Layer ids past the last are ignored. The search is not genetic, so the two counts have no effect.
+    Layer ids past the last are ignored. The search is not genetic, so the counts have no effect.
     """
     folder = pathlib.Path(output_path, experiment_id)
     summary = folder / "summary.json"

@@ -191,7 +191,7 @@ static Searcher searcher_create(const Problem *problem, const SearchOptions *opt
                     .current.plan = ARENA_ARRAY(arena, LayerPlan, count),
                     .trial = ARENA_ARRAY(arena, LayerPlan, count),
                     .emphasis = objective_emphasis(problem->objective),
-                    .front = {arena_create(arena), count, problem->objective}};
+                    .front = {arena_create(arena), count, .objective = problem->objective}};
     return searcher;
 }
 
@@ -286,7 +286,8 @@ bool search_run(const Problem *problem, const SearchOptions *options, SearchResu
     Arena *pool_arena = arena_create(arena);
     ThreadPool *pool = thread_pool_create(
         options->seconds < 0 ? (int)integer_min(threads, CHAIN_COUNT) : threads, pool_arena);
-    *result = (SearchResult){.front = {arena, problem->layer_count, problem->objective}};
+    *result =
+        (SearchResult){.front = {arena, problem->layer_count, .objective = problem->objective}};
     Searcher searcher =
         searcher_create(problem, options, thread_pool_size(pool), &result->front, arena);
 

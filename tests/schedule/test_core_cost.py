@@ -72,5 +72,5 @@ def test_an_onnx_node_is_the_nest_that_its_equation_is(listed):
 
 def test_a_list_names_a_source_that_it_lacks(listed):
     layers = listed(convolution([1] * 7, operand_source={"I": 3}))
-    with pytest.raises(gimbal.Error, match="layers.yaml:1: I: no layer with the id 3"):
+    with pytest.raises(gimbal.Error, match=r"layers\.yaml:1: I: no layer with the id 3"):
         gimbal.schedule(layers, CORE)

@@ -1,5 +1,6 @@
 """A checker that replays a schedule's events, and shares no code with the simulator."""
 
+import itertools
 import json
 import math
 from collections import defaultdict
@@ -14,8 +15,7 @@ RING = ROOT / "examples/accelerators/transformer_ring.yaml"
 
 
 def assert_apart(spans, what):
-    spans = sorted(spans)
-    for (_, end), (begin, _) in zip(spans, spans[1:], strict=False):
+    for (_, end), (begin, _) in itertools.pairwise(sorted(spans)):
         assert end <= begin, f"{what} is used twice at cycle {begin}"
 
 
