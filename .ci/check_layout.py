@@ -9,7 +9,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 LAYERS = (
     "base index formula kernels graph ops evaluate formats verify optimize adapt runtime "
-    "quantize export schedule report api"
+    "stream quantize export schedule report api"
 )
 CLIENTS = ("cli", "python", "examples")
 MAX_LINES = 600

@@ -191,6 +191,10 @@ typedef struct gimbal_options {
     bool external_data; /* put the weights in a file beside the model, whatever their size */
 
     gimbal_monitor monitor;
+
+    /* Streaming */
+    const char *pulse; /* "T=8" makes the model take 8 frames of its axis T in each call */
+    gimbal_list state; /* "IN=OUT" says that an output is an input of the next call */
 } gimbal_options;
 
 /* ---- Jobs ------------------------------------------------------------------------------------ */
@@ -346,6 +350,39 @@ const gimbal_result *gimbal_session_run(gimbal_session *session, const gimbal_va
                                         size_t input_count, const gimbal_monitor *monitor);
 
 void gimbal_session_free(gimbal_session *session);
+
+/* ---- Streams --------------------------------------------------------------------------------- */
+
+/* Along `axis`, an output has `frames` frames before its first real one. The axis is -1 unless the
+ * model was pulsed. */
+typedef struct gimbal_delay {
+    int axis;
+    int64_t frames;
+} gimbal_delay;
+
+/* The state of one signal on its way through a session that has the option `pulse` or `state`. A
+ * session serves any number of streams and must outlive them; each is for one thread at a time. */
+typedef struct gimbal_stream {
+    const gimbal_port *inputs, *outputs; /* those that are no state */
+    size_t input_count, output_count;
+    const gimbal_delay *delays; /* one for each output */
+} gimbal_stream;
+
+/* Sets `*stream`, to NULL on failure. */
+const gimbal_result *gimbal_stream_create(gimbal_session *session, gimbal_stream **stream);
+
+/* Takes one pulse of each input and gives one of each output. So that a call need not allocate,
+ * the result belongs to the stream until its next call: do not free it. */
+const gimbal_result *gimbal_stream_run(gimbal_stream *stream, const gimbal_value *inputs,
+                                       size_t input_count);
+
+/* Ends a pulsed stream: takes its last frames, however many or none, gives all that is still to
+ * come, and resets it. This result too belongs to the stream. */
+const gimbal_result *gimbal_stream_flush(gimbal_stream *stream, const gimbal_value *inputs,
+                                         size_t input_count);
+
+void gimbal_stream_reset(gimbal_stream *stream);
+void gimbal_stream_free(gimbal_stream *stream);
 
 /* ---- Jobs by name, for command lines and language bindings ----------------------------------- */
 

@@ -11,6 +11,7 @@ from ._examine import bench, inspect, ops, run, verify
 from ._native import version as __version__
 from ._operator import Operator, TensorType
 from ._session import Session
+from ._stream import Stream
 from ._sweep import sweep
 from ._transform import adapt, check_rule, convert, list_rules, optimize, reduce
 from ._values import Port
@@ -22,6 +23,7 @@ __all__ = [
     "Port",
     "Report",
     "Session",
+    "Stream",
     "TensorType",
     "UsageError",
     "__version__",

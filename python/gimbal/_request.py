@@ -36,6 +36,8 @@ class SessionOptions(LoadingOptions, total=False):
     threads: int
     seed: int
     no_optimize: bool
+    pulse: Mapping[str, int] | str
+    state: Mapping[str, str] | Sequence[str]
 
 
 class RunningOptions(SessionOptions, total=False):

@@ -6,6 +6,7 @@ from typing import Any, Unpack
 from . import _native
 from ._errors import UsageError
 from ._request import Model, SessionOptions, make_request
+from ._stream import Stream
 from ._values import Port
 
 
@@ -33,6 +34,10 @@ class Session:
 
     def get_outputs(self) -> list[Port]:
         return list(self._outputs)
+
+    def stream(self) -> Stream:
+        """A new stream with a state of its own, for a session with `pulse` or `state`."""
+        return Stream(self, self._handle)
 
     def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
         """Returns the named outputs, or all of them for None.

@@ -1,11 +1,16 @@
-/* gimbal._native: requests and sessions. _native.pyi gives the signatures. */
+/* gimbal._native: requests, sessions and streams. _native.pyi gives the signatures. */
 #include "callbacks.h"
 
 static const char session_tag[] = "gimbal.session";
+static const char stream_tag[] = "gimbal.stream";
 static const char result_tag[] = "gimbal.result";
 
 static void free_session(PyObject *capsule) {
     gimbal_session_free(PyCapsule_GetPointer(capsule, session_tag));
+}
+
+static void free_stream(PyObject *capsule) {
+    gimbal_stream_free(PyCapsule_GetPointer(capsule, stream_tag));
 }
 
 static void free_result(PyObject *capsule) {
@@ -162,6 +167,64 @@ static PyObject *run(PyObject *module, PyObject *const *arguments, Py_ssize_t co
     return outputs;
 }
 
+static PyObject *open_stream(PyObject *module, PyObject *capsule) {
+    (void)module;
+    gimbal_session *session = PyCapsule_GetPointer(capsule, session_tag);
+    gimbal_stream *stream = NULL;
+    PyObject *owner = session ? own_result(gimbal_stream_create(session, &stream)) : NULL;
+    PyObject *handle = owner ? PyCapsule_New(stream, stream_tag, free_stream) : NULL;
+    Py_XDECREF(owner);
+    if (!handle) {
+        gimbal_stream_free(stream);
+        return NULL;
+    }
+    PyObject *delays = PyList_New((Py_ssize_t)stream->output_count);
+    for (size_t i = 0; delays && i < stream->output_count; i++) {
+        PyObject *delay =
+            Py_BuildValue("iL", stream->delays[i].axis, (long long)stream->delays[i].frames);
+        if (!delay || PyList_SetItem(delays, (Py_ssize_t)i, delay))
+            Py_CLEAR(delays);
+    }
+    return Py_BuildValue("NNNN", handle, describe_ports(stream->inputs, stream->input_count),
+                         describe_ports(stream->outputs, stream->output_count), delays);
+}
+
+static PyObject *run_stream(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *capsule = NULL;
+    PyObject *feed = NULL;
+    PyObject *ports = NULL;
+    int flushes = 0;
+    if (!PyArg_ParseTuple(arguments, "OO!O!p", &capsule, &PyDict_Type, &feed, &PyDict_Type, &ports,
+                          &flushes))
+        return NULL;
+    gimbal_stream *stream = PyCapsule_GetPointer(capsule, stream_tag);
+    PyObject *keep = stream ? PyList_New(0) : NULL;
+    size_t count = 0;
+    const gimbal_value *inputs = keep ? values_from_feed(feed, ports, keep, &count) : NULL;
+    PyObject *outputs = NULL;
+    if (inputs) {
+        PyThreadState *thread = PyEval_SaveThread();
+        const gimbal_result *result =
+            (flushes ? gimbal_stream_flush : gimbal_stream_run)(stream, inputs, count);
+        PyEval_RestoreThread(thread);
+        if (result->status == GIMBAL_OK)
+            outputs = values_to_list(result->values, result->value_count, NULL, false);
+        else if (!PyErr_Occurred())
+            raise_failure(result);
+    }
+    Py_XDECREF(keep);
+    return outputs;
+}
+
+static PyObject *reset_stream(PyObject *module, PyObject *capsule) {
+    (void)module;
+    gimbal_stream *stream = PyCapsule_GetPointer(capsule, stream_tag);
+    if (stream)
+        gimbal_stream_reset(stream);
+    return stream ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyObject *element_bits(PyObject *module, PyObject *element) {
     (void)module;
     long number = PyLong_AsLong(element);
@@ -172,6 +235,9 @@ static PyMethodDef methods[] = {
     {"call", call, METH_VARARGS, NULL},
     {"open_session", open_session, METH_VARARGS, NULL},
     {"run", (PyCFunction)(void (*)(void))run, METH_FASTCALL, NULL},
+    {"open_stream", open_stream, METH_O, NULL},
+    {"run_stream", run_stream, METH_VARARGS, NULL},
+    {"reset_stream", reset_stream, METH_O, NULL},
     {"element_bits", element_bits, METH_O, NULL},
     {0},
 };

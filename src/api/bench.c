@@ -5,6 +5,7 @@
 #include "base/integer.h"
 #include "report/tensors.h"
 #include "report/timing.h"
+#include "stream/stream.h"
 
 enum { FEWEST_RUNS = 3, MOST_PROFILED_RUNS = 20 };
 
@@ -15,14 +16,18 @@ typedef struct Bench {
     Session *session;
     const Tensor **inputs, **outputs;
     Arena *results;
+    Stream *stream; /* of a model with state, with the inputs that are none */
+    const Tensor **frames;
 } Bench;
 
 static bool time_run(Bench *bench, double *seconds) {
     Job *job = bench->job;
     double start = clock_seconds();
     arena_reset(bench->results);
-    bool done = session_run(bench->session, bench->inputs, bench->outputs, &job->monitor,
-                            bench->results, job->error);
+    bool done = bench->stream ? stream_run(bench->stream, bench->frames, bench->outputs,
+                                           &job->monitor, job->error)
+                              : session_run(bench->session, bench->inputs, bench->outputs,
+                                            &job->monitor, bench->results, job->error);
     *seconds = clock_seconds() - start;
     return done && monitor_continue(&job->monitor, job->error);
 }
@@ -54,6 +59,16 @@ static bool draws_sizes(const Graph *graph, const Tensor *const *given) {
     return false;
 }
 
+static void start_stream(Bench *bench, const Model *model) {
+    Arena *arena = bench->job->arena;
+    bench->stream = stream_create(bench->session, model, arena);
+    const Graph *interface = stream_interface(bench->stream);
+    bench->frames = ARENA_ARRAY(arena, const Tensor *, interface->inputs.count);
+    for (int i = 0, shown = 0; shown < interface->inputs.count; i++)
+        if (model->graph->inputs.items[i] == interface->inputs.items[shown])
+            bench->frames[shown++] = bench->inputs[i];
+}
+
 static bool measure(Job *job, const void *argument) {
     const gimbal_bench_job *arguments = argument;
     double start = clock_seconds();
@@ -70,6 +85,8 @@ static bool measure(Job *job, const void *argument) {
         return false;
     bench.outputs = ARENA_ARRAY(job->arena, const Tensor *, model->graph->outputs.count);
     bench.results = arena_create(job->arena);
+    if (model->streaming)
+        start_stream(&bench, model);
     if (!time_runs(&bench, arguments->runs, &timing))
         return job_blame(job, model);
     if (arguments->profile) {
@@ -100,7 +117,7 @@ const Command command_bench = {
               "--input does not give are seeded random ones.",
               "gimbal bench model.onnx --set batch=1 --threads 2 --profile"},
     .options = bench_options,
-    .groups = OPTIONS_LOADING | OPTIONS_RUNNING | OPTIONS_REWRITING,
+    .groups = OPTIONS_LOADING | OPTIONS_RUNNING | OPTIONS_REWRITING | OPTIONS_STREAMING,
     .job_size = sizeof(gimbal_bench_job),
     .run = measure,
 };

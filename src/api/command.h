@@ -12,6 +12,7 @@ typedef enum OptionGroup {
     OPTIONS_COMPARING = 8,  /* --atol, --rtol */
     OPTIONS_WRITING = 16,   /* --no-verify, --keep-failed, --external-data */
     OPTIONS_SEARCHING = 32, /* --seed, --threads */
+    OPTIONS_STREAMING = 64, /* --pulse, --state */
     OPTIONS_TRANSFORMING = OPTIONS_LOADING | OPTIONS_RUNNING | OPTIONS_COMPARING | OPTIONS_WRITING,
 } OptionGroup;
 

@@ -19,15 +19,18 @@ static bool run(const Executor *executor, void *session, const Tensor *const *in
     return session_run(session, inputs, outputs, executor->monitor, arena, error);
 }
 
+Tolerance job_tolerance(const Job *job) {
+    return (Tolerance){job->options.atol ? *job->options.atol : TOLERANCE_DEFAULT,
+                       job->options.rtol ? *job->options.rtol : TOLERANCE_DEFAULT, ELEMENT_UNKNOWN};
+}
+
 bool job_compare(Job *job, const Model *original, const Model *other, bool per_node,
                  Verification *verification) {
     VerifyOptions options = VERIFY_DEFAULTS;
     options.per_node = per_node;
-    if (job->options.atol)
-        options.tolerance.absolute = *job->options.atol;
-    if (job->options.rtol)
-        options.tolerance.relative = *job->options.rtol;
-    if (job_has_inputs(job) && !(options.inputs = job_inputs(job, original)))
+    options.tolerance = job_tolerance(job);
+    /* Those of a pulsed model are for the whole axis. */
+    if (job_has_inputs(job) && !job->options.pulse && !(options.inputs = job_inputs(job, original)))
         return false;
     Executor executor = {prepare, run, job->options.seed, &job->monitor, job};
     if (figures_of(original, job->arena).weight_bytes > most_packed_bytes)

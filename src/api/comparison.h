@@ -4,6 +4,8 @@
 #include "api/job.h"
 #include "verify/verify.h"
 
+Tolerance job_tolerance(const Job *job);
+
 /* A difference is a verdict and no failure. */
 bool job_compare(Job *job, const Model *original, const Model *other, bool per_node,
                  Verification *verification);

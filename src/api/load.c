@@ -1,6 +1,7 @@
 #include "api/load.h"
 
 #include "api/custom.h"
+#include "api/streaming.h"
 #include "base/file.h"
 #include "formats/formats.h"
 #include "graph/interface.h"
@@ -113,7 +114,7 @@ bool job_prepare_other(Job *job, Model *model) {
 
 Model *job_load(Job *job, const gimbal_source *source, Arena *arena) {
     Model *model = job_read(job, source, arena);
-    return model && job_prepare(job, model) ? model : NULL;
+    return model && job_prepare(job, model) ? job_make_streaming(job, model) : NULL;
 }
 
 bool job_check_not_model(Job *job, const char *output, const gimbal_source *model) {

@@ -1,6 +1,7 @@
 #include "optimize/optimize.h"
 #include "api/command.h"
 #include "api/load.h"
+#include "api/streaming.h"
 #include "api/write.h"
 #include "optimize/user_rule.h"
 #include "report/figures.h"
@@ -29,7 +30,7 @@ static bool optimize(Job *job, const void *argument) {
     if (!job_check_output(job, arguments->output) || !read_rules(job, arguments->rule, &own))
         return false;
     Model *original = job_load(job, &arguments->model, job->arena);
-    if (!original)
+    if (!original || !job_check_streaming(job, original))
         return false;
     Figures before = figures_of(original, job->arena);
     Model *model = job->options.no_verify ? original : model_clone(original, job->arena);
@@ -80,7 +81,7 @@ const Command command_optimize = {
               "is written.",
               "gimbal optimize model.onnx --set batch=1 -o small.onnx"},
     .options = optimize_options,
-    .groups = OPTIONS_TRANSFORMING,
+    .groups = OPTIONS_TRANSFORMING | OPTIONS_STREAMING,
     .job_size = sizeof(gimbal_optimize_job),
     .run = optimize,
 };

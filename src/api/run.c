@@ -4,6 +4,7 @@
 #include "api/session.h"
 #include "formats/formats.h"
 #include "report/tensors.h"
+#include "stream/stream.h"
 
 static bool save_outputs(Job *job, const Graph *graph, const Tensor *const *outputs,
                          const char *path) {
@@ -13,12 +14,29 @@ static bool save_outputs(Job *job, const Graph *graph, const Tensor *const *outp
     return tensors_write(path, &named, job->arena, job->error);
 }
 
+/* The inputs span the whole axis, and so do the outputs. */
+static const Tensor **run_in_pulses(Job *job, Session *session, const Model *model,
+                                    const Tensor *const *inputs) {
+    const Graph *whole = model->streaming->whole->graph;
+    const Tensor **outputs = ARENA_ARRAY(job->kept, const Tensor *, whole->outputs.count);
+    if (!stream_run_whole(stream_create(session, model, job->arena), inputs, outputs, &job->monitor,
+                          job->error)) {
+        job_blame(job, model);
+        return NULL;
+    }
+    for (int i = 0; i < whole->outputs.count; i++)
+        outputs[i] = tensor_copy(job->kept, outputs[i]);
+    job_give_outputs(job, whole, outputs);
+    return outputs;
+}
+
 static bool run(Job *job, const void *argument) {
     const gimbal_run_job *arguments = argument;
     if (!job_check_not_model(job, arguments->output, &arguments->model))
         return false;
-    const Model *model = job_load(job, &arguments->model, job->arena);
-    Session *session = model ? job_open_session(job, model, job->arena) : NULL;
+    const Model *loaded = job_load(job, &arguments->model, job->arena);
+    Session *session = loaded ? job_open_session(job, loaded, job->arena) : NULL;
+    const Model *model = session && job->options.pulse ? loaded->streaming->whole : loaded;
     const Tensor **inputs = session ? job_inputs(job, model) : NULL;
     if (!inputs)
         return false;
@@ -27,7 +45,8 @@ static bool run(Job *job, const void *argument) {
             return false;
         report_inputs(&job->report, model->graph, inputs, true);
     }
-    const Tensor **outputs = job_run_session(job, session, model, inputs);
+    const Tensor **outputs =
+        (job->options.pulse ? run_in_pulses : job_run_session)(job, session, loaded, inputs);
     if (!outputs)
         return false;
     report_outputs(&job->report, model->graph, outputs);
@@ -47,7 +66,7 @@ const Command command_run = {
               "random ones.",
               "gimbal run model.onnx --input inputs.npz --output outputs.npz"},
     .options = run_options,
-    .groups = OPTIONS_LOADING | OPTIONS_RUNNING | OPTIONS_REWRITING,
+    .groups = OPTIONS_LOADING | OPTIONS_RUNNING | OPTIONS_REWRITING | OPTIONS_STREAMING,
     .job_size = sizeof(gimbal_run_job),
     .run = run,
 };

@@ -7,14 +7,6 @@
 #include "base/thread_pool.h"
 #include "graph/interface.h"
 
-typedef struct OpenSession {
-    gimbal_session visible;
-    Arena *arena;
-    const Model *model;
-    Session *session;
-    InputIndex inputs;
-} OpenSession;
-
 SessionOptions job_session_options(Job *job) {
     return (SessionOptions){
         .threads = (int)integer_clamp(job->options.threads, 0, THREAD_POOL_MAX_SIZE),
@@ -32,6 +24,16 @@ Session *job_open_session(Job *job, const Model *model, Arena *arena) {
     return session;
 }
 
+void job_give_outputs(Job *job, const Graph *graph, const Tensor *const *outputs) {
+    int count = graph->outputs.count;
+    gimbal_value *values = arena_reserve(job->kept, count, sizeof *values);
+    for (int i = 0; i < count; i++)
+        values[i] = value_from_tensor(
+            outputs[i], string_copy(job->kept, graph->outputs.items[i].name), job->kept);
+    job->result.values = values;
+    job->result.value_count = count;
+}
+
 const Tensor **job_run_session(Job *job, Session *session, const Model *model,
                                const Tensor *const *inputs) {
     int count = model->graph->outputs.count;
@@ -40,12 +42,7 @@ const Tensor **job_run_session(Job *job, Session *session, const Model *model,
         job_blame(job, model);
         return NULL;
     }
-    gimbal_value *values = arena_reserve(job->kept, count, sizeof *values);
-    for (int i = 0; i < count; i++)
-        values[i] = value_from_tensor(
-            outputs[i], string_copy(job->kept, model->graph->outputs.items[i].name), job->kept);
-    job->result.values = values;
-    job->result.value_count = count;
+    job_give_outputs(job, model->graph, outputs);
     return outputs;
 }
 
@@ -66,7 +63,7 @@ static const char *schema_text(const Type *type, Arena *arena) {
     }
 }
 
-static gimbal_port describe_port(const char *name, const Type *type, Arena *arena) {
+gimbal_port port_describe(const char *name, const Type *type, Arena *arena) {
     const Type *innermost = type;
     while (innermost->item)
         innermost = innermost->item;
@@ -80,19 +77,24 @@ static gimbal_port describe_port(const char *name, const Type *type, Arena *aren
     return port;
 }
 
-static gimbal_session describe_interface(const Graph *graph, Arena *arena) {
+const gimbal_port *ports_describe_inputs(const Graph *graph, Arena *arena) {
     gimbal_port *inputs = ARENA_ARRAY(arena, gimbal_port, graph->inputs.count);
     for (int i = 0; i < graph->inputs.count; i++) {
         const Value *input = graph->inputs.items[i];
-        inputs[i] = describe_port(input->name, &input->type, arena);
+        inputs[i] = port_describe(input->name, &input->type, arena);
         inputs[i].has_default = input->fallback;
     }
+    return inputs;
+}
+
+static gimbal_session describe_interface(const Graph *graph, Arena *arena) {
     gimbal_port *outputs = ARENA_ARRAY(arena, gimbal_port, graph->outputs.count);
     for (int i = 0; i < graph->outputs.count; i++) {
         Type type = graph_output_type(graph, i);
-        outputs[i] = describe_port(graph->outputs.items[i].name, &type, arena);
+        outputs[i] = port_describe(graph->outputs.items[i].name, &type, arena);
     }
-    return (gimbal_session){inputs, outputs, graph->inputs.count, graph->outputs.count};
+    return (gimbal_session){ports_describe_inputs(graph, arena), outputs, graph->inputs.count,
+                            graph->outputs.count};
 }
 
 typedef struct Opening {

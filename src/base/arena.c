@@ -134,15 +134,29 @@ static char *add_block(Arena *arena, size_t size) {
     return (char *)memory + CACHE_LINE;
 }
 
+void arena_recycle(Arena *arena) {
+    bool is_one_block = arena->current && !arena->blocks->next;
+    if (is_one_block && !arena->children && !arena->deferred) {
+        arena->used = 0;
+        return;
+    }
+    size_t needed = is_one_block ? arena->capacity : 2 * arena->total;
+    arena_reset(arena);
+    if (SHARE_BLOCKS && needed) {
+        arena->current = add_block(arena, needed);
+        arena->capacity = needed;
+    }
+}
+
 static char *find_room(Arena *arena, size_t bytes) {
     size_t grown = FIRST_BLOCK;
     while (grown <= arena->total && grown < LARGEST_BLOCK)
         grown *= 2;
-    if (!SHARE_BLOCKS || bytes > grown / 2)
-        return add_block(arena, bytes);
     size_t alignment = bytes >= 256 ? CACHE_LINE : 16;
     size_t start = (arena->used + alignment - 1) & ~(alignment - 1);
-    if (start + bytes >= arena->capacity) {
+    if (!SHARE_BLOCKS || start + bytes >= arena->capacity) {
+        if (!SHARE_BLOCKS || bytes > grown / 2)
+            return add_block(arena, bytes);
         arena->current = add_block(arena, grown);
         arena->capacity = grown;
         start = 0;

@@ -18,6 +18,9 @@ void arena_destroy(Arena *arena);
 /* Frees the contents and children, and leaves the arena ready for reuse. */
 void arena_reset(Arena *arena);
 
+/* The same, but it keeps memory enough to do again what it did since, without allocating. */
+void arena_recycle(Arena *arena);
+
 /* Moves `arena` below another parent, or makes it a root. */
 void arena_move(Arena *arena, Arena *parent);
 

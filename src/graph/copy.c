@@ -165,6 +165,7 @@ Model *model_clone(const Model *model, Arena *arena) {
     Model *clone = model_create(arena, model->vocabulary, model->source);
     clone->ir_version = model->ir_version;
     clone->origin = model->origin;
+    clone->streaming = model->streaming;
     LIST_EACH (opset, &model->opsets) {
         LIST_PUSH(arena, &clone->opsets, *opset);
     }

@@ -31,6 +31,8 @@ struct Function {
     const void *origin;
 };
 
+typedef struct Streaming Streaming; /* graph/streaming.h */
+
 struct Model {
     Arena *arena;
     Symbols *symbols;
@@ -41,6 +43,7 @@ struct Model {
     Graph *graph;
     LIST(Function *) functions;
     Table functions_by_name;
+    const Streaming *streaming; /* or NULL */
     int value_count, node_count;
     const void *origin; /* set only by the ONNX reader, as are the origins of all parts */
 };
