@@ -275,6 +275,7 @@ typedef struct gimbal_verify_job {
     size_t size;
     gimbal_source model, other;
     bool per_node;
+    gimbal_list channels_last; /* as `other` was written with */
 } gimbal_verify_job;
 
 const gimbal_result *gimbal_verify(const gimbal_verify_job *job, const gimbal_options *options);

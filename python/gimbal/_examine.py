@@ -1,9 +1,11 @@
 """The commands that run or describe a model and leave it as it is."""
 
+from collections.abc import Sequence
 from typing import Any, Unpack
 
-from ._errors import Report
-from ._request import ComparingOptions, LoadingOptions, Model, Path, RunningOptions, call
+from ._errors import Report, UsageError
+from ._judges import Engine, judged
+from ._request import ComparingOptions, LoadingOptions, Model, Path, RunningOptions, call, source_of
 
 
 def run(
@@ -23,10 +25,30 @@ def bench(
 
 
 def verify(
-    model: Model, other: Model, *, per_node: bool = False, **options: Unpack[ComparingOptions]
+    model: Model,
+    other: Model | None = None,
+    *,
+    against: Engine | None = None,
+    per_node: bool = False,
+    channels_last: bool | Sequence[str] = False,
+    **options: Unpack[ComparingOptions],
 ) -> Report:
-    """Compares two models on the same inputs. If they differ, raises an Error with the report."""
-    return call("verify", model=model, other=other, per_node=per_node, **options).report
+    """Compares two models on the same inputs. If they differ, raises an Error with the report.
+
+    With `against`, that engine runs `other`, or `model` itself if there is no other. onnxruntime
+    also runs `model` beside an `other`, so that the verdict does not rest on Gimbal's runtime.
+    """
+    settings: dict[str, Any] = {"model": source_of(model), **options}
+    if against is None:
+        return call(
+            "verify", other=other, per_node=per_node, channels_last=channels_last, **settings
+        ).report
+    if per_node:
+        raise UsageError(f"{against} gives only a model's outputs, so per_node cannot be used")
+    if other is not None and against == "onnxruntime":
+        call("verify", **settings | judged(settings["model"], against, options))
+    judging = judged(settings["model"] if other is None else source_of(other), against, options)
+    return call("verify", channels_last=channels_last, **settings | judging).report
 
 
 def inspect(

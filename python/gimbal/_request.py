@@ -94,6 +94,11 @@ def _spell(value: Any) -> Iterator[str | bytes]:
         yield str(value)
 
 
+def source_of(model: Model) -> str | bytes:
+    """A model as its path or its contents."""
+    return next(_spell(model))
+
+
 def make_request(command: str, **options: Any) -> Request:
     feed = dict(options.pop("input")) if isinstance(options.get("input"), Mapping) else {}
     operators = [operator.callbacks() for operator in options.pop("operators", None) or ()]

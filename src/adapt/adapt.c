@@ -39,6 +39,8 @@ static bool accepts(const Target *target, const Node *node, Error *why) {
     if (node->op && !node->function &&
         !node_fits_opset(node, opsets_version(&model->opsets, node->domain), why))
         return false;
+    if (!adapter->backend->ignores_opset && node_has_negative_pads(node))
+        return error_set(why, "it has negative pads, which ONNX forbids");
     if ((adapter->stage < STAGE_FINAL && node_is_reshaping(node)) ||
         (adapter->stage < STAGE_VIEWS && node_is(node, "Transpose")))
         return true;
@@ -69,9 +71,11 @@ static bool respell(const Target *target, Builder *builder, const Node *node, Va
         return succeeded(builder, node, outputs, build_for_opset(builder, node, outputs));
     return (backend->respell &&
             succeeded(builder, node, outputs, backend->respell(backend, builder, node, outputs))) ||
+           succeeded(builder, node, outputs, lower_negative_pads(builder, node, outputs)) ||
            succeeded(builder, node, outputs, lower_element(backend, builder, node, outputs)) ||
            succeeded(builder, node, outputs, lower_reshaping(builder, node, outputs)) ||
-           succeeded(builder, node, outputs, lower_rank(backend, builder, node, outputs));
+           succeeded(builder, node, outputs, lower_rank(backend, builder, node, outputs)) ||
+           succeeded(builder, node, outputs, lower_parts(backend, builder, node, outputs));
 }
 
 static bool optimize(Adapter *adapter, bool only_tidies) {

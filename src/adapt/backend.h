@@ -42,6 +42,7 @@ typedef struct Support {
     int64_t max_size;      /* of any axis of any operand */
     unsigned constants;    /* a bit for each input that, if given, must be constant */
     bool last_axis;        /* it works along the last axis alone; layouts are chosen to suit */
+    bool transposes; /* a MatMul takes in a Transpose of an operand's last two axes for free */
     const AttributeLimit *limits; /* closed by a zeroed entry */
     bool (*condition)(const Node *node, Error *why);
 

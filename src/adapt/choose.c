@@ -32,14 +32,28 @@ static int find_order(const Order *orders, int count, Order order) {
     return -1;
 }
 
-static void offer(Spreader *spreader, const Operand *operand, Order form) {
-    Holding *holding = operand->holding;
-    Order order = operand_root_order(operand, form);
+static void offer_order(Spreader *spreader, Holding *holding, Order order) {
     if (holding->is_constant || order.rank < 2 || holding->offered.count == MAX_OFFERS ||
         find_order(holding->offered.items, holding->offered.count, order) >= 0)
         return;
     LIST_PUSH(spreader->arena, &holding->offered, order);
     LIST_PUSH(spreader->arena, &spreader->queue, (Offer){holding, order});
+}
+
+/* Whether the operand is served as well with its last two axes exchanged. */
+static bool may_exchange(const Operand *operand) {
+    return operand->site->transposes && operand->use && operand->holding->readers.count == 1;
+}
+
+static Order exchanged(Order order) {
+    return order_then(order, order_with_last(order.rank, order.rank - 2));
+}
+
+static void offer(Spreader *spreader, const Operand *operand, Order form) {
+    Order order = operand_root_order(operand, form);
+    offer_order(spreader, operand->holding, order);
+    if (may_exchange(operand))
+        offer_order(spreader, operand->holding, exchanged(order));
 }
 
 /* Whether the site has the form by now. */
@@ -112,13 +126,14 @@ typedef struct Ways {
     int variable, count;
     Order orders[MAX_FORMS + 1];
     int sequences[MAX_FORMS + 1];
+    bool may_exchange;
 } Ways;
 
 typedef LIST(Order) Sequences;
 
 static Ways ways_of(const Operand *operand, Sequences *sequences, Arena *arena) {
     const Site *site = operand->site;
-    Ways ways = {site->variable, .count = site->forms.count};
+    Ways ways = {site->variable, site->forms.count, .may_exchange = may_exchange(operand)};
     for (int i = 0; i < ways.count; i++) {
         ways.orders[i] = operand_root_order(operand, site->forms.items[i]);
         Order sequence = order_without_units(ways.orders[i], &operand->holding->source->shape);
@@ -135,10 +150,14 @@ static void add_edge(ChoiceProblem *problem, const Ways *given, const Ways *need
                      int64_t transpose, int64_t reshape) {
     int64_t *costs = choice_add_pair(problem, given->variable, needed->variable);
     for (int i = 0; i < given->count; i++)
-        for (int j = 0; j < needed->count; j++)
-            *costs++ = given->sequences[i] != needed->sequences[j]        ? transpose
+        for (int j = 0; j < needed->count; j++) {
+            bool is_alike = given->sequences[i] == needed->sequences[j] ||
+                            (needed->may_exchange &&
+                             order_equal(given->orders[i], exchanged(needed->orders[j])));
+            *costs++ = !is_alike                                          ? transpose
                        : order_equal(given->orders[i], needed->orders[j]) ? 0
                                                                           : reshape;
+        }
 }
 
 /* Readers share a Transpose. So for each sequence a variable says whether it is at hand: the

@@ -139,10 +139,11 @@ static Support read_support(const Reader *reader, const Yaml *entry) {
     Error *error = reader->error;
     if (entry->kind != YAML_MAP)
         return (Support){.operators = read_operators(reader, yaml_split(entry, reader->arena))};
-    yaml_expect_keys(entry,
-                     "op|types|rank|min_rank|max_rank|max_size|constant|last_axis|depthwise|"
-                     "attributes|inputs|outputs",
-                     error);
+    yaml_expect_keys(
+        entry,
+        "op|types|rank|min_rank|max_rank|max_size|constant|last_axis|transposes|depthwise|"
+        "attributes|inputs|outputs",
+        error);
     const Yaml *operators = yaml_require(entry, "op", error) ? list_of(reader, entry, "op") : NULL;
     int rank = read_rank(reader, entry, "rank", 0);
     Support support = {.operators = read_operators(reader, operators)};
@@ -151,6 +152,7 @@ static Support read_support(const Reader *reader, const Yaml *entry) {
     support.max_rank = read_rank(reader, entry, "max_rank", rank);
     support.max_size = yaml_integer(yaml_find(entry, "max_size"), 1, INT64_MAX, 0, error);
     support.last_axis = yaml_bool(yaml_find(entry, "last_axis"), false, error);
+    support.transposes = yaml_bool(yaml_find(entry, "transposes"), false, error);
     support.limits = read_limits(reader, yaml_find(entry, "attributes"), operators);
     if (yaml_bool(yaml_find(entry, "depthwise"), false, error))
         support.condition = node_is_depthwise;

@@ -120,6 +120,20 @@ static const char *find_obstacle(Inquiry *inquiry, const Node *transpose, Lead f
     return found ? found : "another order would move more bytes";
 }
 
+/* Whether the backend's MatMuls take the Transpose in, so that it moves nothing. */
+static bool is_absorbed(const Backend *backend, const Node *transpose) {
+    Order order = transpose_order(transpose);
+    Error ignored;
+    ignored.failed = false;
+    VALUE_EACH_USE (use, transpose->outputs[0]) {
+        const Support *support =
+            node_is(use->node, "MatMul") ? backend_support(backend, use->node, &ignored) : NULL;
+        if (!support || !support->transposes)
+            return false;
+    }
+    return order_equal(order, order_with_last(order.rank, order.rank - 2));
+}
+
 static bool inquire(void *user, Graph *graph) {
     Inquiry *inquiry = user;
     GRAPH_EACH_NODE (node, graph) {
@@ -128,6 +142,8 @@ static bool inquire(void *user, Graph *graph) {
         Reason reason = {node, "the rank is not known", "it is the model's own"};
         if (node->is_inferred && type_is_ranked(&node_input(node, 0)->type) &&
             value_rank(node_input(node, 0)) > 1) {
+            if (is_absorbed(inquiry->backend, node))
+                continue;
             Order order = transpose_order(node);
             reason.before = find_obstacle(inquiry, node, (Lead){node_input(node, 0), order});
             reason.after =

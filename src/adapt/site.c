@@ -68,7 +68,7 @@ static Site *relayout_site(Node *node, const Support *support, Arena *arena) {
 
 /* With a matrix of weights on the right, a MatMul is a dense layer, which backends run faster than
  * they would its mirror image. */
-static Site *product_site(Node *node, Arena *arena) {
+static Site *product_site(Node *node, const Support *support, Arena *arena) {
     if (!node_is(node, "MatMul") || value_rank(node_input(node, 0)) < 2 ||
         value_rank(node_input(node, 1)) < 2 ||
         (value_rank(node_input(node, 1)) == 2 && value_is_weight(node_input(node, 1))))
@@ -76,6 +76,7 @@ static Site *product_site(Node *node, Arena *arena) {
     Site *site = site_create(SITE_PRODUCT, node, arena);
     site->rank = value_rank(node->outputs[0]);
     site->trailing = axes_between(site->rank - 2, site->rank);
+    site->transposes = support && support->transposes;
     for (int i = 0; i < 2; i++)
         add_operand(site, node_input(node, i), &node->inputs[i], arena);
     add_operand(site, node->outputs[0], NULL, arena);
@@ -154,7 +155,7 @@ Site *site_of_node(Node *node, const Support *support, Arena *arena) {
         return fixed_site(node, &orders, arena);
     Site *site = NULL;
     if (is_ranked(node)) {
-        site = product_site(node, arena);
+        site = product_site(node, support, arena);
         site = site ? site : reshape_site(node, arena);
         site = site ? site : relayout_site(node, support, arena);
     }

@@ -48,6 +48,7 @@ typedef struct Site {
     int rank; /* of the frame */
     LIST(Operand) operands;
     unsigned trailing;     /* the frame's axes that must come last */
+    bool transposes;       /* see Support */
     OperandOrders *orders; /* of a call */
 
     /* A Reshape whose last axis only meets weights lets the axes that it is merged from, or split

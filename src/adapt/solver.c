@@ -214,6 +214,15 @@ static bool hold_some(Round *round, Random *random) {
     return holds;
 }
 
+/* Gives each variable in turn its best value beside the others', so that those held are good. */
+static void descend(Round *round) {
+    for (int variable = 0; variable < round->problem->variables.count; variable++) {
+        uint8_t best = 0;
+        least_cost(round, variable, &best);
+        round->chosen[variable] = best;
+    }
+}
+
 /* Improves `chosen`, and returns whether that is now the least. */
 static bool run_round(const ChoiceProblem *problem, int *chosen, Random *random) {
     int count = problem->variables.count;
@@ -227,6 +236,7 @@ static bool run_round(const ChoiceProblem *problem, int *chosen, Random *random)
     }
     LIST_EACH (pair, &problem->pairs)
         add_factor(&round, &(Scope){2, {pair->first, pair->second}}, pair->costs);
+    descend(&round);
     for (int64_t limit = 4; limit <= MAX_ELIMINATION_TABLE; limit *= 2) {
         for (int i = count - 1; i >= 0; i--)
             enqueue(&round, i);

@@ -16,7 +16,7 @@ Value *build_computed(Builder *builder, Value *value) {
     if (!node || builder->error->failed)
         return value;
     const Tensor *result = value->constant;
-    const Tensor *inputs[2] = {0};
+    const Tensor **inputs = ARENA_ARRAY(builder_arena(builder), const Tensor *, node->input_count);
     for (int i = 0; i < node->input_count && !result; i++) {
         Value *input = build_computed(builder, node_input(node, i));
         if (!input->constant || input->constant->missing)

@@ -112,9 +112,15 @@ static const char *store(gimbal_option_kind kind, const char *text, void *field,
         *(const char **)field = string_copy(arena, text);
         break;
     case GIMBAL_OPTION_LIST:
-    case GIMBAL_OPTION_NAMES:
     case GIMBAL_OPTION_WORDS:
         *(gimbal_list *)field = append(*(gimbal_list *)field, string_copy(arena, text), arena);
+        break;
+    case GIMBAL_OPTION_NAMES:
+        /* As Python spells them; 0 and 1 are common names of tensors. */
+        if (!string_equal(text, "False"))
+            *(gimbal_list *)field =
+                append(*(gimbal_list *)field,
+                       string_equal(text, "True") ? NULL : string_copy(arena, text), arena);
         break;
     case GIMBAL_OPTION_OPERAND:
         ((gimbal_source *)field)->path = string_copy(arena, text);

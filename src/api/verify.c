@@ -1,3 +1,4 @@
+#include "api/adaptation.h"
 #include "api/command.h"
 #include "api/comparison.h"
 #include "api/load.h"
@@ -5,8 +6,10 @@
 
 static bool verify(Job *job, const void *argument) {
     const gimbal_verify_job *arguments = argument;
-    const Model *model = job_load(job, &arguments->model, job->arena);
-    Model *other = model ? job_read(job, &arguments->other, job->arena) : NULL;
+    Model *model = job_load(job, &arguments->model, job->arena);
+    if (!model || !job_make_channels_last(job, model, arguments->channels_last))
+        return false;
+    Model *other = job_read(job, &arguments->other, job->arena);
     Verification verification = {0};
     if (!other || !job_prepare_other(job, other) ||
         !job_compare(job, model, other, arguments->per_node, &verification))
@@ -27,6 +30,8 @@ static const gimbal_option verify_options[] = {
      "the model that should compute the same", .required = true},
     {"per-node", GIMBAL_OPTION_FLAG, offsetof(gimbal_verify_job, per_node),
      .help = "give the error of every tensor that both models name"},
+    {"channels-last", GIMBAL_OPTION_NAMES, offsetof(gimbal_verify_job, channels_last), "[NAME...]",
+     .help = "OTHER was written with this option"},
     {0},
 };
 

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "graph/numbers.h"
 #include "graph/operator.h"
+#include "ops/layout_call.h"
 #include "verify/draw.h"
 
 /* The other model's root-mean-square error may be this many times the original's own. */
@@ -19,7 +20,7 @@ typedef LIST(Node *) Nodes;
 /* Copies of the two models, to be cut open. */
 typedef struct Surgery {
     Model *original, *other;
-    Table other_values;            /* by name */
+    Table other_values;            /* by name, without the order that it may carry */
     Table original_kin, other_kin; /* the nodes of each operator */
     LIST(Anchor) anchors;
     Arena *arena;
@@ -37,8 +38,30 @@ static void index_kin(Table *kin, const Graph *graph) {
     }
 }
 
+/* The value's name without the order of axes that it carries, or NULL. */
+static const char *plain_name(const Value *value, Order *order, Arena *arena) {
+    int rank = type_is_ranked(&value->type) ? value->type.shape.rank : 0;
+    *order = order_identity(rank);
+    return value->name ? order_parse_name(value->name, rank, order, arena) : NULL;
+}
+
 static Value *namesake(const Surgery *surgery, const Value *value) {
-    return value->name ? table_get_name(&surgery->other_values, value->name) : NULL;
+    const char *name = plain_name(value, &(Order){0}, surgery->arena);
+    return name ? table_get_name(&surgery->other_values, name) : NULL;
+}
+
+/* What takes the other's value to the layout of the original's, as their names tell. */
+static Order order_to_original(const Anchor *anchor, Arena *arena) {
+    Order original;
+    Order other;
+    plain_name(anchor->original, &original, arena);
+    plain_name(anchor->other, &other, arena);
+    return original.rank == other.rank ? order_then(order_inverse(other), original) : (Order){0};
+}
+
+static Value *reordered(Value *value, Order order, Node *before) {
+    Error ignored = {0};
+    return build_reordered(&(Builder){value->graph, before, .error = &ignored}, value, order);
 }
 
 /* The node of the same operator that makes a value of the same name or, if both models have as
@@ -68,10 +91,12 @@ static void anchor_jump(Surgery *surgery, const Node *node, Node *twin) {
 static void find_anchors(Surgery *surgery, bool align_jumps) {
     Table places = {.arena = surgery->arena};
     GRAPH_EACH_NODE (node, surgery->other->graph)
-        for (int port = 0; port < node->output_count; port++)
-            if (node->outputs[port]->name)
-                *table_name_slot(&surgery->other_values, node->outputs[port]->name) =
-                    node->outputs[port];
+        for (int port = 0; port < node->output_count; port++) {
+            const char *name = plain_name(node->outputs[port], &(Order){0}, surgery->arena);
+            void **slot = name ? table_name_slot(&surgery->other_values, name) : NULL;
+            if (slot && !*slot)
+                *slot = node->outputs[port];
+        }
     GRAPH_EACH_NODE (node, surgery->original->graph) {
         void **slot = table_name_slot(&places, node->op_type);
         int *place = *slot = *slot ? *slot : ARENA_NEW(surgery->arena, int);
@@ -108,12 +133,17 @@ static bool can_hold(const Type *type, const Tensor *tensor) {
 static bool feed_jump(const Anchor *anchor, const Tensor *tensor, const Tensor **inputs,
                       Arena *arena) {
     Graph *graph = anchor->other->graph;
-    if (!can_hold(&anchor->other->type, tensor))
+    Order order = order_to_original(anchor, arena);
+    Type type = anchor->other->type;
+    if (order.rank)
+        type.shape = order_shape(order, &type.shape);
+    if (!can_hold(&type, tensor))
         return false;
     inputs[graph->inputs.count] = tensor;
     const char *name = string_format(arena, "input %d of a recheck", graph->inputs.count);
+    Value *input = graph_add_input(graph, name, type_of_tensor(tensor, arena));
     node_set_input(anchor->jump->node, use_position(anchor->jump),
-                   graph_add_input(graph, name, type_of_tensor(tensor, arena)));
+                   reordered(input, order_inverse(order), anchor->jump->node));
     return true;
 }
 
@@ -151,7 +181,7 @@ Recheck recheck_values(const Pair *pair, const Tensor *const *inputs, bool align
     find_anchors(&surgery, align_jumps);
     LIST_EACH (anchor, &surgery.anchors) {
         expose(anchor->original);
-        expose(anchor->other);
+        expose(reordered(anchor->other, order_to_original(anchor, arena), NULL));
     }
     const Tensor **expected = run_once(pair, surgery.original, inputs, arena);
     if (!expected)
