@@ -62,6 +62,14 @@ static void multiply(Matrix a, int64_t rows, int64_t depth, const PackedMatrix *
     }
 }
 
+static bool find_weights(const Attention *attention, Matrix q, const PackedMatrix *keys,
+                         const ScoreRows *scores, float *factors, Isa isa) {
+    multiply(q, scores->rows, attention->depth, keys, scores->keys,
+             (Destination){scores->weights + scores->row_stride, .row_stride = scores->row_stride},
+             NULL, isa);
+    return KERNEL_SELECT(attention_kernels, isa)->weigh(attention, scores, factors);
+}
+
 static void run_task(void *argument, int64_t task, int thread) {
     const Job *job = argument;
     const Attention *attention = job->attention;
@@ -90,18 +98,21 @@ static void run_task(void *argument, int64_t task, int thread) {
     }
 
     ScoreRows scores = {(float *)(scratch + job->scores_at), job->score_stride, rows,
-                        .visible = attention->causal ? first + attention->causal_offset + 1
-                                                     : attention->keys};
-    scores.keys = integer_clamp(scores.visible + rows - 1, 0, attention->keys);
-    for (int i = 0; i < attention->mask_count; i++)
+                        .keys = attention->keys};
+    for (int i = 0; i < attention->mask_count; i++) {
         scores.masks[i] = matrix_of(attention->masks[i], batch, head, first);
+        scores.keys = KERNEL_SELECT(attention_kernels, isa)
+                          ->count_visible(scores.masks[i], rows, scores.keys);
+    }
     float *y = attention->y + batch * attention->y_batch_stride + head * attention->y_head_stride +
                first * attention->y_row_stride;
     float factors[3 * BLOCK_QUERIES];
-    multiply(q, rows, attention->depth, &keys, scores.keys,
-             (Destination){scores.weights + scores.row_stride, .row_stride = scores.row_stride},
-             NULL, isa);
-    KERNEL_SELECT(attention_kernels, isa)->weigh(attention, &scores, factors);
+    /* A query that sees no key weighs the hidden ones. */
+    if (!find_weights(attention, q, &keys, &scores, factors, isa) &&
+        scores.keys < attention->keys) {
+        scores.keys = attention->keys;
+        find_weights(attention, q, &keys, &scores, factors, isa);
+    }
     multiply((Matrix){scores.weights, scores.row_stride, 1}, rows, scores.keys, &values,
              values.columns, (Destination){y, .row_stride = attention->y_row_stride}, factors, isa);
 }

@@ -22,7 +22,7 @@ static void check_row(const Attention *attention, int64_t batch, int64_t head, i
                      head_at(attention->k, batch, head / attention->group, key, i);
         for (int i = 0; i < attention->mask_count; i++)
             score += head_at(attention->masks[i], batch, head, query, key);
-        weights[key] = attention->causal && key > query + attention->causal_offset ? 0 : exp(score);
+        weights[key] = exp(score);
         total += weights[key];
     }
     const float *y = attention->y + batch * attention->y_batch_stride +
@@ -40,8 +40,10 @@ static void check_row(const Attention *attention, int64_t batch, int64_t head, i
 static void add_mask(Trial *trial, Attention *attention) {
     HeadMatrix mask = random_heads(trial, attention->batch, attention->heads, attention->queries,
                                    attention->keys);
+    bool is_causal = trial_one_in(trial, 2);
     for (int64_t i = 0; i < attention->queries * attention->keys; i++) {
-        if (i < attention->keys || trial_one_in(trial, 4))
+        if (is_causal ? i % attention->keys > i / attention->keys
+                      : i < attention->keys || trial_one_in(trial, 4))
             *(float *)matrix_from(mask.matrix, i / attention->keys, i % attention->keys).data =
                 -INFINITY;
     }
@@ -69,8 +71,7 @@ static void random_attention(Trial *trial) {
         .q = random_heads(trial, batch, heads, queries, depth),
         .k = random_heads(trial, batch, shared_heads, keys, depth),
         .v = random_heads(trial, batch, shared_heads, keys, value_depth),
-        .causal = trial_one_in(trial, 3),
-        .causal_offset = keys - queries,
+
         .zero_masked_rows = trial_one_in(trial, 2),
         .y = trial_floats(trial, batch * queries * heads * value_depth),
         .y_batch_stride = queries * heads * value_depth,

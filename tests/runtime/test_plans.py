@@ -10,7 +10,7 @@ import onnx
 import pytest
 
 import gimbal
-from support.models import assert_same, draw_inputs, oracle, parse
+from support.models import assert_runs_like_oracle, assert_same, draw_inputs, oracle, parse
 
 TAILS = """
 residual (float[N,8,9,9] x, float[8,8,3,3] w, float[8] wb) => (y) {
@@ -241,3 +241,13 @@ def test_conversions_agree_with_numpy(name, isa, monkeypatch):
     outputs = gimbal.Session(parse(text), threads=2).run(None, {"x": x, "v": v})
     with np.errstate(all="ignore"):
         assert_same(outputs, [x.astype(dtype), v.astype(np.float32)], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("hidden", [np.finfo(np.float32).min, -1e4])
+def test_keys_are_skipped_only_where_they_weigh_nothing(hidden):
+    model = parse("""g (float[2,100,8] q, float[2,8,100] k, float[2,100,8] v, float[2,100,100] m) => (y) {
+        p = MatMul(q, k)  e = Add(p, m)  g = Softmax(e)  y = MatMul(g, v) }""")
+    feed = draw_inputs(model)
+    feed["m"] = np.triu(np.full_like(feed["m"], hidden), 1)
+    feed["m"][1, :, :5] = hidden  # padding on the left leaves the first queries no key
+    assert_runs_like_oracle(model, feed, rtol=1e-3, atol=3e-3)

@@ -53,13 +53,14 @@ VECTOR_INLINE float weigh_unshifted(const Row *row, int mask_count) {
 }
 
 /* The same less the largest score. */
-static float weigh_shifted(Row row, int mask_count) {
+static float weigh_shifted(Row row, int mask_count, bool *sees_keys) {
     Vector largest = vector_splat(-INFINITY), sum = vector_zero();
     for (int64_t key = 0; key < row.keys; key += VECTOR_LANES) {
         Vector x = score(&row, mask_count, key, row.keys - key);
         vector_store(row.weights + key, x);
         largest = vector_max(x, largest);
     }
+    *sees_keys &= vector_largest(largest) > ATTENTION_HIDDEN / 2;
     float shift = vector_largest(largest) == -INFINITY ? 0 : vector_largest(largest);
     for (int64_t key = 0; key < row.keys; key += VECTOR_LANES)
         sum += store_weight(&row, key, vector_load(row.weights + key) - shift);
@@ -68,34 +69,55 @@ static float weigh_shifted(Row row, int mask_count) {
 
 /* Finding a row's largest score takes a pass of its own, and only matters if the sum of the weights
  * would otherwise come near the ends of float's range. */
-VECTOR_INLINE void weigh_rows(const Attention *attention, const ScoreRows *scores, int mask_count,
+VECTOR_INLINE bool weigh_rows(const Attention *attention, const ScoreRows *scores, int mask_count,
                               float *factors) {
 
+    bool sees_keys = true;
     for (int64_t i = 0; i < scores->rows; i++) {
         float *weights = scores->weights + i * scores->row_stride;
         Row row = {weights + scores->row_stride,
                    weights,
-                   integer_clamp(scores->visible + i, 0, scores->keys),
+                   scores->keys,
                    attention->scale,
                    {matrix_from(scores->masks[0], i, 0), matrix_from(scores->masks[1], i, 0)}};
         float sum = weigh_unshifted(&row, mask_count);
         if (!(sum > 0x1p-30F && sum < 0x1p40F))
-            sum = weigh_shifted(row, mask_count);
+            sum = weigh_shifted(row, mask_count, &sees_keys);
         factors[i] = sum != 0                                              ? 1 / sum
                      : attention->zero_masked_rows || attention->keys == 0 ? 0
                                                                            : NAN;
-        for (int64_t key = integer_round_up(row.keys, VECTOR_LANES); key < scores->keys;
-             key += VECTOR_LANES)
-            vector_store(weights + key, vector_zero());
     }
+    return sees_keys;
 }
 
-static void weigh(const Attention *attention, const ScoreRows *scores, float *factors) {
+static bool weigh(const Attention *attention, const ScoreRows *scores, float *factors) {
+    bool sees_keys = true;
     UNROLLED
     for (int count = 0; count <= ATTENTION_MAX_MASKS; count++) {
         if (attention->mask_count == count)
-            weigh_rows(attention, scores, count, factors);
+            sees_keys = weigh_rows(attention, scores, count, factors);
     }
+    return sees_keys;
 }
 
-const AttentionKernels KERNEL(attention_kernels) = {weigh};
+VECTOR_INLINE bool shows_any(const float *mask, int64_t left) {
+    Vector hidden = vector_splat(ATTENTION_HIDDEN), x = vector_load_up_to(mask, left);
+    x = vector_select(vector_less_equal(x, hidden), vector_zero(), vector_splat(1));
+    x = vector_select(vector_first_lanes((int)integer_min(left, VECTOR_LANES)), x, vector_zero());
+    return vector_any(vector_less(vector_zero(), x));
+}
+
+/* The last row sees the most under a causal mask, so it comes first. */
+static int64_t count_visible(Matrix mask, int64_t rows, int64_t keys) {
+    int64_t visible = mask.column_stride == 1 ? 0 : keys;
+    for (int64_t row = mask.row_stride ? rows - 1 : 0; row >= 0; row--) {
+        int64_t end = integer_round_up(keys, VECTOR_LANES);
+        while (end > visible && !shows_any(matrix_from(mask, row, end - VECTOR_LANES).data,
+                                           keys - end + VECTOR_LANES))
+            end -= VECTOR_LANES;
+        visible = integer_max(visible, integer_min(end, keys));
+    }
+    return visible;
+}
+
+const AttentionKernels KERNEL(attention_kernels) = {count_visible, weigh};

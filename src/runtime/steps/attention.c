@@ -122,7 +122,7 @@ static bool add_mask(Scoring *scoring, const FormulaStep *leaf, const FormulaSte
 
 /* Putting such a number in place of a score is the same as adding it. */
 static bool swamps_any_score(const FormulaStep *step) {
-    return step->opcode == FORMULA_CONSTANT && step->constant <= -1e30;
+    return step->opcode == FORMULA_CONSTANT && step->constant <= ATTENTION_HIDDEN;
 }
 
 /* Reads the formula, from `step` down, as the scaled product plus masks. */
