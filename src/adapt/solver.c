@@ -3,11 +3,12 @@
  * variables make a local search in which the cost never rises. */
 #include "adapt/solver.h"
 
+#include "adapt/messages.h"
 #include "base/integer.h"
 #include "base/random.h"
 
 /* Each free variable has at least two values, so no table has a wider scope. */
-enum { MAX_SCOPE = 17, FRUITLESS_ROUNDS = 4, MAX_ROUNDS = 24 };
+enum { MAX_SCOPE = 17, FRUITLESS_ROUNDS = 3, MAX_ROUNDS = 12, MAX_SEARCH_TABLE = 256 };
 
 typedef struct Scope {
     int count;
@@ -35,6 +36,8 @@ typedef struct Variable {
 typedef struct Round {
     const ChoiceProblem *problem;
     Arena *arena;
+    int64_t limit; /* on the entries of a table */
+    bool is_trial; /* no table is filled: it only finds whether all can be eliminated */
     int *chosen;
     Variable *variables;
     LIST(int) queue;
@@ -92,7 +95,7 @@ static void add_factor(Round *round, const Scope *scope, const int64_t *costs) {
         if (round->variables[scope->variables[i]].state == STATE_FREE &&
             !scope_has(&free, scope->variables[i]))
             free.variables[free.count++] = scope->variables[i];
-    if (free.count == 1) {
+    if (free.count == 1 && !round->is_trial) {
         int *chosen = &round->chosen[free.variables[0]];
         int64_t *own = round->variables[free.variables[0]].costs;
         int before = *chosen;
@@ -102,7 +105,7 @@ static void add_factor(Round *round, const Scope *scope, const int64_t *costs) {
         return;
     }
     Factor *factor = ARENA_COPY(round->arena, Factor, &((Factor){*scope, costs, false}), 1);
-    for (int i = 0; i < free.count; i++)
+    for (int i = 0; i < free.count && free.count > 1; i++)
         LIST_PUSH(round->arena, &round->variables[free.variables[i]].factors, factor);
 }
 
@@ -146,7 +149,8 @@ static int64_t least_cost(Round *round, int variable, uint8_t *best) {
     return least;
 }
 
-static void eliminate(Round *round, int variable, const Scope *scope) {
+/* For all values of the neighbours: returns the least cost, and stores the value that has it. */
+static const int64_t *tabulate(Round *round, int variable, const Scope *scope) {
     Variable *own = &round->variables[variable];
     int before[MAX_SCOPE];
     size_t size = 1;
@@ -166,10 +170,16 @@ static void eliminate(Round *round, int variable, const Scope *scope) {
             *value = 0;
         }
     }
-    for (int i = 0; i < scope->count; i++) {
+    for (int i = 0; i < scope->count; i++)
         round->chosen[scope->variables[i]] = before[i];
+    return costs;
+}
+
+static void eliminate(Round *round, int variable, const Scope *scope) {
+    Variable *own = &round->variables[variable];
+    const int64_t *costs = round->is_trial ? NULL : tabulate(round, variable, scope);
+    for (int i = 0; i < scope->count; i++)
         enqueue(round, scope->variables[i]);
-    }
     LIST_EACH (factor, &own->factors)
         (*factor)->is_used = true;
     own->state = STATE_ELIMINATED;
@@ -197,21 +207,19 @@ static void hold(Round *round, int variable) {
 }
 
 /* Holds the variables that are left, in a random order, until the others can be eliminated. */
-static bool hold_some(Round *round, Random *random) {
+static void hold_some(Round *round, Random *random) {
     LIST(int) left = {0};
     for (int variable = 0; variable < round->problem->variables.count; variable++)
         if (round->variables[variable].state == STATE_FREE)
             LIST_PUSH(round->arena, &left, variable);
-    bool holds = left.count;
     while (left.count) {
         int *drawn = &left.items[random_between(random, 0, left.count - 1)];
         int variable = *drawn;
         *drawn = left.items[--left.count];
         if (round->variables[variable].state == STATE_FREE)
             hold(round, variable);
-        eliminate_queued(round, MAX_ELIMINATION_TABLE);
+        eliminate_queued(round, round->limit);
     }
-    return holds;
 }
 
 /* Gives each variable in turn its best value beside the others', so that those held are good. */
@@ -223,11 +231,11 @@ static void descend(Round *round) {
     }
 }
 
-/* Improves `chosen`, and returns whether that is now the least. */
-static bool run_round(const ChoiceProblem *problem, int *chosen, Random *random) {
+static Round start_round(const ChoiceProblem *problem, int *chosen, int64_t limit, bool is_trial) {
     int count = problem->variables.count;
     Arena *arena = arena_create(problem->arena);
-    Round round = {problem, arena, .variables = ARENA_ARRAY(arena, Variable, count)};
+    Round round = {problem, arena, limit, is_trial,
+                   .variables = ARENA_ARRAY(arena, Variable, count)};
     round.chosen = chosen;
     for (int i = 0; i < count; i++) {
         const Choice *choice = &problem->variables.items[i];
@@ -236,19 +244,37 @@ static bool run_round(const ChoiceProblem *problem, int *chosen, Random *random)
     }
     LIST_EACH (pair, &problem->pairs)
         add_factor(&round, &(Scope){2, {pair->first, pair->second}}, pair->costs);
-    descend(&round);
-    for (int64_t limit = 4; limit <= MAX_ELIMINATION_TABLE; limit *= 2) {
-        for (int i = count - 1; i >= 0; i--)
-            enqueue(&round, i);
-        eliminate_queued(&round, limit);
+    return round;
+}
+
+static void eliminate_narrow(Round *round) {
+    for (int64_t limit = 4; limit <= round->limit; limit *= 2) {
+        for (int i = round->problem->variables.count - 1; i >= 0; i--)
+            enqueue(round, i);
+        eliminate_queued(round, limit);
     }
-    bool is_least = !hold_some(&round, random);
+}
+
+static bool is_narrow(const ChoiceProblem *problem) {
+    Round trial = start_round(problem, NULL, MAX_ELIMINATION_TABLE, true);
+    eliminate_narrow(&trial);
+    bool all_went = true;
+    for (int i = 0; i < problem->variables.count; i++)
+        all_went &= trial.variables[i].state != STATE_FREE;
+    arena_destroy(trial.arena);
+    return all_went;
+}
+
+static void improve(const ChoiceProblem *problem, int *chosen, int64_t limit, Random *random) {
+    Round round = start_round(problem, chosen, limit, false);
+    descend(&round);
+    eliminate_narrow(&round);
+    hold_some(&round, random);
     for (int i = round.eliminated.count - 1; i >= 0; i--) {
         const Variable *variable = &round.variables[round.eliminated.items[i]];
         chosen[round.eliminated.items[i]] = variable->best[entry_of(&round, &variable->neighbours)];
     }
-    arena_destroy(arena);
-    return is_least;
+    arena_destroy(round.arena);
 }
 
 static int64_t total_cost(const ChoiceProblem *problem, const int *chosen) {
@@ -264,11 +290,14 @@ static int64_t total_cost(const ChoiceProblem *problem, const int *chosen) {
 
 Choices choice_solve(const ChoiceProblem *problem) {
     Choices choices = {ARENA_ARRAY(problem->arena, int, problem->variables.count), INT64_MAX,
-                       false};
+                       is_narrow(problem)};
     Random random = {0};
-    for (int round = 0, fruitless = 0;
-         !choices.is_least && round < MAX_ROUNDS && fruitless < FRUITLESS_ROUNDS; round++) {
-        choices.is_least = run_round(problem, choices.chosen, &random);
+    if (!choices.is_least)
+        choice_estimate(problem, choices.chosen);
+    int rounds = choices.is_least ? 1 : MAX_ROUNDS;
+    for (int fruitless = 0; rounds && fruitless < FRUITLESS_ROUNDS; rounds--) {
+        improve(problem, choices.chosen,
+                choices.is_least ? MAX_ELIMINATION_TABLE : MAX_SEARCH_TABLE, &random);
         int64_t cost = total_cost(problem, choices.chosen);
         fruitless = cost < choices.cost ? 0 : fruitless + 1;
         choices.cost = cost;

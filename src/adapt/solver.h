@@ -36,7 +36,7 @@ int64_t *choice_add_pair(ChoiceProblem *problem, int first, int second);
 typedef struct Choices {
     int *chosen; /* for each variable; ties go to the lower value */
     int64_t cost;
-    bool is_least; /* else it is the best that a local search from all zeros found */
+    bool is_least; /* else it is the best that a local search found */
 } Choices;
 
 /* The same problem gives the same choices, which lie in its arena. */
