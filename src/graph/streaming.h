@@ -1,6 +1,7 @@
 /* How a model that takes a few frames at a time is to be called. */
 #pragma once
 
+#include "base/integer.h"
 #include "graph/model.h"
 
 /* What one call gives as `output` the next takes as `input`. The first call takes zeros. */
@@ -12,11 +13,16 @@ typedef struct StatePair {
 typedef struct Pace {
     const char *name;
     int axis;
-    int64_t frames; /* in each call */
-    int64_t delay;  /* how many frames come before the first real one */
-    /* For a stream of T input frames it has frames * (T / pulse) + lengths[T % pulse] real ones. */
-    const int64_t *lengths;
+    int64_t frames;         /* in each call */
+    int64_t delay;          /* how many frames come before the first real one */
+    const int64_t *lengths; /* one for each frame of a pulse; see pace_length */
 } Pace;
+
+/* How many real frames it has in a stream of `length` input frames; it may come out negative. */
+static inline int64_t pace_length(const Pace *pace, int64_t pulse, int64_t length) {
+    return pace->frames * integer_floor_divide(length, pulse) +
+           pace->lengths[integer_modulo(length, pulse)];
+}
 
 struct Streaming {
     LIST(StatePair) states;
@@ -25,5 +31,7 @@ struct Streaming {
     const Model *whole; /* the model over the whole axis */
     int64_t pulse;
     LIST(Pace) inputs, outputs;
-    const char *end; /* if not NULL, an input that is 0 until it is T in the last calls */
+    /* If not NULL, an input that counts the input frames so far, this call's too, that only filled
+     * pulses up after the last real one. */
+    const char *overrun;
 };

@@ -20,10 +20,11 @@ void report_streaming(Report *report, const Streaming *streaming) {
         text_format(&report->text,
                     "%d states: each pulse_state_N starts as zeros and then takes pulse_next_N\n",
                     streaming->states.count);
-    if (streaming->end)
-        text_format(&report->text, "%s is 0, and in the last calls the number of input frames\n",
-                    streaming->end);
+    if (streaming->overrun)
+        text_format(&report->text,
+                    "%s is 0 until the input ends, and then counts the frames past its end\n",
+                    streaming->overrun);
     report_set(report, "stream",
                json_pack("{sI so so ss?}", "pulse", (json_int_t)streaming->pulse, "outputs",
-                         outputs, "states", states, "end", streaming->end));
+                         outputs, "states", states, "overrun", streaming->overrun));
 }

@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "base/text.h"
+#include "graph/numbers.h"
 #include "ops/arithmetic_parts.h"
 
 /* After this many pulses no clamp of a size is in effect any longer. */
@@ -47,20 +48,6 @@ Value *pulser_add_state(Pulser *pulser, Type type, int *position) {
     return graph_add_input(pulser->builder.graph, pair.input, type);
 }
 
-static Type counter_type(void) {
-    return type_tensor(ELEMENT_INT64, &(Shape){1, {dim_of(1)}});
-}
-
-Value *pulser_calls(Pulser *pulser) {
-    if (!pulser->calls) {
-        int position = 0;
-        pulser->calls = pulser_add_state(pulser, counter_type(), &position);
-        pulser->next_states.items[position] = build(
-            &pulser->builder, "Add", VALUES(pulser->calls, build_vector_of(&pulser->builder, 1)));
-    }
-    return pulser->calls;
-}
-
 Value *frames_with_history(Pulser *pulser, const Frames *frames, int64_t count) {
     if (!count || pulser->builder.error->failed)
         return frames->value;
@@ -87,26 +74,30 @@ Frames frames_delay(Pulser *pulser, Frames frames, int64_t least, int64_t modulu
     return frames;
 }
 
-/* How many real frames there are, or very many while the stream goes on. */
-static Value *build_length(Pulser *pulser, const Pace *pace) {
+/* Counters are floats, which every target compares fast. One that stops growing at 2^24 is by then
+ * past all that it is compared with. */
+static Type counter_type(void) {
+    return type_tensor(ELEMENT_FLOAT, &(Shape){1, {dim_of(1)}});
+}
+
+Value *pulser_calls(Pulser *pulser) {
     Builder *builder = &pulser->builder;
-    if (!pulser->end) {
-        pulser->streaming->end = "pulse_end";
-        Value *given = graph_add_input(builder->graph, pulser->streaming->end, counter_type());
-        Value *is_known = build(builder, "Less", VALUES(build_vector_of(builder, 0), given));
-        pulser->end = build(builder, "Where",
-                            VALUES(is_known, given, build_vector_of(builder, MAX_ELEMENTS)));
+    if (!pulser->calls) {
+        int position = 0;
+        pulser->calls = pulser_add_state(pulser, counter_type(), &position);
+        pulser->next_states.items[position] =
+            build(builder, "Add", VALUES(pulser->calls, build_scalar(builder, ELEMENT_FLOAT, 1)));
     }
-    int64_t pulse = pulser->streaming->pulse;
-    Value *size = build_vector_of(builder, pulse);
-    Value *pulses = build(builder, "Div", VALUES(pulser->end, size));
-    Value *rest =
-        build(builder, "Sub", VALUES(pulser->end, build(builder, "Mul", VALUES(pulses, size))));
-    return build(
-        builder, "Add",
-        VALUES(build(builder, "Mul", VALUES(pulses, build_vector_of(builder, pace->frames))),
-               build(builder, "Gather",
-                     VALUES(build_integers(builder, pace->lengths, (int)pulse), rest))));
+    return pulser->calls;
+}
+
+static Value *pulser_overrun(Pulser *pulser) {
+    if (!pulser->overrun) {
+        pulser->streaming->overrun = "pulse_overrun";
+        pulser->overrun =
+            graph_add_input(pulser->builder.graph, pulser->streaming->overrun, counter_type());
+    }
+    return pulser->overrun;
 }
 
 Value *frames_mask(Pulser *pulser, const Pace *pace, Value *value, int64_t history, unsigned sides,
@@ -118,18 +109,25 @@ Value *frames_mask(Pulser *pulser, const Pace *pace, Value *value, int64_t histo
     int64_t dims[MAX_RANK];
     for (int axis = 0; axis < rank; axis++)
         dims[axis] = axis ? 1 : history + pace->frames;
-    int64_t *offsets = ARENA_ARRAY(builder_arena(builder), int64_t, history + pace->frames);
-    for (int64_t i = 0; i < history + pace->frames; i++)
-        offsets[i] = i - history - pace->delay;
-    Value *first =
-        build(builder, "Mul", VALUES(pulser_calls(pulser), build_vector_of(builder, pace->frames)));
-    Tensor *listed = tensor_wrap(builder_arena(builder), ELEMENT_INT64, dims, rank, offsets);
-    Value *positions = build(builder, "Add", VALUES(first, build_constant(builder, listed)));
+    /* For each position, the last call in which it lies before the first frame, and the least
+     * overrun at which it lies after the last. */
+    Tensor *last_calls = tensor_create(builder_arena(builder), ELEMENT_FLOAT, dims, rank);
+    Tensor *overruns = tensor_create(builder_arena(builder), ELEMENT_FLOAT, dims, rank);
+    for (int64_t i = history + pace->frames - 1, overrun = 0; i >= 0; i--) {
+        int64_t frame = i - history - pace->delay; /* in the first call */
+        int64_t pulse = pulser->streaming->pulse;
+        while (frame < pace_length(pace, pulse, pulse - overrun))
+            overrun++;
+        tensor_set_integer(last_calls, i, integer_ceil_divide(-frame, pace->frames) - 1);
+        tensor_set_integer(overruns, i, overrun);
+    }
     Value *is_real = NULL;
     if (sides & SIDE_BEFORE)
-        is_real = build(builder, "Less", VALUES(build_vector_of(builder, -1), positions));
+        is_real = build(builder, "Less",
+                        VALUES(build_constant(builder, last_calls), pulser_calls(pulser)));
     if (sides & SIDE_AFTER) {
-        Value *is_early = build(builder, "Less", VALUES(positions, build_length(pulser, pace)));
+        Value *is_early = build(builder, "Less",
+                                VALUES(pulser_overrun(pulser), build_constant(builder, overruns)));
         is_real = is_real ? build(builder, "And", VALUES(is_real, is_early)) : is_early;
     }
     return build(builder, "Where", VALUES(is_real, value, fill));

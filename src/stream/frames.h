@@ -16,7 +16,7 @@ typedef struct Pulser {
     Streaming *streaming;
     Dim time;
     LIST(Value *) next_states; /* one for each of the streaming's states */
-    Value *calls, *end;        /* made when first needed */
+    Value *calls, *overrun;    /* made when first needed */
 } Pulser;
 
 /* The value of a size once the stream is long, with `remainder` frames past a whole pulse. */
@@ -31,7 +31,7 @@ bool pace_set_length(const Pulser *pulser, Pace *pace, Dim length);
 /* A new state input, and the place where what follows it is to be stored. */
 Value *pulser_add_state(Pulser *pulser, Type type, int *position);
 
-/* How many calls came before this one, as an int64 vector of one element. */
+/* How many calls came before this one, as a float vector of one element. */
 Value *pulser_calls(Pulser *pulser);
 
 /* The pulse with the `count` positions before it in front. */

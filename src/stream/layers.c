@@ -163,7 +163,8 @@ Frames pulse_recurrent(Pulser *pulser, const Node *node, Frames x, Value **input
             pulser_add_state(pulser, type_tensor(x.value->type.element, &shape), &positions[i]);
         if (!initial && !x.pace.delay)
             continue;
-        Value *start = build_vector_of(builder, x.pace.delay / x.pace.frames);
+        Value *start = build_scalar(builder, ELEMENT_FLOAT,
+                                    (double)integer_floor_divide(x.pace.delay, x.pace.frames));
         Value *has_begun = build(builder, "Less", VALUES(start, pulser_calls(pulser)));
         *operand = build(builder, "Where",
                          VALUES(has_begun, *operand,

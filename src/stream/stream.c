@@ -21,7 +21,8 @@ struct Stream {
     const Tensor **inputs, **outputs;
     /* Calls take turns, since the state that one reads lies with the results of the last. */
     Arena *results[2], *flushed;
-    int64_t calls, end;
+    int64_t calls;
+    float overrun;
 };
 
 static int output_position(const Graph *graph, const char *name) {
@@ -39,8 +40,8 @@ static Feed find_feed(Stream *stream, Value *input, Arena *arena) {
             return (Feed){-1, output_position(stream->model->graph, pair->output), NULL,
                           input->fallback ? input->fallback
                                           : tensor_create_like(arena, &input->type)};
-    if (streaming->end && string_equal(streaming->end, input->name)) {
-        feed.initial = tensor_wrap(arena, ELEMENT_INT64, &(int64_t){1}, 1, &stream->end);
+    if (streaming->overrun && string_equal(streaming->overrun, input->name)) {
+        feed.initial = tensor_wrap(arena, ELEMENT_FLOAT, &(int64_t){1}, 1, &stream->overrun);
         return feed;
     }
     LIST_EACH (pace, &streaming->inputs)
@@ -88,7 +89,8 @@ const Pace *stream_output_pace(const Stream *stream, int output) {
 }
 
 void stream_reset(Stream *stream) {
-    stream->calls = stream->end = 0;
+    stream->calls = 0;
+    stream->overrun = 0;
     for (int i = 0; i < stream->model->graph->inputs.count; i++)
         stream->inputs[i] = stream->feeds[i].initial;
 }
@@ -159,6 +161,8 @@ static bool drain(Stream *stream, const Tensor **tail, Tensor **rests, int64_t c
             Tensor *pulse = tensor_create_like(arena, &interface->inputs.items[i]->type);
             copy_frames(pulse, 0, tail[i], call * pace->frames, pace->frames, pace->axis);
             pulses[i] = pulse;
+            stream->overrun =
+                (float)integer_max((call + 1) * pace->frames - tail[i]->dims[pace->axis], 0);
         }
         if (!monitor_continue(monitor, error) ||
             !stream_run(stream, pulses, results, monitor, error))
@@ -181,15 +185,13 @@ bool stream_flush(Stream *stream, const Tensor *const *inputs, const Tensor **ou
     const Tensor **tail = complete_tail(stream, inputs, &length, error);
     if (!tail)
         return false;
-    stream->end = stream->calls * pulse + length;
+    int64_t total = stream->calls * pulse + length;
     int64_t calls = 0;
     Tensor **rests = ARENA_ARRAY(stream->flushed, Tensor *, stream->shown.count);
     for (int i = 0; i < stream->shown.count; i++) {
         const Pace *pace = stream_output_pace(stream, i);
-        int64_t real = pace->frames * (stream->end / pulse) + pace->lengths[stream->end % pulse];
-        int64_t rest = integer_max(pace->delay + (stream->end ? integer_max(real, 0) : 0) -
-                                       stream->calls * pace->frames,
-                                   0);
+        int64_t real = total ? integer_max(pace_length(pace, pulse, total), 0) : 0;
+        int64_t rest = integer_max(pace->delay + real - stream->calls * pace->frames, 0);
         outputs[i] = rests[i] = create_frames(
             stream->flushed, stream->interface.outputs.items[i].type, pace->axis, rest);
         calls = integer_max(calls, integer_ceil_divide(rest, pace->frames));

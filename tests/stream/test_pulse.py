@@ -2,13 +2,15 @@
 
 import os
 import random
+import subprocess
 
 import numpy as np
 import onnx
 import pytest
 
 import gimbal
-from support.models import assert_same, draw_inputs, oracle
+from support.models import assert_same, draw_inputs, oracle, parse
+from support.paths import BUILD, ROOT
 from support.rewrites import with_weights
 
 SEEDS = range(*map(int, os.environ.get("GIMBAL_SEEDS", "0:80").split(":")))
@@ -137,3 +139,18 @@ def test_a_model_with_state_of_its_own_streams():
 def test_what_needs_the_whole_axis_is_refused(body, cause):
     with pytest.raises(gimbal.Error, match=cause):
         gimbal.Session(temporal_model(body), pulse="T=4")
+
+
+def test_the_example_streams_audio_through_two_stages():
+    audio = np.random.default_rng(0).standard_normal((12, 16), np.float32)
+    audio[4:8] *= 0.01
+    models = [ROOT / "examples" / name for name in ("level.onnxtxt", "gate.onnxtxt")]
+    written = subprocess.check_output([BUILD / "stream_audio", *models], input=audio.tobytes())
+    level, gate = (oracle(parse(path.read_text())) for path in models)
+    loudness = level.run(None, {"audio": audio.reshape(1, 1, -1)})[0].reshape(12, 1, 1, 16)
+    gain = np.zeros((1, 1, 1), np.float32)
+    for frame, loud, got in zip(
+        audio, loudness, np.frombuffer(written, np.float32).reshape(12, 16), strict=True
+    ):
+        gated, gain = gate.run(None, {"audio": frame[None, None], "loudness": loud, "gain": gain})
+        assert_same(got, gated[0, 0])
