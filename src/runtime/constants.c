@@ -79,3 +79,13 @@ bool node_compute_constants(Node *node, const Monitor *monitor, Arena *arena, Er
     }
     return true;
 }
+
+void graph_detach_constants(Graph *graph) {
+    GRAPH_EACH_NODE (node, graph) {
+        for (int i = 0; i < node->output_count; i++) {
+            Value *output = node->outputs[i];
+            if (output->constant && output->uses)
+                value_replace_uses(output, graph_add_constant(graph, NULL, output->constant));
+        }
+    }
+}

@@ -1,12 +1,10 @@
 #include "runtime/planner.h"
 
-#include "base/text.h"
-#include "graph/evaluation.h"
 #include "runtime/chain.h"
 #include "runtime/compose.h"
 #include "runtime/expression.h"
+#include "runtime/lowering.h"
 #include "runtime/movement.h"
-#include "runtime/steps/quantized.h"
 #include "runtime/steps/steps.h"
 
 static int64_t item_size(const View *view) {
@@ -200,91 +198,6 @@ static void bind_interface(Planner *planner, const Graph *graph) {
     }
 }
 
-typedef struct Lowering {
-    const char *name;
-    bool (*plan)(Planner *planner, const Node *node);
-    bool is_timeless; /* it serves the meanings of all opsets */
-} Lowering;
-
-/* For operators on floats. Others are planned by their kind. */
-static const Lowering lowerings[] = {
-    {"ArgMax", plan_arg_extreme, false},
-    {"ArgMin", plan_arg_extreme, false},
-    {"AveragePool", plan_pool, false},
-    {"Conv", plan_convolution, false},
-    {"ConvTranspose", plan_convolution, false},
-    {"GRU", plan_recurrent, false},
-    {"GatherElements", plan_gather_elements, false},
-    {"Gemm", plan_gemm, false},
-    {"GridSample", plan_grid_sample, false},
-    {"GroupNormalization", plan_group_norm, false},
-    {"InstanceNormalization", plan_group_norm, false},
-    {"LSTM", plan_recurrent, false},
-    {"LayerNormalization", plan_norm, true},
-    {"LogSoftmax", plan_softmax, false},
-    {"MatMul", plan_matrix_product, false},
-    {"MaxPool", plan_pool, false},
-    {"RMSNormalization", plan_norm, true},
-    {"RNN", plan_recurrent, false},
-    {"Resize", plan_resize, true},
-    {"SimplifiedLayerNormalization", plan_norm, true},
-    {"Softmax", plan_softmax, false},
-    {"TopK", plan_top, false},
-    {"Upsample", plan_resize, true},
-};
-
-static const Lowering *find_lowering(const Node *node) {
-    for (int i = 0; i < COUNT_OF(lowerings); i++)
-        if (lowerings[i].is_timeless
-                ? !node->op->domain && string_equal(node->op->name, lowerings[i].name)
-                : node_is(node, lowerings[i].name))
-            return &lowerings[i];
-    return NULL;
-}
-
-bool planner_has_kernel(const Node *node) {
-    if (find_lowering(node) || node_has_quantized_kernel(node) || node_is(node, "Gather"))
-        return true;
-    if (node_has_kind(node, OPERATOR_REDUCTION))
-        return node_reduces_whole_axes(node);
-    return node->op->kind != OPERATOR_OTHER && !operator_runs_expanded(node->op);
-}
-
-static bool is_empty(const Value *value) {
-    return value && !value->is_omitted && count_of(value) == 0;
-}
-
-static bool has_empty_operand(const Node *node) {
-    bool found = false;
-    for (int i = 0; i < node->output_count; i++)
-        found |= is_empty(node->outputs[i]);
-    /* An empty constant is how a parameter is left out. */
-    for (int i = 0; i < node->input_count; i++)
-        found |= is_empty(node_input(node, i)) && !(i > 0 && string_equal(node->op_type, "Resize"));
-    return found;
-}
-
-static bool plan_fast(Planner *planner, const Node *node) {
-    if (node_has_kind(node, OPERATOR_VIEW))
-        return plan_view(planner, node);
-    if (!node_input(node, 0) || has_empty_operand(node))
-        return false;
-    if (node_is_float_arithmetic(node))
-        return plan_arithmetic(planner, node);
-    if (node_is(node, "Cast") || node_is(node, "CastLike"))
-        return plan_cast(planner, node);
-    if (node_is(node, "Gather"))
-        return plan_gather(planner, node);
-    if (plan_quantized(planner, node))
-        return true;
-    if (node_input(node, 0)->type.element != ELEMENT_FLOAT)
-        return false;
-    const Lowering *lowering = find_lowering(node);
-    if (lowering)
-        return lowering->plan(planner, node);
-    return node_has_kind(node, OPERATOR_REDUCTION) && plan_reduction(planner, node);
-}
-
 static bool is_planned(const Planner *planner, const Node *node) {
     const ValueState *state = node->output_count ? planner_state(planner, node->outputs[0]) : NULL;
     return state && (state->view.buffer || state->pending);
@@ -313,8 +226,8 @@ Plan *plan_create(const Stage *stage, Weights *weights, const Workers *workers, 
     bind_interface(&planner, graph);
     GRAPH_EACH_NODE (node, graph) {
         planner.node = node;
-        if (!is_planned(&planner, node) && !plan_fast(&planner, node))
-            plan_interpreted(&planner, node);
+        if (!is_planned(&planner, node))
+            plan_node(&planner, node);
         write_outputs(&planner, node);
     }
     plan_compose_copies(planner.plan, arena, scratch);

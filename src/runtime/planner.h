@@ -12,9 +12,6 @@
 /* The plan refers to the stage, whose nodes it may reorder. */
 Plan *plan_create(const Stage *stage, Weights *weights, const Workers *workers, Arena *arena);
 
-/* Whether the operator has a step of its own, so that its expansion would be slower. */
-bool planner_has_kernel(const Node *node);
-
 /* The rest is for the files that make steps. */
 
 typedef struct Expression Expression; /* runtime/expression.h */

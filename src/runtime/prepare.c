@@ -2,22 +2,14 @@
 
 #include "base/file.h"
 #include "graph/builder.h"
-#include "graph/evaluation.h"
 #include "optimize/optimize.h"
 #include "runtime/constants.h"
 #include "runtime/integer_products.h"
-#include "runtime/planner.h"
+#include "runtime/lowering.h"
 #include "runtime/widen.h"
 
-static bool is_worth_expanding(const Node *node) {
-    if (!node->op->expand || planner_has_kernel(node))
-        return false;
-    ElementType element = node_input(node, 0) ? node_input(node, 0)->type.element : ELEMENT_UNKNOWN;
-    return operator_runs_expanded(node->op) || element == ELEMENT_FLOAT || element_is_half(element);
-}
-
 /* Returns the node to go on with. An expansion that fails, as it may for want of a rank, is left to
- * the interpreter, which will know more. */
+ * the stages, which will know more. */
 static Node *expand_node(Node *node) {
     Error error = {0};
     Builder builder = {.graph = node->graph, .before = node, .error = &error};
@@ -36,7 +28,7 @@ static Node *expand_node(Node *node) {
 static bool expand_graph(void *user, Graph *graph) {
     (void)user;
     for (Node *node = graph->first; node;)
-        node = is_worth_expanding(node) ? expand_node(node) : node->next;
+        node = node_is_worth_expanding(node) ? expand_node(node) : node->next;
     graph_widen_halves(graph);
     return true;
 }
@@ -49,12 +41,8 @@ static bool fold_graph(void *user, Graph *graph) {
         error.failed = false;
         if (!node_views_weights(node))
             node_compute_constants(node, monitor, graph->model->arena, &error);
-        for (int i = 0; i < node->output_count; i++) {
-            Value *output = node->outputs[i];
-            if (output->constant && output->uses)
-                value_replace_uses(output, graph_add_constant(graph, NULL, output->constant));
-        }
     }
+    graph_detach_constants(graph);
     return true;
 }
 

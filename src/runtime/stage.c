@@ -3,6 +3,7 @@
 #include "graph/copy.h"
 #include "graph/inference.h"
 #include "runtime/constants.h"
+#include "runtime/lowering.h"
 
 #include <string.h>
 
@@ -94,6 +95,33 @@ static bool has_static_outputs(const Node *node) {
     return true;
 }
 
+/* Computes what can be computed of an inferred node; false if it cannot be planned. */
+static bool settle(const Specializer *specializer, Node *node, bool may_compute) {
+    Error error;
+    error.failed = false;
+    return !node_subgraph(node, 0) &&
+           (!may_compute ||
+            node_compute_constants(node, specializer->monitor, specializer->scratch, &error)) &&
+           has_static_outputs(node);
+}
+
+/* What stands for the node's outputs. An expansion that wanted ranks or sizes has them now. */
+static Value **expand_if_worthwhile(const Specializer *specializer, Node *node) {
+    if (!node_is_worth_expanding(node))
+        return node->outputs;
+    Error error = {0};
+    Builder builder = {.graph = node->graph, .error = &error};
+    Value **results = build_expansion(&builder, node);
+    bool is_settled = !error.failed;
+    LIST_EACH (part, &builder.created) {
+        is_settled = is_settled && settle(specializer, *part, true);
+    }
+    if (is_settled)
+        return results;
+    builder_undo(&builder);
+    return node->outputs;
+}
+
 /* False if the stage must end before the node. So it does at an error, which the interpreter then
  * meets and reports. */
 static bool add_node(Specializer *specializer, const Node *node) {
@@ -102,19 +130,13 @@ static bool add_node(Specializer *specializer, const Node *node) {
         return false;
     Error error;
     error.failed = false;
-    bool done = node_infer(copy, &error) &&
-                (node_views_weights(node) ||
-                 node_compute_constants(copy, specializer->monitor, specializer->scratch, &error));
-    if (!done || !has_static_outputs(copy)) {
+    if (!node_infer(copy, &error) || !settle(specializer, copy, !node_views_weights(node))) {
         node_remove(copy);
         return false;
     }
-    for (int i = 0; i < node->output_count; i++) {
-        Value *output = copy->outputs[i];
-        if (output->constant)
-            output = graph_add_constant(copy->graph, NULL, output->constant);
-        *table_pointer_slot(&specializer->copies, node->outputs[i]) = output;
-    }
+    Value **results = expand_if_worthwhile(specializer, copy);
+    for (int i = 0; i < node->output_count; i++)
+        *table_pointer_slot(&specializer->copies, node->outputs[i]) = results[i];
     return true;
 }
 
@@ -125,6 +147,13 @@ static bool is_read_from(const Value *value, const Node *end) {
             return true;
     }
     return false;
+}
+
+/* Each output is made by a node, and is only one output, whatever an expansion gave. */
+static void add_computed_output(Graph *graph, Value *value) {
+    if (!value->producer || value_is_output(value))
+        value = build(&(Builder){.graph = graph, .error = &(Error){0}}, "Identity", VALUES(value));
+    graph_add_output(graph, (Port){.name = "", .type = value->type}, value);
 }
 
 static void add_outputs(Specializer *specializer, const Node *node) {
@@ -138,7 +167,7 @@ static void add_outputs(Specializer *specializer, const Node *node) {
         if (copy->constant)
             output.constant = tensor_copy(specializer->arena, copy->constant);
         else
-            graph_add_output(stage->graph, (Port){.name = "", .type = copy->type}, copy);
+            add_computed_output(stage->graph, copy);
         LIST_PUSH(specializer->arena, &stage->outputs, output);
     }
 }
@@ -164,6 +193,7 @@ Stage *stage_create(const Node *first, const Slot *slots, const Monitor *monitor
         stage->end = stage->end->next;
     for (const Node *node = first; node != stage->end; node = node->next)
         add_outputs(&specializer, node);
+    graph_detach_constants(stage->graph);
     model_remove_dead(stage->graph->model);
     keep_constants(stage, arena);
     arena_destroy(scratch);

@@ -1,7 +1,7 @@
 #include "runtime/widen.h"
 
 #include "graph/builder.h"
-#include "runtime/planner.h"
+#include "runtime/lowering.h"
 
 /* A node that only moves elements is widened only to spare an input its rounding. */
 static bool is_worth_widening(const Node *node, const Table *floats) {
@@ -10,7 +10,7 @@ static bool is_worth_widening(const Node *node, const Table *floats) {
         const Value *input = node_input(node, i);
         if (input && element_is_half(input->type.element) &&
             (!only_moves || table_get_pointer(floats, input)))
-            return planner_has_kernel(node);
+            return node_has_kernel(node);
     }
     return false;
 }

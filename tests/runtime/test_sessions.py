@@ -90,3 +90,12 @@ def test_half_precision():
     text = """g (float16[3,16] x, float16[16,16] w) => (y, r) {
         m = MatMul(x, w)  r = Relu(m)  t = Transpose(r)  y = Softmax(t) }"""
     assert_runs_like_oracle(parse(text, weights=("w",)), rtol=1e-2, atol=1e-2)
+
+
+def test_operators_are_expanded_once_ranks_are_known():
+    text = """g (float[] x, float[3] ws, float[3] wb) => (y, z) <float[3] v = {1,2,3}> {
+        y = BatchNormalization(x, ws, wb, wb, v)  z = Einsum<equation = "...->...">(x) }"""
+    model = parse(text, weights=("ws", "wb"))
+    for shape in (2, 3), (2, 3, 4, 5):
+        feed = {"x": np.random.default_rng(0).standard_normal(shape, np.float32)}
+        assert_runs_like_oracle(model, feed)

@@ -3,6 +3,20 @@
 
 #include <string.h>
 
+/* A user's shape rule may answer differently once it sees the data. */
+static bool keep_result(const Node *node, int position, const Tensor *result, const Call *call) {
+    const Type *planned = &node->outputs[position]->type;
+    size_t size = tensor_size(result);
+    if (size != element_storage(planned->element, shape_count(&planned->shape).constant)) {
+        error_set(call->error, "output %d does not have the size that its shape rule gave",
+                  position);
+        return node_locate(node, call->error);
+    }
+    if (size > 0)
+        memcpy(call->data[position], result->data, size);
+    return true;
+}
+
 /* The operands are the node's outputs and then its inputs. */
 static bool run_interpreted(const void *job, const Call *call) {
     const Node *node = *(const Node *const *)job;
@@ -19,8 +33,7 @@ static bool run_interpreted(const void *job, const Call *call) {
     }
     bool done = interpret_node(call->interpreter, node, inputs, outputs, arena, call->error);
     for (int i = 0; done && i < node->output_count; i++)
-        if (call->data[i] && tensor_size(outputs[i]) > 0)
-            memcpy(call->data[i], outputs[i]->data, tensor_size(outputs[i]));
+        done = !call->data[i] || keep_result(node, i, outputs[i], call);
     arena_destroy(arena);
     return done;
 }
