@@ -2,6 +2,7 @@
 
 #include "api/load.h"
 #include "graph/inference.h"
+#include "schedule/preparation.h"
 
 static bool is_layer_list(const gimbal_source *source) {
     return source->path && !source->data &&

@@ -84,16 +84,14 @@ typedef struct Workload {
     bool is_training;
 } Workload;
 
-/* Stream's number for each node, and its widths; to be taken before the model is inferred. */
-typedef struct NodeNotes NodeNotes;
-NodeNotes *node_notes_take(Model *model, Arena *arena, Error *error);
+typedef struct NodeNotes NodeNotes; /* schedule/preparation.h */
 
 /* Every computing node of an inferred model, as it stands. NULL on failure. */
-Workload *workload_of_graph(const Model *model, Arena *arena, Error *error);
+Workload *workload_of_graph(Model *model, Arena *arena, Error *error);
 
-/* What an accelerator has to run. This changes the model: an operator with no map gives way to its
- * expansion, and what no output needs is dropped. Sizes and other values that are known before the
- * model runs are constants. `optimizer` may be NULL; otherwise its step follows each gradient. */
+/* What an accelerator has to run, after model_prepare_to_run has changed the model. Values that are
+ * known beforehand are constants. `optimizer` may be NULL; otherwise its step follows each
+ * gradient. */
 Workload *workload_to_run(Model *model, NodeNotes *notes, const Model *optimizer, Arena *arena,
                           Error *error);
 

@@ -2,21 +2,8 @@
 #include "schedule/workload.h"
 
 #include "base/text.h"
-#include "graph/builder.h"
-#include "graph/inference.h"
-#include "graph/numbers.h"
-#include "graph/spelling.h"
 #include "ops/training.h"
-
-typedef struct NodeNote {
-    const char *name, *op_type;
-    int id;
-    Widths widths;
-} NodeNote;
-
-struct NodeNotes {
-    Table by_node;
-};
+#include "schedule/preparation.h"
 
 typedef struct Importer {
     Workload *workload;
@@ -29,155 +16,8 @@ typedef struct Importer {
     const Node *optimizer;
 } Importer;
 
-static int take_width(Node *node, const char *name) {
-    const Attribute *attribute = node_attribute(node, name);
-    if (!attribute || attribute->type != ATTRIBUTE_INT || attribute->integer < 1 ||
-        attribute->integer > MAX_WIDTH)
-        return 0;
-    int width = (int)attribute->integer;
-    node_remove_attribute(node, name);
-    return width;
-}
-
-NodeNotes *node_notes_take(Model *model, Arena *arena, Error *error) {
-    NodeNotes *notes = ARENA_NEW(arena, NodeNotes);
-    notes->by_node.arena = arena;
-    int id = 0;
-    GRAPH_EACH_NODE (node, model->graph) {
-        NodeNote note = {node->name, node->op_type, id, {0}};
-        note.widths.activation = take_width(node, "act_size");
-        note.widths.weight = take_width(node, "weight_size");
-        note.widths.partial = take_width(node, "output_size");
-        bool has_widths = note.widths.activation || note.widths.weight || note.widths.partial;
-        if (has_widths && !node->op && !node_resolve(node, &model->opsets, error))
-            return NULL;
-        *table_pointer_slot(&notes->by_node, node) = ARENA_COPY(arena, NodeNote, &note, 1);
-        /* Stream skips nodes without inputs, and makes four layers of a Softmax. */
-        id += !node->input_count ? 0 : string_equal(node->op_type, "Softmax") ? 4 : 1;
-    }
-    return notes;
-}
-
-static bool is_known(const Value *value) {
-    return value->constant || value_has_contents(value);
-}
-
 static bool is_needed(const Value *value) {
     return !value->is_omitted && (value->uses || !value->port);
-}
-
-/* The branch of an If whose condition is known, or NULL. */
-static const Graph *known_branch(const Node *node) {
-    const Tensor *condition = node_is(node, "If") ? node_tensor(node, 0) : NULL;
-    if (!condition || tensor_count(condition) != 1)
-        return NULL;
-    return node_value(node, tensor_integer(condition, 0) ? "then_branch" : "else_branch").graph;
-}
-
-/* A map that needs several inputs whole, as Attention's does, hides the contractions inside. */
-static bool is_too_coarse(const IndexMap *map) {
-    if (!map)
-        return true;
-    uint64_t whole = index_map_loops_of_kind(map, LOOP_WHOLE);
-    int first = INPUT_ZERO;
-    LIST_EACH (access, &map->accesses) {
-        if (!(access_loops(*access) & whole))
-            continue;
-        if (first != INPUT_ZERO && first != (*access)->input)
-            return true;
-        first = (*access)->input;
-    }
-    return false;
-}
-
-static bool needs_expansion(const Node *node, Arena *scratch) {
-    if (known_branch(node))
-        return true;
-    for (int output = 0; node->op && node->op->expand && output < node->output_count; output++) {
-        const Value *value = node->outputs[output];
-        if (value->uses && !is_known(value) && is_too_coarse(node_index_map(node, output, scratch)))
-            return true;
-    }
-    return false;
-}
-
-/* Returns the node to go on from. An expansion that cannot be built, or that hides its work in a
- * subgraph, leaves the node as it is. */
-static Node *expand_node(Node *node, NodeNotes *notes) {
-    Error error = {0};
-    Builder builder = {.graph = node->graph, .before = node, .error = &error};
-    Node *previous = node->previous;
-    Value **outputs = ARENA_ARRAY(builder_arena(&builder), Value *, node->output_count);
-    if (known_branch(node))
-        build_inline(&builder, known_branch(node), (Values){0}, outputs);
-    else
-        outputs = build_expansion(&builder, node);
-    bool loops = false;
-    LIST_EACH (part, &builder.created)
-        loops |= !known_branch(node) && !node->function && node_subgraph(*part, 0);
-    if (error.failed || loops) {
-        builder_undo(&builder);
-        return node->next;
-    }
-    void *note = table_get_pointer(&notes->by_node, node);
-    LIST_EACH (part, &builder.created)
-        *table_pointer_slot(&notes->by_node, *part) = note;
-    for (int output = 0; output < node->output_count; output++) {
-        if (!outputs[output] || !node->outputs[output]->uses)
-            continue;
-        value_replace_uses(node->outputs[output], outputs[output]);
-        if (!outputs[output]->name)
-            outputs[output]->name = node->outputs[output]->name;
-    }
-    Graph *graph = node->graph;
-    node_remove(node);
-    return previous ? previous->next : graph->first;
-}
-
-/* Only the file knows the sizes that an unknown operator gives, so here they are believed. */
-static bool infer_trusting(Graph *graph, Error *error) {
-    GRAPH_EACH_NODE (node, graph) {
-        if (!node_infer(node, error))
-            return false;
-        for (int output = 0; !node->op && output < node->output_count; output++) {
-            Value *value = node->outputs[output];
-            if (value->declared && type_is_static(&value->declared->type))
-                value->type = value->declared->type;
-        }
-    }
-    return true;
-}
-
-static bool expand_unmapped(Model *model, NodeNotes *notes, Arena *arena, Error *error) {
-    if (!infer_trusting(model->graph, error))
-        return false;
-    Arena *scratch = arena_create(arena);
-    int node_count = model->node_count;
-    for (Node *node = model->graph->first; node && model->node_count < MAX_EXPANDED_NODES;) {
-        node = needs_expansion(node, scratch) ? expand_node(node, notes) : node->next;
-        arena_reset(scratch);
-    }
-    arena_destroy(scratch);
-    model_remove_dead(model);
-    return model->node_count == node_count || infer_trusting(model->graph, error);
-}
-
-/* Exporters leave every accumulator to the end, which would keep all gradients until then. */
-static void hoist_updates(Graph *graph, Arena *arena) {
-    int *places = ARENA_ARRAY(arena, int, graph->model->node_count);
-    int place = 0;
-    for (Node *node = graph->first, *next = NULL; node; node = next) {
-        next = node->next;
-        places[node->id] = ++place;
-        Node *latest = NULL;
-        for (int input = 0; node_accumulates(node) && input < node->input_count; input++) {
-            Node *producer = node_input(node, input) ? node_input(node, input)->producer : NULL;
-            if (producer && (!latest || places[producer->id] > places[latest->id]))
-                latest = producer;
-        }
-        if (latest && latest->next != node && !node_accumulates(latest))
-            node_move(node, latest->next);
-    }
 }
 
 static void mark_forward(void *user, Value *value) {
@@ -249,7 +89,7 @@ static void collect_inputs(Importer *importer, const Node *node, const IndexMap 
     }
     for (int input = 0; input < node->input_count; input++) {
         Value *value = node_input(node, input);
-        if (value && (map || is_known(value)))
+        if (value && (map || value_is_known(value)))
             collect_read(importer, value);
         else
             LIST_PUSH(importer->arena, &importer->inputs, NULL);
@@ -258,8 +98,7 @@ static void collect_inputs(Importer *importer, const Node *node, const IndexMap 
 
 static Layer *add_layer(Importer *importer, const Node *node, Work *work) {
     Layer *layer = workload_add_layer(importer->workload, work);
-    const NodeNote *note =
-        importer->notes ? table_get_pointer(&importer->notes->by_node, node) : NULL;
+    const NodeNote *note = importer->notes ? node_notes_find(importer->notes, node) : NULL;
     layer->op_type = node->op_type;
     layer->node_name = note ? note->name : node->name;
     layer->file_op_type = note ? note->op_type : node->op_type;
@@ -333,10 +172,11 @@ static bool import_output(Importer *importer, const Node *node, int output) {
     const Value *value = node->outputs[output];
 
     bool is_empty = type_is_static(&value->type) && dim_is(shape_count(&value->type.shape), 0);
-    if (!is_needed(value) || (importer->notes && (is_known(value) || is_empty || !value->uses)))
+    if (!is_needed(value) ||
+        (importer->notes && (value_is_known(value) || is_empty || !value->uses)))
         return true;
     const IndexMap *map = node_index_map(node, output, importer->arena);
-    collect_inputs(importer, node, map, is_known(value));
+    collect_inputs(importer, node, map, value_is_known(value));
     if (importer->error->failed)
         return false;
     Work *work = add_work(importer, value);
@@ -394,8 +234,9 @@ static Workload *import_graph(const Model *model, NodeNotes *notes, const Node *
     return importer.workload;
 }
 
-Workload *workload_of_graph(const Model *model, Arena *arena, Error *error) {
-    return import_graph(model, NULL, NULL, arena, error);
+Workload *workload_of_graph(Model *model, Arena *arena, Error *error) {
+    return graph_settle_sizes(model->graph, error) ? import_graph(model, NULL, NULL, arena, error)
+                                                   : NULL;
 }
 
 static const Node *find_optimizer(const Model *model) {
@@ -414,9 +255,8 @@ Workload *workload_to_run(Model *model, NodeNotes *notes, const Model *optimizer
                          "give this file as --optimizer");
     if (optimizer && !step)
         error_set(error, "%s holds no AdamWOptimizer or SGDOptimizerV2", optimizer->source);
-    if (error->failed || !expand_unmapped(model, notes, arena, error))
+    if (error->failed || !model_prepare_to_run(model, notes, arena, error))
         return NULL;
-    hoist_updates(model->graph, arena);
     Workload *workload = import_graph(model, notes, step, arena, error);
     if (workload && step && !workload->is_training)
         error_set(error, "it accumulates no gradient for the optimizer to apply");

@@ -240,3 +240,16 @@ def test_a_layer_that_cannot_fit_or_a_foreign_plan_is_refused(tmp_path):
     gimbal.schedule(parse(BLOCK), CAMERA, tmp_path, time_budget=0)
     with pytest.raises(gimbal.Error, match="this plan has 8 layers"):
         gimbal.schedule(parse(ATTENTION), CAMERA, mapping=tmp_path / "mapping.yaml")
+
+
+def test_a_size_that_a_loop_over_constants_gives_is_computed(tmp_path):
+    model = parse("""g (float[64] x) => (float[] y) <int64 times = {3}, int64[1] start = {5}> {
+        picks = Loop(times, "", start) <body = step (int64 i, bool go, int64[?] a) => (bool again, int64[?] b) {
+            again = Identity(go)
+            b = Concat <axis = 0> (a, a)
+        }>
+        g = Gather(x, picks)
+        y = Relu(g)
+    }""")
+    _, events = checked_schedule(model, CAMERA, tmp_path, mode="lbl", objective="energy")
+    assert [tile["box"] for tile in events["tiles"]] == [[[0, 8]]]
