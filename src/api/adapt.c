@@ -1,6 +1,7 @@
 #include "api/adaptation.h"
 #include "api/command.h"
 #include "api/load.h"
+#include "api/streaming.h"
 #include "api/write.h"
 
 static bool adapt(Job *job, const void *argument) {
@@ -11,7 +12,7 @@ static bool adapt(Job *job, const void *argument) {
         return false;
     Model *original = job_load(job, &arguments->model, job->arena);
     const Backend *backend = NULL;
-    if (!original ||
+    if (!original || !job_check_streaming(job, original) ||
         !job_choose_backend(job, original, arguments->backend, arguments->output, &backend) ||
         !job_make_channels_last(job, original, arguments->channels_last))
         return false;
@@ -35,7 +36,7 @@ const Command command_adapt = {
               "original; if they differ, nothing is written.",
               "gimbal adapt model.onnx --backend nhwc --channels-last -o nhwc.onnx"},
     .options = adapt_options,
-    .groups = OPTIONS_TRANSFORMING | OPTIONS_REWRITING,
+    .groups = OPTIONS_TRANSFORMING | OPTIONS_REWRITING | OPTIONS_STREAMING,
     .job_size = sizeof(gimbal_adapt_job),
     .run = adapt,
 };

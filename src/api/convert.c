@@ -31,8 +31,8 @@ static const gimbal_option convert_options[] = {
 const Command command_convert = {
     .about = {"convert", "write a model in another format, and verify the result",
               "Writes a model in the format that the output's suffix names, adapted to it. Between "
-              ".onnx and "
-              ".onnxtxt the graph stays as it is. The written file is read back and compared with "
+              ".onnx and .onnxtxt the graph stays as it is. The written file is read back and "
+              "compared with "
               "the original; if they differ, nothing is written.",
               "gimbal convert model.onnx -o model.onnxtxt"},
     .options = convert_options,

@@ -8,10 +8,8 @@
 #include "schedule/plan_file.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 /* A file, or the description itself, as a program that has no file would give it. */
@@ -133,19 +131,11 @@ static bool write_folder(Job *job, const char *folder, const Schedule *schedule)
     return true;
 }
 
-static bool make_folder(Job *job, const char *folder) {
-    const char *parent = path_folder(folder, job->arena);
-    if (!path_resolve(parent, job->arena) && !make_folder(job, parent))
-        return false;
-    return !mkdir(folder, ACCESSPERMS) || (errno == EEXIST && path_is_folder(folder)) ||
-           file_fail(job->error, "make the folder", folder);
-}
-
 static bool schedule(Job *job, const void *argument) {
     const gimbal_schedule_job *arguments = argument;
     ScheduleRequest request = {0};
     if (!read_request(job, arguments, &request) ||
-        (arguments->output && !make_folder(job, arguments->output)))
+        (arguments->output && !folder_create(arguments->output, job->arena, job->error)))
         return false;
     const Schedule *found = schedule_find(&request, &job->report.warnings, job->arena, job->error);
     if (!found)

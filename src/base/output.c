@@ -238,3 +238,10 @@ bool file_write(const char *path, const void *data, size_t size, Arena *arena, E
     arena_destroy(scratch);
     return done;
 }
+
+bool folder_create(const char *folder, Arena *arena, Error *error) {
+    if (*folder)
+        make_parents(string_copy(arena, folder));
+    return !mkdir(folder, ACCESSPERMS) || (errno == EEXIST && path_is_folder(folder)) ||
+           file_fail(error, "make the folder", folder);
+}

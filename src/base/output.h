@@ -25,3 +25,6 @@ bool output_commit(Output *output, Error *error);
 
 /* All three steps for a single file. */
 bool file_write(const char *path, const void *data, size_t size, Arena *arena, Error *error);
+
+/* Makes a folder, and those that lead to it, unless it is there. */
+bool folder_create(const char *folder, Arena *arena, Error *error);
