@@ -25,14 +25,14 @@ def save(
         [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["N", width])]
         for name in ("t0", nodes[-1].output[0])
     ]
-    graph = helper.make_graph(nodes, path.stem, *ports, initializer=weights)
+    graph = helper.make_graph(nodes, path.stem, ports[0], ports[1], weights)
     onnx.save(
         helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 21)]), path
     )
 
 
 def write_large(folder: Path, gigabytes: float) -> None:
-    """Two models over one file of weights; the second transposes each, so that all are rewritten."""
+    """Two models over one file of weights; the second transposes each, so all are rewritten."""
     block = np.random.default_rng(0).standard_normal((WIDTH, WIDTH), np.float32) / 64
     weights = []
     with (folder / "weights").open("wb") as file:

@@ -60,7 +60,9 @@ def adapt(
     model: Model, output: Path, *, backend: Path, **options: Unpack[AdaptOptions]
 ) -> Report: ...
 @overload
-def adapt(model: Path | bytes | BinaryIO, *, backend: Path, **options: Unpack[AdaptOptions]) -> bytes: ...
+def adapt(
+    model: Path | bytes | BinaryIO, *, backend: Path, **options: Unpack[AdaptOptions]
+) -> bytes: ...
 @overload
 def adapt(model: Proto, *, backend: Path, **options: Unpack[AdaptOptions]) -> Proto: ...
 def adapt(
@@ -83,4 +85,4 @@ def check_rule(rule: Model, attempts: int | None = None) -> Report:
 
 def reduce(model: Model, command: str, output: Path, **options: Unpack[LoadingOptions]) -> Report:
     """Cuts a model down while a shell command, with {} for the file, still fails on it."""
-    return call("reduce", model=model, output=output, **{"while": command}, **options).report
+    return call("reduce", model=model, output=output, **{"while": command, **options}).report

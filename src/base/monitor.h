@@ -1,4 +1,4 @@
-/* How long work reports its progress and learns that it should stop. A NULL monitor does neither. */
+/* How long work reports progress and learns that it should stop. A NULL monitor does neither. */
 #pragma once
 
 #include "base/error.h"

@@ -61,3 +61,19 @@ int element_bits(ElementType type) {
 bool element_is(ElementType type, unsigned classes) {
     return elements[type].classes & classes;
 }
+
+int element_first_opset(ElementType type) {
+    /* Later types have higher numbers. */
+    static const struct {
+        ElementType first;
+        int opset;
+    } additions[] = {
+        {ELEMENT_FLOAT6E2M3, 28}, {ELEMENT_UINT2, 25}, {ELEMENT_FLOAT8E8M0, 24},
+        {ELEMENT_FLOAT4E2M1, 23}, {ELEMENT_UINT4, 21}, {ELEMENT_FLOAT8E4M3FN, 19},
+        {ELEMENT_BFLOAT16, 13},
+    };
+    for (int i = 0; i < COUNT_OF(additions); i++)
+        if (type >= additions[i].first)
+            return additions[i].opset;
+    return 1;
+}

@@ -58,3 +58,6 @@ const char *element_name(ElementType type);
 
 int element_bits(ElementType type);
 bool element_is(ElementType type, unsigned classes);
+
+/* The first opset of the default domain in which any operator takes the type. */
+int element_first_opset(ElementType type);

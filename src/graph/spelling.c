@@ -178,6 +178,11 @@ bool node_spell(const Node *node, int opset, Spelling *spelling, Arena *arena, E
 
 bool node_fits_opset(const Node *node, int opset, Error *error) {
     int oldest = node->op && node->op->oldest_opset ? node->op->oldest_opset(node) : 0;
+    for (int i = -node->output_count; i < node->input_count && node->op && !*node->domain; i++) {
+        const Value *value = i < 0 ? node->outputs[-1 - i] : node_input(node, i);
+        if (value && element_first_opset(value->type.element) > oldest)
+            oldest = element_first_opset(value->type.element);
+    }
     if (opset < oldest)
         return error_set(error, "this use of %s needs opset %d", node->op->name, oldest);
     Arena *arena = arena_create(node->graph->model->arena);

@@ -20,3 +20,11 @@ int oldest_for_element(const Node *node) {
                                                                       : opsets->integers;
     return element == ELEMENT_UNKNOWN ? 0 : opsets->others;
 }
+
+int oldest_for_wide_elements(const Node *node) {
+    return node_input(node, 0)->type.element > ELEMENT_BFLOAT16 ? NO_OPSET : 0;
+}
+
+int oldest_for_small_floats(const Node *node) {
+    return node_input(node, 0)->type.element > ELEMENT_BFLOAT16 ? 21 : 0;
+}

@@ -20,3 +20,9 @@ int oldest_for_element(const Node *node);
 /* For a descriptor: `LATER_TYPES(.integers = 14, .bfloat16 = 13)` */
 #define ELEMENT_OPSETS(...) .data = (&(const ElementOpsets){__VA_ARGS__})
 #define LATER_TYPES(...) .oldest_opset = oldest_for_element, ELEMENT_OPSETS(__VA_ARGS__)
+
+/* The `oldest_opset` of the views that no opset has for the 8-bit floats and narrower types. */
+int oldest_for_wide_elements(const Node *node);
+
+/* That of the views that took the 8-bit floats in opset 21. */
+int oldest_for_small_floats(const Node *node);

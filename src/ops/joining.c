@@ -1,5 +1,6 @@
 /* Views made of several pieces: Concat and Pad. */
 #include "graph/inference.h"
+#include "ops/element_opsets.h"
 #include "ops/slicing.h"
 
 static bool concat_infer(Inference *inference, const Node *node) {
@@ -133,6 +134,8 @@ static bool pad_index(const Node *node, int output, IndexMap *map) {
 
 static int pad_oldest_opset(const Node *node) {
     ElementType element = node_input(node, 0)->type.element;
+    if (oldest_for_small_floats(node))
+        return oldest_for_small_floats(node);
     if (node_string_is(node, "mode", "wrap"))
         return 19;
     if (node_input(node, 3))
@@ -150,6 +153,7 @@ const Operator joining_operators[] = {
         .attributes = SPECS({"axis", .type = ATTRIBUTE_INT, .required = true}),
         .infer = concat_infer,
         .index = concat_index,
+        .oldest_opset = oldest_for_wide_elements,
     },
     {
         .name = "Pad",

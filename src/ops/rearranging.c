@@ -1,5 +1,6 @@
 /* Views that reorder or repeat all of one input. */
 #include "graph/inference.h"
+#include "ops/element_opsets.h"
 
 static int64_t transposed_axis(const Node *node, int axis) {
     const Attribute *perm = node_attribute(node, "perm");
@@ -149,6 +150,7 @@ const Operator rearranging_operators[] = {
         .attributes = SPECS({"perm", .type = ATTRIBUTE_INTS}),
         .infer = transpose_infer,
         .index = transpose_index,
+        .oldest_opset = oldest_for_small_floats,
     },
     {
         .name = "Expand",
@@ -157,6 +159,7 @@ const Operator rearranging_operators[] = {
         .inputs = "AI",
         .infer = expand_infer,
         .index = expand_index,
+        .oldest_opset = oldest_for_wide_elements,
     },
     {
         .name = "Tile",
@@ -165,6 +168,7 @@ const Operator rearranging_operators[] = {
         .inputs = "AI",
         .infer = tile_infer,
         .index = tile_index,
+        .oldest_opset = oldest_for_wide_elements,
     },
     {
         .name = "DepthToSpace",
@@ -173,6 +177,7 @@ const Operator rearranging_operators[] = {
         .attributes = BLOCK_SPECS(11),
         .infer = blocks_infer,
         .index = depth_to_space_index,
+        .oldest_opset = oldest_for_wide_elements,
     },
     {
         .name = "SpaceToDepth",
@@ -181,6 +186,7 @@ const Operator rearranging_operators[] = {
         .attributes = BLOCK_SPECS(28),
         .infer = blocks_infer,
         .index = space_to_depth_index,
+        .oldest_opset = oldest_for_wide_elements,
     },
     {0},
 };

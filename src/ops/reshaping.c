@@ -2,6 +2,7 @@
 #include "base/integer.h"
 #include "graph/evaluation.h"
 #include "graph/inference.h"
+#include "ops/element_opsets.h"
 
 static bool reshape_index(const Node *node, int output, IndexMap *map) {
     (void)output;
@@ -79,6 +80,8 @@ static bool flatten_infer(Inference *inference, const Node *node) {
 }
 
 static int flatten_oldest_opset(const Node *node) {
+    if (oldest_for_small_floats(node))
+        return oldest_for_small_floats(node);
     if (node_int(node, "axis") < 0)
         return 11;
     return element_is(node_input(node, 0)->type.element, CLASS_REAL) ? 1 : 9;
@@ -161,6 +164,7 @@ const Operator reshaping_operators[] = {
         .inputs = "Ai",
         .attributes = SPECS({"axes", .type = ATTRIBUTE_INTS, .input = 1, .until = 13}),
         .infer = squeeze_infer,
+        .oldest_opset = oldest_for_small_floats,
         RESHAPING(0),
     },
     {
@@ -169,6 +173,7 @@ const Operator reshaping_operators[] = {
         .attributes =
             SPECS({"axes", .type = ATTRIBUTE_INTS, .required = true, .input = 1, .until = 13}),
         .infer = unsqueeze_infer,
+        .oldest_opset = oldest_for_small_floats,
         RESHAPING(0),
     },
     {0},

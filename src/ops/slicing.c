@@ -5,6 +5,7 @@
 #include "graph/evaluation.h"
 #include "graph/inference.h"
 #include "graph/numbers.h"
+#include "ops/element_opsets.h"
 
 Access *index_map_add_aligned(IndexMap *map, int input, const Shape *shape) {
     Access *access = index_map_add_access(map, input, shape);
@@ -236,6 +237,7 @@ const Operator slicing_operators[] = {
                   {"axes", .type = ATTRIBUTE_INTS, .input = 3, .until = 10}),
         .infer = slice_infer,
         .index = slice_index,
+        .oldest_opset = oldest_for_wide_elements,
     },
     {
         .name = "Split",
@@ -248,6 +250,7 @@ const Operator slicing_operators[] = {
                             {"split", .type = ATTRIBUTE_INTS, .input = 1, .until = 13}),
         .infer = split_infer,
         .index = split_index,
+        .oldest_opset = oldest_for_wide_elements,
     },
     {
         .name = "Gather",
@@ -255,6 +258,7 @@ const Operator slicing_operators[] = {
         .attributes = SPECS({"axis", .type = ATTRIBUTE_INT}),
         .infer = gather_infer,
         .index = gather_index,
+        .oldest_opset = oldest_for_wide_elements,
         .evaluate = gather_evaluate,
     },
     {0},

@@ -8,7 +8,8 @@ static void count_release(void *count) {
 }
 
 static bool ask_for_too_much(void *arena) {
-    return arena_allocate(arena_create(arena), SIZE_MAX / 2, 4);
+    arena_allocate(arena_create(arena), SIZE_MAX / 2, 4);
+    return true;
 }
 
 static void a_failed_allocation_unwinds_and_leaks_nothing(void **state) {

@@ -1,5 +1,6 @@
 """Streamed results against onnxruntime on the whole sequence."""
 
+import itertools
 import os
 import random
 import subprocess
@@ -67,7 +68,7 @@ def temporal_model(body, outputs="float[1,2,?] y"):
 def test_random_chains(seed):
     draw = random.Random(seed)
     names = ["x", *(f"t{i}" for i in range(draw.randint(0, 3))), "y"]
-    layers = [random_layer(draw, x, y) for x, y in zip(names, names[1:], strict=False)]
+    layers = [random_layer(draw, x, y) for x, y in itertools.pairwise(names)]
     model = temporal_model(" ".join(text for text, _ in layers))
     pulse = int(np.prod([step for _, step in layers])) * draw.randint(1, 4)
     stream = gimbal.Session(model, pulse={"T": pulse}, threads=1).stream()
