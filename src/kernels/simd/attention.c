@@ -109,7 +109,9 @@ VECTOR_INLINE bool shows_any(const float *mask, int64_t left) {
 
 /* The last row sees the most under a causal mask, so it comes first. */
 static int64_t count_visible(Matrix mask, int64_t rows, int64_t keys) {
-    int64_t visible = mask.column_stride == 1 ? 0 : keys;
+    if (mask.column_stride != 1)
+        return keys;
+    int64_t visible = 0;
     for (int64_t row = mask.row_stride ? rows - 1 : 0; row >= 0; row--) {
         int64_t end = integer_round_up(keys, VECTOR_LANES);
         while (end > visible && !shows_any(matrix_from(mask, row, end - VECTOR_LANES).data,
