@@ -39,6 +39,16 @@ static bool infer_clip(Inference *inference, const Node *node) {
            infer_like_input(inference, node);
 }
 
+/* Engines run a slope that enlarges the input, but no opset allows one. */
+static int oldest_prelu(const Node *node) {
+    const Shape *input = node_input_shape(node, 0);
+    const Shape *output = &node->outputs[0]->type.shape;
+    bool enlarges = output->rank != RANK_UNKNOWN && input->rank != output->rank;
+    for (int axis = 0; axis < output->rank && !enlarges; axis++)
+        enlarges = dim_is(input->dims[axis], 1) && !dim_is(output->dims[axis], 1);
+    return enlarges ? NO_OPSET : oldest_for_element(node);
+}
+
 static bool may_drop(const Node *node) {
     const Tensor *ratio = node_tensor(node, 1), *training = node_tensor(node, 2);
     return node_input(node, 2) && (!training || tensor_real(training, 0) != 0) &&
@@ -103,8 +113,8 @@ const Operator activation_operators[] = {
     {"LeakyRelu", .since = 6, REAL_UNARY("select(x < 0, alpha * x, x)"),
      LATER_TYPES(.bfloat16 = 16),
      .attributes = SPECS({"alpha", .type = ATTRIBUTE_REAL, .number = 0.01F})},
-    {"PRelu", .since = 7, BINARY("select(x < 0, y * x, x)"),
-     LATER_TYPES(.integers = 9, .bfloat16 = 16)},
+    {"PRelu", .since = 7, BINARY("select(x < 0, y * x, x)"), .oldest_opset = oldest_prelu,
+     ELEMENT_OPSETS(.integers = 9, .bfloat16 = 16)},
     {"ThresholdedRelu", .since = 10, REAL_UNARY("select(x > alpha, x, 0)"),
      LATER_TYPES(.bfloat16 = 22), .flags = OPERATOR_JUMPS,
      .attributes = SPECS({"alpha", .type = ATTRIBUTE_REAL, .number = 1})},

@@ -3,6 +3,7 @@
 #include "graph/evaluation.h"
 #include "graph/inference.h"
 #include "graph/numbers.h"
+#include "ops/element_opsets.h"
 
 #include <math.h>
 
@@ -170,6 +171,7 @@ const Operator source_operators[] = {
         .attributes = SPECS({"stash_type", .type = ATTRIBUTE_INT, .number = 1, .since = 27}),
         .infer = range_infer,
         .evaluate = range_evaluate,
+        LATER_TYPES(.float16 = 27, .bfloat16 = 27),
     },
     {0},
 };

@@ -73,6 +73,14 @@ def test_a_neutral_constant_that_broadcasts_is_kept():
     )
 
 
+def test_prelu_is_not_left_to_enlarge_its_input():
+    assert_rewrites(
+        """g (float[1,3] x, float[2,3] slope) => (float[2,3] y) <int64[2] both = {2,3}>
+        { t = Expand(x, both)  y = PRelu(t, slope) }""",
+        "Expand PRelu",
+    )
+
+
 @pytest.mark.parametrize(
     ("mask", "expected"),
     [("[N,1,T,T]", "Attention"), ("[N,1,1,T]", "Transpose MatMul Mul Add Softmax MatMul")],

@@ -46,6 +46,13 @@ from support.rewrites import assert_rewrites
             id="a branch on a fixed size",
         ),
         pytest.param(
+            """g (bool c, float[2] x, float[2] w) => (float[2] y)
+            { y = If(c) <then_branch = a () => (p) { k = Constant<value_floats=[1.0,2.0]>()  p = Neg(k) },
+                         else_branch = b () => (q) { q = Mul(x, w) }> }""",
+            "If",
+            id="an untyped branch becomes a constant",
+        ),
+        pytest.param(
             """g (float[2] x, float[2] w) => (float[2] y) <int64 trips = {3}, bool go = {1}>
             { k = Loop(trips, go, w) <body = b (int64 i, bool c, float[2] s) => (bool d, float[2] t)
                                       { d = Identity(c)  t = Mul(s, w) }>

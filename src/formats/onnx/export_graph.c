@@ -243,9 +243,12 @@ static void export_interface(Exporter *exporter, const Graph *graph, const NameS
     }
     for (int position = 0; position < graph->outputs.count; position++) {
         const Port *port = &graph->outputs.items[position];
+        const Value *value = graph_output(graph, position);
+        /* ONNX's checker infers no type for an output that is an initializer. */
+        bool lacks_type = value_is_initializer(value) && port->type.container == CONTAINER_UNKNOWN;
         LIST_PUSH(exporter->arena, &proto->output,
-                  export_value_info(exporter, scope->ports[position],
-                                    &graph_output(graph, position)->type, port,
+                  export_value_info(exporter, scope->ports[position], &value->type,
+                                    lacks_type ? NULL : port,
                                     is_main ? output_trust(exporter, port) : exporter->trust));
     }
 }
