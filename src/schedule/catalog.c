@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { MAX_LINK_EDGES = 1 << 24, MAX_CATALOG_SIZE = 1 << 23 };
+enum { MAX_LINK_EDGES = 1 << 24, MAX_CATALOG_SIZE = 1 << 22 };
 
 static void start_afresh(Catalog *catalog) {
     const Problem *problem = catalog->problem;

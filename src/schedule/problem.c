@@ -1,6 +1,7 @@
 #include "schedule/problem.h"
 
 #include "base/integer.h"
+#include "schedule/bound.h"
 #include "schedule/tile_cost.h"
 
 #include <math.h>
@@ -46,84 +47,6 @@ int64_t supply_bits(const Supply *supply, const int64_t *sizes, int64_t elements
     return integer_min(elements, (int64_t)most) * supply->reading->bits;
 }
 
-static double dram_bandwidth(const Hardware *hardware, Arena *scratch) {
-    bool *is_counted = ARENA_ARRAY(scratch, bool, hardware->channels.count);
-    double bandwidth = 0;
-    for (int store = 0; store < hardware->stores.count; store++) {
-        /* A route lists its channels from the receiver back. */
-        const Route *route = hardware_route(hardware, hardware->dram, store);
-        int channel = route->count ? route->channels[route->count - 1] : -1;
-        if (channel >= 0 && !is_counted[channel])
-            bandwidth += hardware->channels.items[channel].bandwidth;
-        if (channel >= 0)
-            is_counted[channel] = true;
-    }
-    /* A tile that streams its operands runs at the speed of the DRAM's port. */
-    return fmax(bandwidth, (double)hardware->stores.items[hardware->dram].read_width);
-}
-
-/* Of each tensor that starts in DRAM, the most that one layer reads. */
-static double fetched_bits(const Problem *problem, Arena *scratch) {
-    int64_t *most = ARENA_ARRAY(scratch, int64_t, problem->workload->works.count);
-    double total = 0;
-    for (int layer = 0; layer < problem->layer_count; layer++) {
-        const Shape *shape = &problem->layers[layer].layer->output->shape;
-        Box all = box_whole(shape);
-        LIST_EACH (supply, &problem->layers[layer].supplies) {
-            if (supply->feed.source->layer)
-                continue;
-            Region read = feed_trace(&supply->feed, &all, scratch);
-            int64_t *bits = &most[supply->feed.source->number];
-            int64_t more =
-                supply_bits(supply, grid_of_shape(shape).sizes, region_count(&read)) - *bits;
-            total += (double)integer_max(more, 0);
-            *bits += integer_max(more, 0);
-        }
-    }
-    return total;
-}
-
-static Score find_bound(const Problem *problem, Arena *scratch) {
-    const Hardware *hardware = problem->hardware;
-    const Store *dram = &hardware->stores.items[hardware->dram];
-    double all_units = 0;
-    for (int site = 0; site < hardware->sites.count; site++)
-        all_units += (double)hardware->sites.items[site].core->unit_count;
-    Score bound = {0};
-    double all_work = 0;
-    double result_bits = 0;
-    for (const ProblemLayer *entry = problem->layers;
-         entry < problem->layers + problem->layer_count; entry++) {
-        const Layer *layer = entry->layer;
-        Nest nest = layer_tile_nest(layer, grid_of_shape(&layer->output->shape).sizes);
-        /* Rounding can make the tiles of any other nest do less than the whole. */
-        double work = layer->style == NEST_EXACT
-                          ? nest_work(&nest)
-                          : (double)work_count(layer->output) * layer_passes(layer);
-        double units = 0;
-        double unit_energy = INFINITY;
-        LIST_EACH (site, &entry->rules->cores) {
-            units += (double)hardware->sites.items[*site].core->unit_count;
-            unit_energy = fmin(unit_energy, hardware->sites.items[*site].core->unit_energy);
-        }
-        all_work += work;
-        bound.cycles = fmax(bound.cycles, work / units);
-        bound.energy += work * unit_energy;
-        result_bits += layer->is_result
-                           ? (double)work_count(layer->output) * nest.operands[OPERAND_OUTPUT].bits
-                           : 0;
-    }
-    bound.cycles = all_work ? fmax(bound.cycles, all_work / all_units) : 0;
-    if (hardware->format != HARDWARE_LONE_CORE) {
-        double bits = fetched_bits(problem, scratch);
-        bound.cycles = fmax(bound.cycles, bits / dram_bandwidth(hardware, scratch));
-        bound.energy += bits / (double)dram->read_width * dram->memory->read_energy +
-                        result_bits / (double)dram->write_width * dram->memory->write_energy;
-    }
-    bound.cycles = floor(bound.cycles);
-    return bound;
-}
-
 Problem *problem_create(const Workload *workload, const Hardware *hardware, const LayerRules *rules,
                         Objective objective, Arena *arena) {
     Problem *problem = ARENA_NEW(arena, Problem);
@@ -155,7 +78,7 @@ Problem *problem_create(const Workload *workload, const Hardware *hardware, cons
         *first = *first ? *first : entry;
         entry->kind = ((const ProblemLayer *)*first)->layer->number;
     }
-    problem->bound = find_bound(problem, scratch);
+    problem->bound = bound_find(problem, scratch);
     double emphasis = objective_emphasis(objective);
     problem->prices = (Score){emphasis / fmax(problem->bound.cycles, 1),
                               (1 - emphasis) / fmax(problem->bound.energy, 1)};

@@ -26,8 +26,6 @@ typedef struct Problem {
     ProblemLayer *layers;
     struct CostCache *costs;
 
-    /* What no plan can beat: the work at the units' peak, and each input and result through DRAM
-     * once. */
     Score bound;
     Score prices; /* of a cycle and of a pJ, where one must be traded for the other */
 } Problem;

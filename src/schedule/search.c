@@ -9,13 +9,14 @@
 #include <math.h>
 #include <string.h>
 
-/* Effort is counted in the layers that are planned, and the tasks and reads that are simulated. */
+/* Effort is counted in the layers that are planned, and the tasks, reads and copies that are
+ * simulated. */
 enum {
     PLANS_PER_LAYER = 30,
     FEWEST_PLANS = 700,
     MOST_EFFORT = 100000000,
     CHAIN_COUNT = 4, /* but with a time budget, one for each thread if that is more */
-    ROUND_EFFORT = 200000,
+    ROUND_EFFORT = 400000,
     ROUND_MOVES = 12,
     ROUNDS_PER_WEIGHING = 3,
 };
@@ -66,8 +67,8 @@ static bool simulate(Chain *chain, const LayerPlan *plan, Score *score, Error *e
     catalog_trim(chain->worker->catalog);
     if (!simulator_run(simulator, plan, score, NULL, error))
         return false;
-    chain->effort +=
-        simulator_agenda(simulator)->tasks.count + simulator_agenda(simulator)->reads.count;
+    const Agenda *agenda = simulator_agenda(simulator);
+    chain->effort += agenda->tasks.count + agenda->reads.count + agenda->copies.count;
     chain->plan_count++;
     if (!front_covers(chain->searcher->front, *score))
         front_offer(&chain->front, *score, plan);

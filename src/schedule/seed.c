@@ -195,10 +195,6 @@ static double largest_store(const Hardware *hardware) {
     return size;
 }
 
-static double output_bits(const Layer *layer) {
-    return (double)work_count(layer->output) * layer->nest.operands[OPERAND_OUTPUT].bits;
-}
-
 /* The axis that carries on the rows of a producer, or else the layer's own rows. */
 static int choose_step_axis(const Seeder *seeder, const ProblemLayer *entry) {
     const Layer *layer = entry->layer;
@@ -208,7 +204,7 @@ static int choose_step_axis(const Seeder *seeder, const ProblemLayer *entry) {
                        ? shaping_carried_axis(&supply->feed, seeder->step_axes[producer->number])
                        : -1;
         if (axis >= 0 && work_size(layer->output, axis) >= 4 &&
-            output_bits(producer) * 8 >= output_bits(layer))
+            layer_output_bits(producer) * 8 >= layer_output_bits(layer))
             return axis;
     }
     for (int loop = 0; loop < layer->nest.count; loop++)
@@ -231,7 +227,7 @@ static void choose_stacks(Seeder *seeder) {
         seeder->plan[layer].is_fused = layer <= large_until && weights + own < capacity;
         seeder->step_axes[layer] = choose_step_axis(seeder, entry);
         weights = own + (seeder->plan[layer].is_fused ? weights : 0);
-        if (output_bits(entry->layer) > capacity * seeder->variant.fuses_from)
+        if (layer_output_bits(entry->layer) > capacity * seeder->variant.fuses_from)
             large_until = (int)integer_max(large_until, entry->last_reader);
     }
     problem_conform(problem, seeder->plan);
@@ -246,7 +242,7 @@ static void size_stacks(Seeder *seeder) {
         int parts = 1;
         for (int layer = first; layer < end && end > first + 1; layer++)
             while (parts < MAX_SEARCHED_TILES &&
-                   output_bits(problem->layers[layer].layer) > most * parts)
+                   layer_output_bits(problem->layers[layer].layer) > most * parts)
                 parts *= 2;
         for (int layer = first; layer < end; layer++)
             seeder->stack_parts[layer] = parts;

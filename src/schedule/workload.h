@@ -116,6 +116,10 @@ static inline int64_t work_count(const Work *work) {
     return shape_count(&work->shape).constant;
 }
 
+static inline double layer_output_bits(const Layer *layer) {
+    return (double)work_count(layer->output) * layer->nest.operands[OPERAND_OUTPUT].bits;
+}
+
 /* The elements that a tile of these sizes needs of one input, not counting what views repeat. */
 double reading_elements(const Layer *layer, const Reading *reading, const int64_t *sizes);
 
