@@ -1,6 +1,7 @@
 #include "adapt/holding.h"
 
-#include "ops/arithmetic_parts.h"
+#include "index/view.h"
+#include "optimize/sizes.h"
 
 /* What a value is of a holding. */
 typedef struct Alias {
@@ -42,18 +43,38 @@ static void add_site(Finder *finder, Site *site) {
     }
 }
 
+/* What a Transpose does, or a Reshape that only moves axes of size 1. */
+static bool read_order(const Node *node, Order *order, Arena *arena) {
+    if (node_is(node, "Transpose")) {
+        *order = transpose_order(node);
+        return true;
+    }
+    *order = (Order){.rank = node_input_shape(node, 0)->rank};
+    int axes[MAX_RANK];
+    const IndexMap *view =
+        node_is_reshaping(node) && node->outputs[0]->type.shape.rank == order->rank
+            ? node_index_map(node, 0, arena)
+            : NULL;
+    if (!view || !view_is_permutation(view, axes))
+        return false;
+    for (int k = 0; k < order->rank; k++)
+        order->axes[k] = (int8_t)axes[k];
+    return true;
+}
+
 /* Whether the node is a Transpose or a measure of a holding, and so needs no site. */
 static bool join_holding(Finder *finder, Node *node) {
     const Value *input = node->is_inferred ? node_input(node, 0) : NULL;
     Alias alias = input ? finder->aliases[input->id] : (Alias){0};
-    if (alias.holding && node_is(node, "Transpose")) {
-        alias.from_root = order_then(alias.from_root, transpose_order(node));
+    Arena *arena = finder->layouts.arena;
+    Order order;
+    if (alias.holding && read_order(node, &order, arena)) {
+        alias.from_root = order_then(alias.from_root, order);
         finder->aliases[node->outputs[0]->id] = alias;
         return true;
     }
     if (!alias.holding || (!node_is(node, "Shape") && !node_is(node, "Size")))
         return false;
-    Arena *arena = finder->layouts.arena;
     LIST_PUSH(arena, &alias.holding->measures, (Measure){node, alias.from_root});
     Site *site = site_create(SITE_FIXED, NULL, arena);
     site_add_fixed(site, node->outputs[0], NULL, arena);

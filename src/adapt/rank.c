@@ -121,8 +121,7 @@ static Relayout merging(const Shape *whole, unsigned joined) {
 }
 
 static bool merge_axes(Builder *builder, const Node *node, int limit, Value **outputs) {
-    bool is_product = node_is(node, "MatMul") && value_rank(node_input(node, 1)) > 2 &&
-                      value_rank(node_input(node, 0)) > 1;
+    bool is_product = node_is(node, "MatMul") && value_rank(node_input(node, 1)) > 2;
     bool broadcasts = is_product || node_has_kind(node, OPERATOR_ELEMENTWISE);
     Merger merger = {node, broadcasts ? node->outputs[0]->type.shape : *node_input_shape(node, 0),
                      0, ARENA_ARRAY(builder_arena(builder), Value *, node->input_count)};
@@ -191,6 +190,17 @@ static Value *build_low_transpose(Builder *builder, Value *input, Order order, i
     return value;
 }
 
+/* A MatMul with a vector, as one of matrices, whose batch axes can then be merged. */
+static Value *build_matrix_product(Builder *builder, const Node *node) {
+    Value *left = node_input(node, 0);
+    Value *right = node_input(node, 1);
+    bool is_row = value_rank(left) == 1;
+    Value *product = build(builder, "MatMul",
+                           VALUES(build_unsqueeze(builder, left, is_row),
+                                  build_unsqueeze(builder, right, is_row ? 0 : 1U << 1)));
+    return build(builder, "Squeeze", VALUES(product, build_vector_of(builder, is_row ? -2 : -1)));
+}
+
 /* A list attribute of a 1-D window with `filler` for a new first axis; pads have two halves. */
 static Attribute widened(const Attribute *attribute, int64_t filler, Arena *arena) {
     int64_t *integers = ARENA_ARRAY(arena, int64_t, 2 * (size_t)attribute->count);
@@ -237,6 +247,9 @@ bool lower_rank(const Backend *backend, Builder *builder, const Node *node, Valu
     const Shape *result = &node->outputs[0]->type.shape;
     if (node_is(node, "Transpose"))
         outputs[0] = build_low_transpose(builder, input, transpose_order(node), limit);
+    else if (node_is(node, "MatMul") &&
+             (value_rank(input) == 1 || value_rank(node_input(node, 1)) == 1))
+        outputs[0] = build_matrix_product(builder, node);
     else if (node_is(node, "Expand") && limit >= 3)
         outputs[0] = build_broadcast(builder, input, result, ~0U, VALUES(input));
     else
