@@ -176,7 +176,7 @@ static bool adds_bytes(const Node *node) {
 }
 
 bool node_has_quantized_kernel(const Node *node) {
-    return is_integer_product(node) || quantizes_dynamically(node) ||
+    return is_integer_product(node) || quantizes_dynamically(node) || adds_bytes(node) ||
            node_is_compressed_product(node);
 }
 
