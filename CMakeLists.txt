@@ -36,6 +36,7 @@ target_link_libraries(gimbal_core PUBLIC PkgConfig::DEPENDENCIES Threads::Thread
 set_source_files_properties(src/api/job.c PROPERTIES COMPILE_DEFINITIONS
                                                      GIMBAL_VERSION="${PROJECT_VERSION}")
 include(cmake/archive.cmake)
+include(cmake/assets.cmake)
 include(cmake/kernels.cmake)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)

@@ -195,6 +195,8 @@ typedef struct gimbal_options {
     /* Streaming */
     const char *pulse; /* "T=8" makes the model take 8 frames of its axis T in each call */
     gimbal_list state; /* "IN=OUT" says that an output is an input of the next call */
+
+    const char *html; /* a file for the report as a page, with the nodes and their axes */
 } gimbal_options;
 
 /* ---- Jobs ------------------------------------------------------------------------------------ */
@@ -285,6 +287,7 @@ typedef struct gimbal_inspect_job {
     gimbal_source model;
     bool summary;              /* leave out the list of nodes */
     const char *mermaid, *dot; /* files for a drawing; "-" makes it the report's text */
+    gimbal_list trace;         /* "r:1" tells the path of axis 1 of the tensor r */
 } gimbal_inspect_job;
 
 const gimbal_result *gimbal_inspect(const gimbal_inspect_job *job, const gimbal_options *options);

@@ -18,10 +18,15 @@ def run(
 
 
 def bench(
-    model: Model, *, runs: int = 0, profile: bool = False, **options: Unpack[RunningOptions]
+    model: Model,
+    *,
+    runs: int = 0,
+    profile: bool = False,
+    html: Path | None = None,
+    **options: Unpack[RunningOptions],
 ) -> Report:
     """Times a model, and with `profile` each of its steps."""
-    return call("bench", model=model, runs=runs, profile=profile, **options).report
+    return call("bench", model=model, runs=runs, profile=profile, html=html, **options).report
 
 
 def verify(
@@ -55,12 +60,26 @@ def inspect(
     model: Model,
     *,
     summary: bool = False,
+    trace: str | Sequence[str] | None = None,
+    html: Path | None = None,
     mermaid: Path | None = None,
     dot: Path | None = None,
     **options: Unpack[LoadingOptions],
 ) -> Report:
-    """Lists a model's nodes with their symbolic shapes, parameters and multiply-adds."""
-    return call("inspect", model=model, summary=summary, mermaid=mermaid, dot=dot, **options).report
+    """Lists a model's nodes with their symbolic shapes, parameters and multiply-adds.
+
+    With `trace="r:1"` it says where axis 1 of the tensor r comes from and where it goes.
+    """
+    return call(
+        "inspect",
+        model=model,
+        summary=summary,
+        trace=trace,
+        html=html,
+        mermaid=mermaid,
+        dot=dot,
+        **options,
+    ).report
 
 
 def ops(*, markdown: bool = False) -> Report:

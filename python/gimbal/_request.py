@@ -47,6 +47,7 @@ class RunningOptions(SessionOptions, total=False):
 class ComparingOptions(RunningOptions, total=False):
     atol: float
     rtol: float
+    html: Path
 
 
 class WritingOptions(ComparingOptions, total=False):

@@ -1,6 +1,7 @@
 #include "api/command.h"
 #include "api/inputs.h"
 #include "api/load.h"
+#include "api/page.h"
 #include "api/session.h"
 #include "base/integer.h"
 #include "report/tensors.h"
@@ -89,7 +90,7 @@ static bool measure(Job *job, const void *argument) {
         start_stream(&bench, model);
     if (!time_runs(&bench, arguments->runs, &timing))
         return job_blame(job, model);
-    if (arguments->profile) {
+    if (arguments->profile || job->options.html) {
         Profile profile = {0};
         if (!session_profile(bench.session, bench.inputs,
                              (int)integer_min(timing.runs.count, MOST_PROFILED_RUNS), &profile,
@@ -97,6 +98,7 @@ static bool measure(Job *job, const void *argument) {
             return job_blame(job, model);
         report_profile(&job->report, &profile);
     }
+    job_show(job, "model", model);
     report_inputs(&job->report, model->graph, bench.inputs, !job_has_inputs(job));
     report_timing(&job->report, bench.session, &timing);
     return true;
@@ -117,7 +119,8 @@ const Command command_bench = {
               "--input does not give are seeded random ones.",
               "gimbal bench model.onnx --set batch=1 --threads 2 --profile"},
     .options = bench_options,
-    .groups = OPTIONS_LOADING | OPTIONS_RUNNING | OPTIONS_REWRITING | OPTIONS_STREAMING,
+    .groups =
+        OPTIONS_LOADING | OPTIONS_RUNNING | OPTIONS_REWRITING | OPTIONS_STREAMING | OPTIONS_SHOWING,
     .job_size = sizeof(gimbal_bench_job),
     .run = measure,
 };

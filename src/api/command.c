@@ -1,5 +1,6 @@
 #include "api/command.h"
 
+#include "api/page.h"
 #include "base/list.h"
 
 static const Command *const commands[] = {
@@ -57,6 +58,9 @@ static const struct {
     {OPTIONS_WRITING,
      {SHARED("external-data", FLAG, external_data),
       .help = "put the weights in a file beside the model, whatever their size"}},
+    {OPTIONS_SHOWING,
+     {SHARED("html", TEXT, html), "FILE",
+      .help = "also write the report as a page, with the nodes and the paths of their axes"}},
 };
 
 const gimbal_command *gimbal_command_at(size_t position) {
@@ -93,7 +97,11 @@ typedef struct Call {
 static bool run_command(Job *job, const void *argument) {
     const Call *call = argument;
     const void *arguments = job_adopt(job, call->arguments, call->command->job_size);
-    return arguments && call->command->run(job, arguments);
+    if (!arguments || !job->options.html)
+        return arguments && call->command->run(job, arguments);
+    Output *page = job_begin_page(job, call->command, arguments);
+    bool done = page && call->command->run(job, arguments);
+    return job_finish_page(job, call->command, page) && done;
 }
 
 const gimbal_result *command_call(const Command *command, const void *arguments,

@@ -13,7 +13,9 @@ typedef enum OptionGroup {
     OPTIONS_WRITING = 16,   /* --no-verify, --keep-failed, --external-data */
     OPTIONS_SEARCHING = 32, /* --seed, --threads */
     OPTIONS_STREAMING = 64, /* --pulse, --state */
-    OPTIONS_TRANSFORMING = OPTIONS_LOADING | OPTIONS_RUNNING | OPTIONS_COMPARING | OPTIONS_WRITING,
+    OPTIONS_SHOWING = 128,  /* --html */
+    OPTIONS_TRANSFORMING =
+        OPTIONS_SHOWING | OPTIONS_LOADING | OPTIONS_RUNNING | OPTIONS_COMPARING | OPTIONS_WRITING,
 } OptionGroup;
 
 typedef struct Command {

@@ -27,7 +27,7 @@ Tolerance job_tolerance(const Job *job) {
 bool job_compare(Job *job, const Model *original, const Model *other, bool per_node,
                  Verification *verification) {
     VerifyOptions options = VERIFY_DEFAULTS;
-    options.per_node = per_node;
+    options.per_node = per_node || job->options.html;
     options.tolerance = job_tolerance(job);
     /* Those of a pulsed model are for the whole axis. */
     if (job_has_inputs(job) && !job->options.pulse && !(options.inputs = job_inputs(job, original)))

@@ -1,16 +1,40 @@
 #include "api/command.h"
 #include "api/load.h"
+#include "api/page.h"
 #include "base/output.h"
-#include "graph/inference.h"
+#include "graph/interface.h"
 #include "report/drawing.h"
 #include "report/listing.h"
+#include "report/trace.h"
 
-static const Node *first_fault(Graph *graph) {
+#include <stdlib.h>
+#include <string.h>
+
+/* TENSOR:AXIS, where the name may hold colons and the axis may count from the back. */
+static bool trace(Job *job, const Model *model, const char *text) {
+    const char *colon = strrchr(text, ':');
+    char *end = NULL;
+    long long axis = colon ? strtoll(colon + 1, &end, 10) : 0;
+    if (!colon || end == colon + 1 || *end)
+        return job_misuse(job, "the option \"trace\" takes the form TENSOR:AXIS, not %s",
+                          string_quote(job->arena, text));
     Error error = {0};
-    GRAPH_EACH_NODE (node, graph)
-        if (!node_infer(node, &error))
-            return node;
-    return NULL;
+    const Value *value =
+        model_find_value(model, string_from_bytes(job->arena, text, colon - text), &error);
+    int rank = value ? value->type.shape.rank : 0;
+    if (value && axis >= -rank && axis < rank) {
+        report_trace(&job->report, (Axis){value, (int)(axis < 0 ? axis + rank : axis)});
+        return true;
+    }
+    if (value && rank == RANK_UNKNOWN)
+        error_set(&error, "the axes of %s are not known", value_label(value, job->arena));
+    else if (value)
+        error_set(&error, "%s is %s and has no axis %lld", value_label(value, job->arena),
+                  type_text(&value->type, job->arena), axis);
+    if (job->fault)
+        return error_note(job->error, "nothing was traced: %s", error.message);
+    error_set(job->error, "%s", error.message);
+    return job_blame(job, model);
 }
 
 static bool inspect(Job *job, const void *argument) {
@@ -19,8 +43,9 @@ static bool inspect(Job *job, const void *argument) {
     if (!model)
         return false;
     ListingOptions options = {.summary = arguments->summary};
-    if (!job_prepare(job, model) && !(options.fault = first_fault(model->graph)))
+    if (!job_prepare(job, model) && !(options.fault = job->fault))
         return false;
+    job_show(job, "model", model);
 
     const char *paths[NOTATION_COUNT] = {
         [NOTATION_MERMAID] = arguments->mermaid, [NOTATION_DOT] = arguments->dot};
@@ -38,6 +63,9 @@ static bool inspect(Job *job, const void *argument) {
             return false;
         }
     }
+    for (gimbal_list text = arguments->trace; text && *text; text++)
+        if (!trace(job, model, *text))
+            return false;
     if (!job->report.text.size)
         report_listing(&job->report, model, &options);
     return !options.fault;
@@ -48,6 +76,8 @@ static bool inspect(Job *job, const void *argument) {
 static const gimbal_option inspect_options[] = {
     MODEL_OPERAND(gimbal_inspect_job),
     {"summary", GIMBAL_OPTION_FLAG, FIELD(summary), .help = "leave out the list of nodes"},
+    {"trace", GIMBAL_OPTION_LIST, FIELD(trace), "TENSOR:AXIS",
+     .help = "say where an axis comes from and where it goes, in place of the listing"},
     {"mermaid", GIMBAL_OPTION_TEXT, FIELD(mermaid), "FILE",
      .help = "draw the graph for Mermaid; - prints the drawing in place of the listing"},
     {"dot", GIMBAL_OPTION_TEXT, FIELD(dot), "FILE", .help = "the same for Graphviz"},
@@ -59,9 +89,9 @@ const Command command_inspect = {
               "Lists a model's inputs, outputs and nodes with their symbolic shapes, parameters "
               "and multiply-adds. A broken model is listed up to its fault. The weights need not "
               "be there.",
-              "gimbal inspect model.onnx --set batch=1 --mermaid graph.mmd"},
+              "gimbal inspect model.onnx --trace features:1 --html model.html"},
     .options = inspect_options,
-    .groups = OPTIONS_LOADING,
+    .groups = OPTIONS_LOADING | OPTIONS_SHOWING,
     .job_size = sizeof(gimbal_inspect_job),
     .run = inspect,
 };

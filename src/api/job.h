@@ -3,7 +3,7 @@
 
 #include "base/monitor.h"
 #include "gimbal.h"
-#include "report/report.h"
+#include "report/model_page.h"
 
 typedef struct Job {
     Arena *arena; /* ends when the call returns */
@@ -13,6 +13,8 @@ typedef struct Job {
     Monitor monitor;
     Report report;
     gimbal_result result; /* for a job to set its `model` and `values` */
+    const Node *fault;    /* at which a model failed inference, or NULL */
+    ShownModels shown;    /* on the page, if there is one */
     const void *argument;
     bool (*work)(struct Job *job, const void *argument);
 } Job;

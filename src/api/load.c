@@ -4,8 +4,10 @@
 #include "api/streaming.h"
 #include "base/file.h"
 #include "formats/formats.h"
+#include "graph/inference.h"
 #include "graph/interface.h"
 #include "ops/families.h"
+#include "report/trace.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -85,6 +87,18 @@ static bool parse_symbols(const char *text, InterfaceEdit *edit, Arena *arena) {
     return true;
 }
 
+/* If the job's error is that of a node, finds the node and says where its sizes come from. */
+static void explain_fault(Job *job, Graph *graph) {
+    Error error = {0};
+    Node *node = graph->first;
+    while (node && node_infer(node, &error))
+        node = node->next;
+    if (!node || !string_equal(error.message, job->error->message))
+        return;
+    job->fault = node;
+    trace_fault(node, job->error, job->arena);
+}
+
 static bool prepare(Job *job, Model *model, bool allows_absent_symbols) {
     const gimbal_options *options = &job->options;
     InterfaceEdit edit = {.freeze_inputs = options->freeze_inputs,
@@ -101,7 +115,10 @@ static bool prepare(Job *job, Model *model, bool allows_absent_symbols) {
         LIST_PUSH(job->arena, &edit.inputs, *name);
     for (gimbal_list name = options->outputs; name && *name; name++)
         LIST_PUSH(job->arena, &edit.outputs, *name);
-    return model_edit_interface(model, &edit, job->error) || job_blame(job, model);
+    if (model_edit_interface(model, &edit, job->error))
+        return true;
+    explain_fault(job, model->graph);
+    return job_blame(job, model);
 }
 
 bool job_prepare(Job *job, Model *model) {

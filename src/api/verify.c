@@ -2,6 +2,7 @@
 #include "api/command.h"
 #include "api/comparison.h"
 #include "api/load.h"
+#include "api/page.h"
 #include "report/verification.h"
 
 static bool verify(Job *job, const void *argument) {
@@ -10,9 +11,12 @@ static bool verify(Job *job, const void *argument) {
     if (!model || !job_make_channels_last(job, model, arguments->channels_last))
         return false;
     Model *other = job_read(job, &arguments->other, job->arena);
+    if (!other || !job_prepare_other(job, other))
+        return false;
+    job_show(job, model->source, model);
+    job_show(job, other->source, other);
     Verification verification = {0};
-    if (!other || !job_prepare_other(job, other) ||
-        !job_compare(job, model, other, arguments->per_node, &verification))
+    if (!job_compare(job, model, other, arguments->per_node, &verification))
         return false;
     report_verification(&job->report, &verification,
                         arguments->per_node ? DETAIL_NODES : DETAIL_OUTPUTS);
@@ -43,7 +47,7 @@ const Command command_verify = {
               "they cannot be run.",
               "gimbal verify model.onnx small.onnx --per-node"},
     .options = verify_options,
-    .groups = OPTIONS_LOADING | OPTIONS_RUNNING | OPTIONS_COMPARING,
+    .groups = OPTIONS_LOADING | OPTIONS_RUNNING | OPTIONS_COMPARING | OPTIONS_SHOWING,
     .job_size = sizeof(gimbal_verify_job),
     .run = verify,
 };

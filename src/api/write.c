@@ -2,6 +2,7 @@
 
 #include "api/comparison.h"
 #include "api/load.h"
+#include "api/page.h"
 #include "formats/formats.h"
 #include "graph/inference.h"
 #include "report/verification.h"
@@ -57,6 +58,9 @@ static bool publish(Job *job, const Draft *draft, const char *output) {
 }
 
 bool job_write_verified(Job *job, const Model *original, const Model *result, const char *output) {
+    if (original != result)
+        job_show(job, "original", original);
+    job_show(job, "result", result);
     Draft draft = {0};
     Verification verification = {.reason = "verification is turned off"};
     if (!write_draft(job, result, output, &draft) ||

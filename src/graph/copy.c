@@ -161,6 +161,31 @@ Graph *graph_create_aside(const Model *model, Symbols *symbols, Arena *arena) {
     return aside->graph;
 }
 
+typedef struct StandIns {
+    Copier copier;
+    Aside aside;
+} StandIns;
+
+static void add_stand_in(void *user, Value *value) {
+    StandIns *stand_ins = user;
+    if (copier_find(&stand_ins->copier, value) != value)
+        return;
+    Graph *graph = stand_ins->aside.graph;
+    Value *copy = graph_add_input(graph, value->name, value->type);
+    copy->constant = value->constant;
+    copy->contents = value->contents;
+    copier_bind(&stand_ins->copier, value, copy);
+    LIST_PUSH(graph->model->arena, &stand_ins->aside.reads, value);
+}
+
+Aside node_copy_aside(const Node *node, Symbols *symbols, Arena *arena) {
+    Graph *graph = graph_create_aside(node->graph->model, symbols, arena);
+    StandIns stand_ins = {copier_start(graph->model, arena), {.graph = graph}};
+    node_visit_reads(node, add_stand_in, &stand_ins);
+    stand_ins.aside.node = copier_add_node(&stand_ins.copier, node, graph, NULL);
+    return stand_ins.aside;
+}
+
 Model *model_clone(const Model *model, Arena *arena) {
     Model *clone = model_create(arena, model->vocabulary, model->source);
     clone->ir_version = model->ir_version;

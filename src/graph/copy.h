@@ -27,3 +27,12 @@ Graph *copier_add_graph(Copier *copier, const Graph *graph);
 /* An empty graph in a model of its own that has the same vocabulary, opsets and functions, so that
  * building in it changes nothing in `model`. */
 Graph *graph_create_aside(const Model *model, Symbols *symbols, Arena *arena);
+
+/* A copy of a node in such a graph, whose inputs stand in for the values that the node reads. */
+typedef struct Aside {
+    Graph *graph;
+    Node *node;
+    LIST(const Value *) reads; /* one for each input of the graph */
+} Aside;
+
+Aside node_copy_aside(const Node *node, Symbols *symbols, Arena *arena);

@@ -149,29 +149,10 @@ static bool infer_elementwise(Inference *inference, const Node *node) {
     return infer_output(inference, 0, elementwise_result(node), &shape);
 }
 
-typedef struct StandIns {
-    Copier copier;
-    Graph *graph;
-} StandIns;
-
-static void add_stand_in(void *user, Value *value) {
-    StandIns *stand_ins = user;
-    if (copier_find(&stand_ins->copier, value) != value)
-        return;
-    Value *copy = graph_add_input(stand_ins->graph, value->name, value->type);
-    copy->constant = value->constant;
-    copy->contents = value->contents;
-    copier_bind(&stand_ins->copier, value, copy);
-}
-
-/* Expands a copy of the node beside the model, on stand-ins for all that it reads. */
 static bool infer_expansion(Inference *inference, const Node *node) {
-    Graph *graph = graph_create_aside(node->graph->model, inference->symbols, inference->arena);
-    StandIns stand_ins = {copier_start(graph->model, inference->arena), graph};
-    node_visit_reads(node, add_stand_in, &stand_ins);
-    const Node *copy = copier_add_node(&stand_ins.copier, node, graph, NULL);
-    Builder builder = {.graph = graph, .error = inference->error};
-    Value **results = build_expansion(&builder, copy);
+    Aside aside = node_copy_aside(node, inference->symbols, inference->arena);
+    Builder builder = {.graph = aside.graph, .error = inference->error};
+    Value **results = build_expansion(&builder, aside.node);
     for (int i = 0; i < node->output_count && !inference->error->failed; i++) {
         node->outputs[i]->type = results[i]->type;
         node->outputs[i]->constant = results[i]->constant;

@@ -43,10 +43,6 @@ static int64_t parameters_of(const Node *node) {
     return count;
 }
 
-static json_t *size_json(Dim size, Arena *arena) {
-    return dim_is_constant(size) ? json_integer(size.constant) : json_string(dim_text(size, arena));
-}
-
 static json_t *port_json(const Listing *listing, const char *name, const Type *type) {
     json_t *shape = json_null();
     if (type_is_ranked(type)) {

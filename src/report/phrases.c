@@ -73,3 +73,7 @@ const char *attributes_phrase(const Node *node, Arena *arena) {
     }
     return text_string(&text);
 }
+
+json_t *size_json(Dim size, Arena *arena) {
+    return dim_is_constant(size) ? json_integer(size.constant) : json_string(dim_text(size, arena));
+}

@@ -3,6 +3,8 @@
 
 #include "graph/graph.h"
 
+#include <jansson.h>
+
 /* Such as "Conv" or "com.microsoft.Gelu"; not yet printable, as it is also a key. */
 const char *operator_name(const char *domain, const char *name, Arena *arena);
 
@@ -19,3 +21,6 @@ const char *operand_phrase(const Value *value, Arena *arena);
 
 /* Such as "axis=1 mode="edge"", without subgraphs. */
 const char *attributes_phrase(const Node *node, Arena *arena);
+
+/* A number, or the text of a symbolic size. */
+json_t *size_json(Dim size, Arena *arena);

@@ -12,18 +12,7 @@
 /* Time runs over this many units, however wide the browser draws them. */
 enum { SPAN = 100000, NARROWEST_BAR = 10, TICKS = 8, PLOT_WIDTH = 560, PLOT_HEIGHT = 260 };
 
-static const char STYLE[] = "body{font:14px system-ui,sans-serif;margin:2em "
-                            "auto;max-width:1200px;padding:0 1em;color:#222;background:#fff}"
-                            "h1{font-size:1.4em;overflow-wrap:anywhere}h2{font-size:1.1em;margin-"
-                            "top:2em}pre{overflow-x:auto}"
-                            ".chart{overflow-x:auto}.rows{width:calc(var(--zoom,1)*100%)}"
-                            ".row{display:flex;margin-bottom:2px}.row>svg,.ticks{flex:1;min-width:"
-                            "0}.row>svg{background:#f3f4f6}"
-                            ".row>span{position:sticky;left:0;flex:0 0 "
-                            "200px;background:#fff;font-size:12px;overflow:hidden}"
-                            ".ticks{display:flex}.ticks>i{flex:1;border-left:1px solid "
-                            "#888;padding-left:3px;font:11px system-ui}"
-                            "rect:hover{opacity:.6}text{font-size:12px;fill:#222}";
+extern const char asset_schedule_css[];
 
 typedef struct Bar {
     int64_t begin, end;
@@ -183,19 +172,15 @@ static void draw_front(const Page *page) {
 
 void schedule_page(const Schedule *schedule, const char *summary, Text *html) {
     Page page = {schedule, schedule->problem->hardware, html, html->arena};
-    const char *title = string_format(page.arena, "%s on %s",
-                                      html_text(schedule->problem->workload->source, page.arena),
-                                      html_text(page.hardware->name, page.arena));
+    html_begin(html, string_format(page.arena, "%s on %s", schedule->problem->workload->source,
+                                   page.hardware->name));
     text_format(html,
-                "<!doctype html>\n<html lang=en><meta charset=utf-8><meta name=viewport "
-                "content='width=device-width'>"
-                "<title>%s</title><style>%s</style>\n<h1>%s</h1>\n<h2>Cores, links and memories "
-                "over time</h2>"
-                "<p>Each layer has a colour; inputs and weights are grey. <label>Zoom <input "
-                "type=range min=0 max=7 step=.25 value=0 "
-                "oninput=\"document.body.style.setProperty('--zoom',2**this.value)\"></label></"
-                "p><div class=chart><div class=rows>\n",
-                title, STYLE, title);
+                "<style>%s</style>\n<h2>Cores, links and memories over time</h2>"
+                "<p>Each layer has a colour; inputs and weights are grey. "
+                "<label>Zoom <input type=range min=0 max=7 step=.25 value=0 "
+                "oninput=\"document.body.style.setProperty('--zoom',2**this.value)\"></label></p>"
+                "<div class=chart><div class=rows>\n",
+                asset_schedule_css);
     draw_gantt(&page);
     draw_ticks(&page);
     for (int store = 0; store < page.hardware->stores.count; store++)
