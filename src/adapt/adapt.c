@@ -28,6 +28,7 @@ typedef struct Adapter {
     Stage stage;
     bool is_optimizing;
     Target target;
+    Table misfits; /* the operators that the model already uses in ways that its opset lacks */
 } Adapter;
 
 static bool accepts(const Target *target, const Node *node, Error *why) {
@@ -36,7 +37,7 @@ static bool accepts(const Target *target, const Node *node, Error *why) {
     if (node_is_layout_call(node) &&
         (adapter->stage > STAGE_LOWERING || adapter->options->keeps_calls))
         return true;
-    if (node->op && !node->function &&
+    if (node->op && !node->function && !table_get_pointer(&adapter->misfits, node->op) &&
         !node_fits_opset(node, opsets_version(&model->opsets, node->domain), why))
         return false;
     if (!adapter->backend->ignores_opset && node_has_negative_pads(node))
@@ -67,7 +68,7 @@ static bool respell(const Target *target, Builder *builder, const Node *node, Va
     const Backend *backend = adapter->backend;
     if (node->function)
         return false;
-    if (!node_fits_model(node))
+    if (!node_fits_model(node) && !table_get_pointer(&adapter->misfits, node->op))
         return succeeded(builder, node, outputs, build_for_opset(builder, node, outputs));
     return (backend->respell &&
             succeeded(builder, node, outputs, backend->respell(backend, builder, node, outputs))) ||
@@ -132,9 +133,18 @@ static bool is_laid_out(void *user, Graph *graph) {
     return true;
 }
 
+static bool find_misfits(void *misfits, Graph *graph) {
+    GRAPH_EACH_NODE (node, graph)
+        if (node->op && !node->op->until && !node->function && !node_fits_model(node))
+            *table_pointer_slot(misfits, node->op) = node;
+    return true;
+}
+
 bool model_adapt(Model *model, const Backend *backend, const AdaptOptions *options, Error *error) {
-    Adapter adapter = {model, backend, options, error, .stage = STAGE_LOWERING};
+    Adapter adapter = {model, backend,        options,
+                       error, STAGE_LOWERING, .misfits.arena = model->arena};
     adapter.target = (Target){accepts, respell, backend->name, &adapter, options->refusals};
+    graph_visit(model->graph, find_misfits, &adapter.misfits);
     /* What this cannot convert is refused below, among all else. */
     if (backend->ignores_opset)
         model_convert_opset(model, NEWEST_OPSET, &(Error){0});

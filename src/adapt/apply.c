@@ -21,6 +21,12 @@ static void stand_for(Value *value, const Operand *operand, Order order, Arena *
     value->type.shape = order_shape(order, &operand->shape);
 }
 
+static Value *build_order(Builder *builder, Order order) {
+    int64_t axes[MAX_RANK];
+    order_integers(order, axes);
+    return build_integers(builder, axes, order.rank);
+}
+
 /* Shape and Size read whatever version is there. */
 static void redirect_measure(Patch *patch, const Measure *measure, const Version *version) {
     Node *node = measure->node;
@@ -30,11 +36,8 @@ static void redirect_measure(Patch *patch, const Measure *measure, const Version
         return;
     }
     Builder *builder = builder_before(patch, node);
-    int64_t axes[MAX_RANK];
-    order_integers(order, axes);
-    Value *picked =
-        build_slice(builder, build_integers(builder, axes, order.rank), 0, node_int(node, "start"),
-                    node_attribute(node, "end") ? node_int(node, "end") : MAX_RANK);
+    Value *picked = build_slice(builder, build_order(builder, order), 0, node_int(node, "start"),
+                                node_attribute(node, "end") ? node_int(node, "end") : MAX_RANK);
     Value *sizes = build(
         builder, "Gather",
         VALUES(build(builder, "Shape", VALUES(version->value)), build_computed(builder, picked)));
@@ -133,6 +136,11 @@ static Value **build_in_form(Patch *patch, const Site *site, Value **inputs) {
         bool swaps = site->form.axes[site->rank - 1] != site->rank - 1;
         return build_like(builder, node, VALUES(inputs[swaps], inputs[!swaps]), NO_ATTRIBUTES);
     }
+    if (site->kind == SITE_FILL)
+        return build_like(
+            builder, node,
+            VALUES(build(builder, "Gather", VALUES(inputs[0], build_order(builder, site->form)))),
+            NO_ATTRIBUTES);
     const Operand *result = &site->operands.items[1];
     Shape shape = order_shape(operand_order(result, site->form), &result->shape);
     inputs[0] = patch_reshape(patch, inputs[0], &shape);

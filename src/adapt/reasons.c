@@ -95,6 +95,8 @@ static const char *visit(Search *search, Node *node, Lead lead) {
 static const char *follow(Search *search, Lead lead) {
     Arena *arena = search->inquiry->arena;
     const Value *value = lead.value;
+    if (value->constant && value->constant->missing)
+        return string_format(arena, "the data of %s is missing", value_label(value, arena));
     if (!value->producer)
         return string_format(arena, "%s %s keeps its layout", value->is_input ? "input" : "weight",
                              value_label(value, arena));

@@ -141,6 +141,14 @@ static Site *reshape_site(Node *node, Arena *arena) {
     return site;
 }
 
+static Site *fill_site(Node *node, Arena *arena) {
+    Site *site = site_create(SITE_FILL, node, arena);
+    site->rank = value_rank(node->outputs[0]);
+    site_add_fixed(site, node_input(node, 0), node->inputs, arena);
+    add_operand(site, node->outputs[0], NULL, arena);
+    return site;
+}
+
 static bool is_ranked(const Node *node) {
     for (int i = 0; i < node->output_count; i++)
         if (!type_is_ranked(&node->outputs[i]->type))
@@ -155,7 +163,8 @@ Site *site_of_node(Node *node, const Support *support, Arena *arena) {
         return fixed_site(node, &orders, arena);
     Site *site = NULL;
     if (is_ranked(node)) {
-        site = product_site(node, support, arena);
+        site = node_is(node, "ConstantOfShape") ? fill_site(node, arena)
+                                                : product_site(node, support, arena);
         site = site ? site : reshape_site(node, arena);
         site = site ? site : relayout_site(node, support, arena);
     }

@@ -20,6 +20,7 @@ typedef enum SiteKind {
     SITE_RELAYOUT, /* see optimize/relayout.h */
     SITE_PRODUCT,  /* a MatMul, whose batch axes move, and which may exchange its operands */
     SITE_RESHAPE,
+    SITE_FILL,    /* a ConstantOfShape */
     SITE_CARRIED, /* a result of an If, or a Loop's carried value */
 } SiteKind;
 

@@ -104,7 +104,8 @@ static AxisUse axis_use(const Node *node) {
         return USES_NO_AXIS;
     if ((node_is(node, "QuantizeLinear") || node_is(node, "DequantizeLinear")) &&
         !node_int(node, "block_size"))
-        return value_rank(node_input(node, 1)) == 0 ? USES_NO_AXIS : USES_AXIS_ATTRIBUTE;
+        return dim_is(shape_count(node_input_shape(node, 1)), 1) ? USES_NO_AXIS
+                                                                 : USES_AXIS_ATTRIBUTE;
     if (is_any_of(node, by_rows))
         return USES_LAST_AXIS;
     if (is_any_of(node, along_axis) ||
@@ -197,7 +198,7 @@ static bool named_axes(const Node *node, AxisUse use, Axes *axes) {
     if (use != USES_NO_AXIS)
         axes->items[axes->count++] =
             use == USES_LAST_AXIS ? rank - 1 : node_axis(node, "axis", rank);
-    /* A single scale is valid whatever the axis says. */
+    /* A scale of unknown length may be a single one, which is valid whatever the axis says. */
     if (axes->count && (axes->items[0] < 0 || axes->items[0] >= rank))
         return false;
     return use != USES_LAST_AXIS || works_by_rows(node);
@@ -237,10 +238,11 @@ static bool is_whole(const Relayout *relayout, const Value *value) {
 }
 
 bool relayout_accepts(const Relayout *relayout, const Node *node) {
-    AxisUse use = node->is_inferred ? axis_use(node) : USES_OTHERWISE;
+    AxisUse use =
+        node->is_inferred && node_inputs_are_ranked(node) ? axis_use(node) : USES_OTHERWISE;
     Axes axes;
     if (use == USES_OTHERWISE || (node->output_count > 1 && use != USES_AXIS_ATTRIBUTE) ||
-        !node_inputs_are_ranked(node) || !named_axes(node, use, &axes) || !relayout->old.rank ||
+        !named_axes(node, use, &axes) || !relayout->old.rank ||
         !is_whole(relayout, use == USES_NO_AXIS ? node->outputs[0] : node_input(node, 0)) ||
         !type_is_ranked(&node->outputs[0]->type))
         return false;

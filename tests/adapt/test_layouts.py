@@ -80,6 +80,8 @@ BETWEEN = {
         m = MatMul(n, wsquare) b = Transpose <perm = [0, 3, 1, 2]> (m)""",
     "weights on the left": "m = Reshape(a, {0, 4, 16}) p = MatMul(wsquare, m) b = Reshape(p, {0, 4, 4, 4})",
     "shape": "s = Shape <start = 1> (a) t = Concat <axis = 0> ({-1}, s) r = Relu(a) b = Reshape(r, t)",
+    "fill": "s = Shape(a) z = ConstantOfShape(s) b = Concat <axis = 2> (a, z)",
+    "quantized": constant("s", "float[1] {0.25}") + " q = QuantizeLinear(a, s) b = DequantizeLinear(q, s)",
     "dense layers": """f = Flatten(a) r = Relu(f) g = Gemm <transB = 1> (r, wdense, wbias)
         h = Tanh(g) b = Reshape(h, {-1, 4, 4, 4})""",
     "branches": """b = If(flag) <

@@ -246,10 +246,12 @@ static void export_interface(Exporter *exporter, const Graph *graph, const NameS
         const Value *value = graph_output(graph, position);
         /* ONNX's checker infers no type for an output that is an initializer. */
         bool lacks_type = value_is_initializer(value) && port->type.container == CONTAINER_UNKNOWN;
+        /* ONNX's checker refuses an untyped output of a subgraph that is an initializer. */
+        bool needs_type = is_main || value_is_initializer(graph_output(graph, position));
         LIST_PUSH(exporter->arena, &proto->output,
                   export_value_info(exporter, scope->ports[position], &value->type,
                                     lacks_type ? NULL : port,
-                                    is_main ? output_trust(exporter, port) : exporter->trust));
+                                    needs_type ? output_trust(exporter, port) : exporter->trust));
     }
 }
 
