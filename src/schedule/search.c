@@ -24,6 +24,8 @@ enum {
 /* The last of the effort goes to the two ends of the front. */
 static const double FRONT_FROM = 0.88;
 
+static const double TILE_PENALTY = 0.005;
+
 typedef struct Worker {
     Arena *arena;
     Catalog *catalog;
@@ -58,8 +60,14 @@ typedef struct Searcher {
     Front *front;
 } Searcher;
 
-static double badness(Score score, double emphasis) {
-    return emphasis * log(score.cycles + 1) + (1 - emphasis) * log(score.energy + 1);
+/* Of two plans that are nearly as good, the one with fewer tiles is quicker to improve on. */
+static double badness(const Chain *chain, const Point *point) {
+    int64_t tiles = 1;
+    for (int layer = 0; layer < chain->searcher->problem->layer_count; layer++)
+        tiles +=
+            cuts_count(point->plan[layer].cuts.steps) * cuts_count(point->plan[layer].cuts.splits);
+    return chain->emphasis * log(point->score.cycles + 1) +
+           (1 - chain->emphasis) * log(point->score.energy + 1) + TILE_PENALTY * log((double)tiles);
 }
 
 static bool simulate(Chain *chain, const LayerPlan *plan, Score *score, Error *error) {
@@ -94,8 +102,7 @@ static void try_plan(Chain *chain, double tolerance) {
     chain->effort += chain->searcher->problem->layer_count;
     if (!memcmp(trial.plan, chain->current.plan, chain->searcher->plan_size) ||
         !simulate(chain, trial.plan, &trial.score, NULL) ||
-        badness(trial.score, chain->emphasis) >
-            badness(chain->current.score, chain->emphasis) + tolerance)
+        badness(chain, &trial) > badness(chain, &chain->current) + tolerance)
         return;
     chain->trial = chain->current.plan;
     chain->current = trial;
@@ -147,15 +154,12 @@ static void restart_chains(Searcher *searcher, const Point *point) {
 static void pool_gains(Searcher *searcher) {
     Chain *best = searcher->chains;
     Chain *end = searcher->chains + searcher->chain_count;
-    double emphasis = best->emphasis;
+
     for (Chain *chain = best; chain < end; chain++)
-        best = badness(chain->current.score, emphasis) < badness(best->current.score, emphasis)
-                   ? chain
-                   : best;
+        best = badness(chain, &chain->current) < badness(best, &best->current) ? chain : best;
     best->worker = searcher->workers;
     for (const Chain *chain = searcher->chains; chain < end; chain++) {
-        if (chain == best ||
-            badness(chain->current.score, emphasis) >= badness(searcher->shared.score, emphasis))
+        if (chain == best || badness(chain, &chain->current) >= badness(chain, &searcher->shared))
             continue;
         for (int layer = 0; layer < searcher->problem->layer_count; layer++) {
             bool is_changed = memcmp(&chain->current.plan[layer], &searcher->shared.plan[layer],
