@@ -16,28 +16,80 @@ const AxisLinks *lineage_links(Lineage *lineage, const Node *node) {
     return *slot;
 }
 
+/* Of a position along an axis, the digits with place values in [low, high). */
+typedef struct Part {
+    Dim low, high;
+} Part;
+
+typedef struct Reached {
+    unsigned axes;
+    Part parts[MAX_RANK];
+} Reached;
+
 typedef struct Sweep {
     Lineage *lineage;
     Arena *scratch;
-    uint16_t *reached; /* for each value, a bit for each axis */
+    Reached **reached; /* for each value, or NULL */
     AxisLinks path;
 } Sweep;
 
-static void reach(Sweep *sweep, Axis axis) {
-    if (axis.value)
-        sweep->reached[axis.value->id] |= 1U << axis.number;
+static Part whole(Axis axis) {
+    return (Part){dim_of(1), axis_size(axis)};
 }
 
-static bool has_reached(const Sweep *sweep, Axis axis) {
-    return axis.value && sweep->reached[axis.value->id] >> axis.number & 1;
+static void reach(Sweep *sweep, Axis axis, Part part) {
+    Reached **reached = &sweep->reached[axis.value->id];
+    if (!*reached)
+        *reached = ARENA_NEW(sweep->scratch, Reached);
+    Part *known = &(*reached)->parts[axis.number];
+    bool differs = (*reached)->axes >> axis.number & 1 &&
+                   !(dim_equal(known->low, part.low) && dim_equal(known->high, part.high));
+    *known = differs ? whole(axis) : part;
+    (*reached)->axes |= 1U << axis.number;
+}
+
+static bool divides(Dim divisor, Dim dim) {
+    return dim_divide_exactly(dim, divisor, &(Dim){0});
+}
+
+/* What a part of a long axis is of the short one at `place` in it; false if nothing. */
+static bool extract(Part *part, Dim place, Axis axis) {
+    Dim end = dim_multiply(place, axis_size(axis));
+    if (divides(part->high, place) || divides(end, part->low))
+        return false;
+    Part inner = whole(axis);
+    if (divides(place, part->low))
+        inner.low = dim_floor_divide(part->low, place);
+    if (divides(place, part->high) && divides(part->high, end))
+        inner.high = dim_floor_divide(part->high, place);
+    *part = inner;
+    return true;
+}
+
+/* Carries what has been reached of `near` to `far`, the link's other end. False if that is nothing.
+ */
+static bool cross(Sweep *sweep, const AxisLink *link, Axis near, Axis far, AxisChange widening) {
+    const Reached *reached = near.value ? sweep->reached[near.value->id] : NULL;
+    if (!reached || !(reached->axes >> near.number & 1))
+        return false;
+    if (!far.value)
+        return true;
+    Part part = reached->parts[near.number];
+    if (dim_is(link->place, 0))
+        part = link->change == AXIS_KEPT ? part : whole(far);
+    else if (link->change == widening)
+        part = (Part){dim_multiply(part.low, link->place), dim_multiply(part.high, link->place)};
+    else if (!extract(&part, link->place, far))
+        return false;
+    reach(sweep, far, part);
+    return true;
 }
 
 static Sweep sweep_start(Lineage *lineage, Axis axis) {
     Arena *scratch = arena_create(lineage->links.arena);
-    Sweep sweep = {lineage, scratch,
-                   .reached =
-                       ARENA_ARRAY(scratch, uint16_t, axis.value->graph->model->value_count)};
-    reach(&sweep, axis);
+    int count = axis.value->graph->model->value_count;
+    Sweep sweep = {lineage, scratch, .reached = ARENA_ARRAY(scratch, Reached *, count)};
+    reach(&sweep, axis, whole(axis));
     return sweep;
 }
 
@@ -52,10 +104,8 @@ static void sweep_forward(Sweep *sweep, const Graph *graph) {
             continue;
         const AxisLinks *links = lineage_links(sweep->lineage, node);
         LIST_EACH (link, links)
-            if (has_reached(sweep, link->from)) {
-                reach(sweep, link->to);
+            if (cross(sweep, link, link->from, link->to, AXIS_MERGED))
                 LIST_PUSH(sweep->lineage->links.arena, &sweep->path, *link);
-            }
     }
 }
 
@@ -71,13 +121,13 @@ AxisLinks lineage_before(Lineage *lineage, Axis axis) {
     for (const Node *node = axis.value->producer; node; node = node->previous) {
         bool is_reached = false;
         for (int i = 0; i < node->output_count; i++)
-            is_reached |= sweep.reached[node->outputs[i]->id];
+            is_reached |= sweep.reached[node->outputs[i]->id] != NULL;
         const AxisLinks *links = is_reached ? lineage_links(lineage, node) : &(AxisLinks){0};
-        for (int i = links->count - 1; i >= 0; i--)
-            if (has_reached(&sweep, links->items[i].to)) {
-                reach(&sweep, links->items[i].from);
-                LIST_PUSH(sweep.scratch, &sweep.path, links->items[i]);
-            }
+        for (int i = links->count - 1; i >= 0; i--) {
+            const AxisLink *link = &links->items[i];
+            if (cross(&sweep, link, link->to, link->from, AXIS_SPLIT))
+                LIST_PUSH(sweep.scratch, &sweep.path, *link);
+        }
     }
     AxisLinks path = {0};
     while (sweep.path.count)

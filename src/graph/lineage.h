@@ -34,6 +34,9 @@ typedef struct AxisLink {
     Axis from, to; /* `to` has no value where the axis ends */
     AxisChange change;
     int64_t stride; /* of a slice or window; 0 if it is neither, or not constant */
+    /* Where a reshape merges or splits: what one step of the short axis is in the long one; else 0.
+     * So an axis that is merged and split off again is told from those that it was merged with. */
+    Dim place;
 } AxisLink;
 
 typedef LIST(AxisLink) AxisLinks;

@@ -4,6 +4,7 @@
 #include "graph/copy.h"
 #include "graph/inference.h"
 #include "index/linear.h"
+#include "index/view.h"
 
 typedef struct Linker {
     const Node *node;
@@ -25,14 +26,16 @@ static Fate *fate_of(Linker *linker, Axis axis) {
     return (Fate *)*slot + axis.number;
 }
 
-static void add_link(Linker *linker, Axis from, Axis to, AxisChange change, int64_t stride) {
+/* Returns the link for more to be said of it, or NULL if the two axes have one already. */
+static AxisLink *add_link(Linker *linker, Axis from, Axis to, AxisChange change) {
     int key[] = {from.value->id, from.number, to.value ? to.value->id : -1, to.number};
     void **slot = table_slot(&linker->seen, key, sizeof key);
     if (*slot)
-        return;
+        return NULL;
     *slot = linker;
     fate_of(linker, from)->goes_on |= to.value != NULL;
-    LIST_PUSH(linker->arena, &linker->links, (AxisLink){linker->node, from, to, change, stride});
+    LIST_PUSH(linker->arena, &linker->links, (AxisLink){linker->node, from, to, .change = change});
+    return &linker->links.items[linker->links.count - 1];
 }
 
 static AxisChange ending(const IndexMap *map, const Access *access, uint64_t loops) {
@@ -83,6 +86,21 @@ static AxisChange change_along(const Node *node, const IndexMap *map, const Acce
     return *stride == 1 && dim_at_most(before, after) ? AXIS_EXTENDED : AXIS_SLICED;
 }
 
+/* The product of the sizes that come after the short axis within the long one. */
+static Dim place_in_reshape(const IndexMap *map, const Access *access, const AxisLink *link) {
+    Dim place = dim_of(1);
+    if (link->change == AXIS_MERGED) {
+        for (int axis = link->from.number + 1; axis < access->shape.rank; axis++)
+            if (dim_loops(access->index[axis]) >> link->to.number & 1)
+                place = dim_multiply(place, access->shape.dims[axis]);
+    } else {
+        for (int loop = link->to.number + 1; loop < map->rank; loop++)
+            if (dim_loops(access->index[link->from.number]) >> loop & 1)
+                place = dim_multiply(place, map->loops.items[loop].extent);
+    }
+    return place;
+}
+
 static void link_by_map(Linker *linker, const IndexMap *map, const Value *output) {
     LIST_EACH (each, &map->accesses) {
         const Access *access = *each;
@@ -96,7 +114,12 @@ static void link_by_map(Linker *linker, const IndexMap *map, const Value *output
                     continue;
                 int64_t stride = 0;
                 AxisChange change = change_along(linker->node, map, access, axis, loop, &stride);
-                add_link(linker, from, (Axis){output, loop}, change, stride);
+                AxisLink *link = add_link(linker, from, (Axis){output, loop}, change);
+                if (link && (change == AXIS_MERGED || change == AXIS_SPLIT) &&
+                    view_sole_access(map) && view_is_reshape(map))
+                    link->place = place_in_reshape(map, access, link);
+                else if (link)
+                    link->stride = stride;
             }
         }
     }
@@ -127,7 +150,7 @@ static void link_through(Linker *linker, Axis from, Axis start, const AxisLinks 
         for (int axis = 0; axis < linker->node->outputs[i]->type.shape.rank; axis++)
             if (reached[results[i]->id] >> axis & 1)
                 add_link(linker, from, (Axis){linker->node->outputs[i], axis},
-                         changes[results[i]->id][axis], 0);
+                         changes[results[i]->id][axis]);
     arena_destroy(arena);
 }
 
@@ -177,7 +200,7 @@ static void probe(Linker *linker, const Aside *aside, Axis probed) {
             if (dim_equal(before->dims[axis], size) && dim_equal(after->dims[axis], longer))
                 LIST_EACH (from, &grown)
                     add_link(linker, *from, (Axis){node->outputs[i], axis},
-                             dim_is(size, 1) ? AXIS_KEPT : AXIS_MIXED, 0);
+                             dim_is(size, 1) ? AXIS_KEPT : AXIS_MIXED);
     }
 }
 
@@ -202,9 +225,9 @@ static void settle(Linker *linker, Aside *aside, Axis axis, AxisChange unread) {
         probe(linker, aside, axis);
     }
     if (!fate->goes_on && node->op && keeps_leading_one(node, axis))
-        add_link(linker, axis, (Axis){node->outputs[0], 0}, AXIS_KEPT, 0);
+        add_link(linker, axis, (Axis){node->outputs[0], 0}, AXIS_KEPT);
     if (!fate->goes_on)
-        add_link(linker, axis, (Axis){0}, end, 0);
+        add_link(linker, axis, (Axis){0}, end);
 }
 
 AxisLinks node_axis_links(const Node *node, Arena *arena) {

@@ -15,6 +15,7 @@ typedef struct Describer {
     Arena *scratch; /* for one node */
     int *places;    /* of each value, plus one */
     Table actions;  /* from a phrase to its JSON number */
+    Table primes;
     json_t *tensors, *rows, *action_list;
 } Describer;
 
@@ -48,21 +49,43 @@ static json_t *action_place(Describer *describer, const AxisLink *link) {
     if (!*slot) {
         int place = (int)json_array_size(describer->action_list);
         *slot = ARENA_COPY(describer->actions.arena, int, &place, 1);
-        json_array_append_new(
-            describer->action_list,
-            json_pack("{ss sb}", "text", phrase, "changes", link_changes_axis(link)));
+        json_array_append_new(describer->action_list,
+                              json_pack("{ss ss sb}", "text", phrase, "change",
+                                        change_name(link->change), "changes",
+                                        link_changes_axis(link)));
     }
     return json_integer(*(int *)*slot);
+}
+
+/* The page has no symbolic arithmetic. With a prime of its own for each symbol, sizes divide each
+ * other as numbers where they do as polynomials. */
+static Dim prime_for(void *user, Dim symbol) {
+    static const int primes[] = {211, 223, 227, 229, 233, 239, 241, 251, 257, 263, 269, 271};
+    Table *table = user;
+    void **slot = table_pointer_slot(table, symbol.terms);
+    if (!*slot)
+        *slot = (void *)&primes[table->count % COUNT_OF(primes)];
+    return dim_of(*(const int *)*slot);
+}
+
+static json_int_t as_number(Describer *describer, Dim size) {
+    return dim_substitute(size, prime_for, &describer->primes).constant;
+}
+
+static json_t *end_json(Describer *describer, Axis axis) {
+    return axis.value ? json_pack("[o i I]", tensor_place(describer, axis.value), axis.number,
+                                  as_number(describer, axis_size(axis)))
+                      : json_null();
 }
 
 static json_t *links_json(Describer *describer, const Node *node) {
     json_t *list = json_array();
     AxisLinks links = node_axis_links(node, describer->scratch);
     LIST_EACH (link, &links)
-        json_array_append_new(list,
-                              json_pack("[oi oi o]", tensor_place(describer, link->from.value),
-                                        link->from.number, tensor_place(describer, link->to.value),
-                                        link->to.number, action_place(describer, link)));
+        json_array_append_new(list, json_pack("[o o o I]", end_json(describer, link->from),
+                                              end_json(describer, link->to),
+                                              action_place(describer, link),
+                                              as_number(describer, link->place)));
     return list;
 }
 
@@ -116,6 +139,7 @@ static json_t *model_json(const Report *report, const ShownModel *shown) {
                            shown->fault,
                            arena_create(arena),
                            ARENA_ARRAY(arena, int, shown->model->value_count),
+                           {.arena = arena},
                            {.arena = arena},
                            json_array(),
                            json_array(),

@@ -29,6 +29,10 @@ static const struct {
 
 typedef LIST(const char *) Phrases;
 
+const char *change_name(AxisChange change) {
+    return changes[change].name;
+}
+
 static bool has_stride(const AxisLink *link) {
     return link->stride && link->stride != 1;
 }

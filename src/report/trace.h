@@ -4,6 +4,9 @@
 #include "graph/lineage.h"
 #include "report/report.h"
 
+/* Such as "merged". */
+const char *change_name(AxisChange change);
+
 /* What a node does to the axis, such as "contracts it" or "slices it (stride 2)". */
 const char *link_phrase(const AxisLink *link, Arena *arena);
 

@@ -2,15 +2,40 @@
 
 const MAX_RANK = 12;
 const axisKey = (tensor, axis) => tensor * MAX_RANK + axis;
+const linkEnd = (end) => end && { key: axisKey(end[0], end[1]), size: end[2] };
 
-function append(map, key, item) {
-  if (map.has(key)) map.get(key).push(item);
-  else map.set(key, [item]);
+// A part of an axis is the digits of its positions with place values in [low, high), and null is
+// all of it. This gives what it is at the link's far end, or undefined for nothing, as
+// graph/lineage.c does.
+function cross(part, { change, place }, near, far, widening) {
+  if (!place) return change === "kept" ? part : null;
+  const [low, high] = part ?? [1, near.size];
+  if (change === widening) return [low * place, high * place];
+  const end = place * far.size;
+  if (place % high === 0 || low % end === 0) return undefined;
+  return [
+    low % place === 0 ? low / place : 1,
+    high % place === 0 && end % high === 0 ? high / place : far.size,
+  ];
+}
+
+// The links that an axis crosses, in the order given, from the ends called `near` to `far`.
+function sweep(key, links, near, far, widening) {
+  const parts = new Map([[key, null]]);
+  return links.filter((link) => {
+    if (!parts.has(link[near]?.key)) return false;
+    if (!link[far]) return true;
+    const part = cross(parts.get(link[near].key), link, link[near], link[far], widening);
+    if (part === undefined) return false;
+    const differs = parts.has(link[far].key) && `${parts.get(link[far].key)}` !== `${part}`;
+    parts.set(link[far].key, differs ? null : part);
+    return true;
+  });
 }
 
 class Graph {
   constructor({ label, tensors, rows, actions }) {
-    Object.assign(this, { label, tensors, lines: [], leaving: new Map(), entering: new Map() });
+    Object.assign(this, { label, tensors, lines: [], links: [] });
     for (const row of rows) {
       row.line = this.lines.length;
       const results = row.port ? [row.tensor] : row.outputs;
@@ -19,10 +44,8 @@ class Graph {
         const name = row.port ? row.name : (tensors[tensor]?.name ?? "");
         this.lines.push({ row, tensor, name, number: this.lines.length });
       }
-      for (const [from, fromAxis, to, toAxis, action] of row.links ?? []) {
-        const link = { row, ...actions[action], from: axisKey(from, fromAxis) };
-        append(this.leaving, link.from, link);
-        if (to !== null) append(this.entering, (link.to = axisKey(to, toAxis)), link);
+      for (const [from, to, action, place] of row.links ?? []) {
+        this.links.push({ row, ...actions[action], from: linkEnd(from), to: linkEnd(to), place });
       }
     }
     this.route(rows);
@@ -69,19 +92,11 @@ class Graph {
 
   // Every axis that leads to this one or follows from it, and the links between them.
   path(key) {
-    const path = { key, sides: new Map([[key, "chosen"]]), before: [], after: [] };
-    const directions = [["before", this.entering, "from"], ["after", this.leaving, "to"]];
-    for (const [side, links, end] of directions) {
-      for (const waiting = [key]; waiting.length; ) {
-        for (const link of links.get(waiting.pop()) ?? []) {
-          path[side].push(link);
-          if (link[end] === undefined || path.sides.has(link[end])) continue;
-          path.sides.set(link[end], side);
-          waiting.push(link[end]);
-        }
-      }
-      path[side].sort((a, b) => a.row.line - b.row.line);
-    }
+    const before = sweep(key, [...this.links].reverse(), "to", "from", "split").reverse();
+    const after = sweep(key, this.links, "from", "to", "merged");
+    const path = { key, before, after, sides: new Map([[key, "chosen"]]) };
+    for (const { from } of before) path.sides.set(from.key, "before");
+    for (const { to } of after) if (to) path.sides.set(to.key, "after");
     const links = [...path.before, ...path.after];
     path.tensors = new Set([...path.sides.keys()].map((axis) => this.axis(axis).place));
     path.rows = new Set(links.map((link) => link.row));

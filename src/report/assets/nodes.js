@@ -199,8 +199,8 @@ class NodeList {
       });
     const changes = (links) => links.filter((link) => link.changes).map((link) => ({
       line: graph.lines[link.row.line], subject: link.row.operator, text: link.text,
-      detail: `${graph.axis(link.from).size}${link.to === undefined ? "" : ` → ${graph.axis(link.to).size}`}` +
-        ` · ${axisText(link.from)}`,
+      detail: [link.from, link.to].filter(Boolean).map(({ key }) => graph.axis(key).size).join(" → ") +
+        ` · ${axisText(link.from.key)}`,
     }));
     const part = (side, title, events) => [
       html("h4", { class: side }, title),
