@@ -5,6 +5,8 @@
 #include "kernels/reduce.h"
 #include "kernels/trial.h"
 
+#include <string.h>
+
 /* Three axes from row-major into any order, with one maybe broadcast. */
 static void random_copy(Trial *trial) {
     int64_t sizes[3], steps[3], count = 1, stride = 1,
@@ -32,7 +34,7 @@ static void random_copy(Trial *trial) {
             from += rest % sizes[axis] * steps[axis];
             to += rest % sizes[axis] * strides[axis];
         }
-        assert_memory_equal(target + to * size, source + from * size, size);
+        assert_int_equal(memcmp(target + to * size, source + from * size, (size_t)size), 0);
     }
 }
 
