@@ -4,6 +4,7 @@
 
 #include "adapt/holding.h"
 #include "adapt/lower.h"
+#include "adapt/primitives.h"
 #include "base/text.h"
 #include "graph/spelling.h"
 #include "optimize/decompose.h"
@@ -76,7 +77,10 @@ static bool respell(const Target *target, Builder *builder, const Node *node, Va
            succeeded(builder, node, outputs, lower_element(backend, builder, node, outputs)) ||
            succeeded(builder, node, outputs, lower_reshaping(builder, node, outputs)) ||
            succeeded(builder, node, outputs, lower_rank(backend, builder, node, outputs)) ||
-           succeeded(builder, node, outputs, lower_parts(backend, builder, node, outputs));
+           succeeded(builder, node, outputs, lower_parts(backend, builder, node, outputs)) ||
+           succeeded(builder, node, outputs, lower_recurrent(builder, node, outputs)) ||
+           succeeded(builder, node, outputs, lower_resize(builder, node, outputs)) ||
+           succeeded(builder, node, outputs, lower_quantizing(builder, node, outputs));
 }
 
 static bool optimize(Adapter *adapter, bool only_tidies) {

@@ -70,6 +70,8 @@ typedef struct Backend {
 /* Plain ONNX, and ONNX with every windowed and per-channel operator channels-last. */
 extern const Backend backend_onnx, backend_nhwc;
 
+extern const Backend backend_nnef;
+
 /* The built-in backend with this name, or NULL. A format's backend has the format's name. */
 const Backend *backend_named(const char *name);
 

@@ -24,7 +24,7 @@ static const Support nhwc_supports[] = {
 
 const Backend backend_nhwc = {"nhwc", nhwc_supports, .has_other_operators = true};
 
-static const Backend *const backends[] = {&backend_nhwc, &backend_onnx};
+static const Backend *const backends[] = {&backend_nhwc, &backend_nnef, &backend_onnx};
 
 const Backend *backend_named(const char *name) {
     for (int i = 0; i < COUNT_OF(backends); i++)

@@ -23,9 +23,15 @@ static bool write_draft(Job *job, const Model *model, const char *output, Draft 
     if (!output)
         return model_write_bytes(model, format_named("onnx", job->error), &draft->bytes, job->kept,
                                  job->error);
-    WriteOptions options = {
-        job->options.external_data ? EXTERNAL_DATA_ALWAYS : EXTERNAL_DATA_IF_NEEDED, &job->monitor};
+    Text dialect = {.arena = job->arena};
+    WriteOptions options = {job->options.external_data ? EXTERNAL_DATA_ALWAYS
+                                                       : EXTERNAL_DATA_IF_NEEDED,
+                            &job->monitor, &dialect};
     draft->file = model_stage(model, output, &options, job->arena, job->error);
+    if (draft->file && dialect.size) {
+        report_set(&job->report, "dialect", report_name(&job->report, dialect.data));
+        text_format(&job->report.text, "%s%s\n", job->report.text.size ? "\n" : "", dialect.data);
+    }
     return draft->file;
 }
 

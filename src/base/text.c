@@ -26,7 +26,7 @@ void text_append(Text *text, const char *string) {
     text_append_bytes(text, string, strlen(string));
 }
 
-static void format_list(Text *text, const char *format, va_list arguments) {
+void text_format_list(Text *text, const char *format, va_list arguments) {
     va_list again;
     va_copy(again, arguments);
     size_t size = vsnprintf(NULL, 0, format, arguments);
@@ -37,7 +37,7 @@ static void format_list(Text *text, const char *format, va_list arguments) {
 void text_format(Text *text, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    format_list(text, format, arguments);
+    text_format_list(text, format, arguments);
     va_end(arguments);
 }
 
@@ -59,7 +59,7 @@ char *string_format(Arena *arena, const char *format, ...) {
     Text text = {.arena = arena};
     va_list arguments;
     va_start(arguments, format);
-    format_list(&text, format, arguments);
+    text_format_list(&text, format, arguments);
     va_end(arguments);
     return text.data;
 }

@@ -12,6 +12,7 @@ typedef struct Text {
 void text_append(Text *text, const char *string);
 void text_append_bytes(Text *text, const void *bytes, size_t size);
 PRINTF_LIKE(2) void text_format(Text *text, const char *format, ...);
+void text_format_list(Text *text, const char *format, va_list arguments);
 const char *text_string(const Text *text);
 
 char *string_copy(Arena *arena, const char *string);

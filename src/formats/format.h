@@ -3,6 +3,7 @@
 
 #include "base/monitor.h"
 #include "base/rope.h"
+#include "base/text.h"
 #include "graph/model.h"
 
 typedef struct Source {
@@ -18,6 +19,7 @@ typedef enum ExternalData {
 typedef struct WriteOptions {
     ExternalData external_data;
     const Monitor *monitor;
+    Text *dialect; /* if set, a format that has several says here which it wrote, and why */
 } WriteOptions;
 
 /* `name` is as output_write takes it: NULL for the destination itself. */

@@ -3,10 +3,12 @@
 #include "base/bytes.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "formats/nnef/nnef.h"
 #include "formats/onnx/onnx.h"
 
 /* Formats with a sure signature come before those that are only plausible. */
 static const Format *const formats[] = {
+    &format_nnef,
     &format_onnx_text,
     &format_onnx,
 };

@@ -142,13 +142,13 @@ bool scanner_has_name(Scanner *scanner) {
 }
 
 /* A backslash only makes the next character literal. */
-Bytes scanner_string(Scanner *scanner) {
-    if (scanner_peek(scanner) != '"') {
+Bytes scanner_quoted(Scanner *scanner, char quote) {
+    if (scanner_peek(scanner) != quote) {
         scanner_fail_expected(scanner, "a quoted string");
         return bytes_of_string("");
     }
     size_t end = scanner->position + 1;
-    while (end < scanner->text.size && scanner->text.data[end] != '"')
+    while (end < scanner->text.size && scanner->text.data[end] != quote)
         end += scanner->text.data[end] == '\\' ? 2 : 1;
     if (end >= scanner->text.size) {
         scanner_fail(scanner, "this string has no closing quote");
@@ -162,6 +162,10 @@ Bytes scanner_string(Scanner *scanner) {
     }
     scanner->position = end + 1;
     return (Bytes){string, size};
+}
+
+Bytes scanner_string(Scanner *scanner) {
+    return scanner_quoted(scanner, '"');
 }
 
 const char *scanner_name(Scanner *scanner) {

@@ -46,6 +46,7 @@ bool scanner_has_name(Scanner *scanner);
 /* An identifier or a quoted string. */
 const char *scanner_name(Scanner *scanner);
 Bytes scanner_string(Scanner *scanner);
+Bytes scanner_quoted(Scanner *scanner, char quote);
 
 /* Whether a number comes next that has a point or an exponent, or is inf or nan. */
 bool scanner_has_real(Scanner *scanner);

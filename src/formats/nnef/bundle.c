@@ -1,0 +1,82 @@
+#include "formats/nnef/bundle.h"
+
+#include "base/bytes.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "formats/archives.h"
+
+enum { TAR_SIGNATURE_OFFSET = 257 };
+
+bool is_archive(Bytes contents) {
+    return bytes_have_prefix(contents, "\x1F\x8B") ||
+           (contents.size > TAR_SIGNATURE_OFFSET &&
+            bytes_have_prefix(bytes_skip(contents, TAR_SIGNATURE_OFFSET), "ustar"));
+}
+
+/* A label in a model must not reach the user's other files. */
+static bool find_in_folder(const Bundle *bundle, const char *name, Bytes *contents, Error *error) {
+    Arena *arena = bundle->arena;
+    const char *path = path_resolve(string_format(arena, "%s/%s", bundle->folder, name), arena);
+    if (!path)
+        return false;
+    if (!bytes_have_prefix(bytes_of_string(path), string_format(arena, "%s/", bundle->folder)))
+        return error_set(error, "%s lies outside the model's folder", string_quote(arena, name));
+    return file_map(path, contents, arena, error) && source_check_downloaded(*contents, error);
+}
+
+bool bundle_find(const Bundle *bundle, const char *name, Bytes *contents, Error *error) {
+    name = string_format(bundle->arena, "%s%s", bundle->prefix, name + strspn(name, "/"));
+    if (bundle->folder)
+        return find_in_folder(bundle, name, contents, error);
+    const Bytes *member = table_get_name(&bundle->members, name);
+    if (member)
+        *contents = *member;
+    return member;
+}
+
+/* An archive made from outside the model's folder has that folder's name before each file's. */
+static bool open_archive(Bytes contents, Bundle *bundle, Arena *arena, Error *error) {
+    *bundle = (Bundle){.members = {.arena = arena}, .arena = arena};
+    ArchiveMembers members = {0};
+    if (!archive_unpack(contents, &members, arena, error))
+        return false;
+    LIST_EACH (member, &members) {
+        const char *name = member->name;
+        while (bytes_have_prefix(bytes_of_string(name), "./"))
+            name += 2;
+        *table_name_slot(&bundle->members, name) = &member->contents;
+        const char *last = strrchr(name, '/') ? strrchr(name, '/') + 1 : name;
+        size_t length = (size_t)(last - name);
+        if (string_equal(last, "graph.nnef") &&
+            (!bundle->prefix || length < strlen(bundle->prefix))) {
+            bundle->prefix = string_from_bytes(arena, name, length);
+            bundle->graph = member->contents;
+        }
+    }
+    return bundle->prefix || error_set(error, "not a model: the archive holds no graph.nnef");
+}
+
+bool bundle_open(const Source *source, Bundle *bundle, Arena *arena, Error *error) {
+    if (is_archive(source->contents))
+        return open_archive(source->contents, bundle, arena, error);
+    *bundle = (Bundle){.prefix = "", .graph = source->contents, .arena = arena};
+    if (!source->path)
+        return true;
+    bool is_folder = path_is_folder(source->path);
+    bundle->folder =
+        path_resolve(is_folder ? source->path : path_folder(source->path, arena), arena);
+    return !is_folder || bundle_find(bundle, "graph.nnef", &bundle->graph, error) ||
+           error_set(error, "not a model: the folder holds no graph.nnef");
+}
+
+bool bundle_open_inner(const Bundle *outer, const char *label, Bundle *inner, Error *error) {
+    Arena *arena = outer->arena;
+    Bytes contents;
+    if (bundle_find(outer, string_format(arena, "%s.nnef.tar", label), &contents, error) ||
+        bundle_find(outer, string_format(arena, "%s.nnef.tgz", label), &contents, error))
+        return open_archive(contents, inner, arena, error);
+    *inner = *outer;
+    inner->prefix = string_format(arena, "%s%s/", outer->prefix, label);
+    return bundle_find(inner, "graph.nnef", &inner->graph, error) ||
+           error_set(error, "there is no submodel %s", string_quote(arena, label));
+}
