@@ -256,6 +256,25 @@ typedef struct gimbal_adapt_job {
 
 const gimbal_result *gimbal_adapt(const gimbal_adapt_job *job, const gimbal_options *options);
 
+/* Samples lie along axis 0. They are the files in `calibration`, and the options' `values`. */
+typedef struct gimbal_quantize_job {
+    size_t size;
+    gimbal_source model;
+    const char *output;
+    gimbal_list calibration; /* .npz or .npy files, each as FILE or NAME=FILE */
+    bool weights_only;
+    const char *activations;              /* "int8", "uint8" or "int16" */
+    const char *input_type, *output_type; /* one of those, or "float" */
+    const char *ranges;                   /* "least-error", "min-max" or "percentile" */
+    const double *percentile;
+    bool per_tensor, no_bias_correction;
+    gimbal_list keep_float;    /* names of nodes or operators */
+    const double *max_error;   /* the norm of an output's error, over that of the output */
+    gimbal_list channels_last; /* as for adapt */
+} gimbal_quantize_job;
+
+const gimbal_result *gimbal_quantize(const gimbal_quantize_job *job, const gimbal_options *options);
+
 typedef struct gimbal_run_job {
     size_t size;
     gimbal_source model;

@@ -10,6 +10,7 @@ from ._errors import Error, GimbalWarning, Report, UsageError
 from ._examine import bench, inspect, ops, run, verify
 from ._native import version as __version__
 from ._operator import Operator, TensorType
+from ._quantize import quantize
 from ._session import Session
 from ._stream import Stream
 from ._sweep import sweep
@@ -35,6 +36,7 @@ __all__ = [
     "list_rules",
     "ops",
     "optimize",
+    "quantize",
     "reduce",
     "run",
     "schedule",

@@ -1,0 +1,34 @@
+/* Reals as integers: real = (code - zero) * scale. */
+#pragma once
+
+#include "quantize/distribution.h"
+
+typedef struct Coding {
+    ElementType element;
+    float scale;
+    int zero;
+} Coding;
+
+/* Eight bits cover the range exactly; sixteen are symmetric about 0. */
+Coding coding_of_range(Range range, ElementType element);
+
+static inline bool coding_equal(Coding a, Coding b) {
+    return a.element == b.element && a.scale == b.scale && a.zero == b.zero;
+}
+
+/* Of a float tensor at any alignment; not finite if the tensor is not. */
+Range tensor_range(const Tensor *reals);
+
+Tensor *tensor_encode(const Tensor *reals, Coding coding, Arena *arena);
+
+/* Sums of squares: of what should be, and of how far off it is. */
+typedef struct Noise {
+    double signal, noise;
+} Noise;
+
+/* The root of their ratio, and the signal-to-noise ratio in decibels. */
+double noise_error(Noise noise);
+double noise_decibels(Noise noise);
+
+/* Adds a result to the sums. One of another shape counts as all noise. */
+void noise_add(Noise *noise, const Tensor *expected, const Tensor *actual);

@@ -1,0 +1,71 @@
+/* The nodes that integer runtimes have kernels for, grouped as those kernels fuse them. */
+#pragma once
+
+#include "graph/operator.h"
+#include "quantize/weights.h"
+
+typedef enum Role {
+    ROLE_PRODUCT,   /* sums of products; it takes a bias and an activation */
+    ROLE_COMBINING, /* its result has a range of its own; it takes an activation */
+    ROLE_RESCALING, /* its result has a range of its own */
+    ROLE_BOUNDED,   /* its result has the range that the operator dictates */
+    ROLE_SELECTING, /* its results are elements of its operands, in the same coding */
+    ROLE_BLENDING,  /* its results lie between elements of its operand, in the same coding */
+    ROLE_TABLE,     /* looks rows up in a constant */
+} Role;
+
+typedef struct Kernel {
+    const char *operators; /* as "Add|Sub" */
+    Role role;
+    int operands;      /* how many leading inputs are data; 0 for all */
+    double low, width; /* of a bounded result */
+} Kernel;
+
+typedef struct Layer {
+    const Kernel *kernel;
+    Node *node, *last; /* the last may add a bias or be an activation */
+    int weights;       /* which input they are, or -1 */
+    int channel_axis;  /* the axis of the weights along which they may have scales, or NO_AXIS */
+    Node *adder;       /* the node that has, or could have, a bias for each channel; or NULL */
+    int bias;          /* which of its inputs */
+
+    /* For bias correction, unless `data_axis` is NO_AXIS: the weights of a channel meet consecutive
+     * positions along that axis of the data, from `first_position` on. */
+    int data_axis, channel_loop;
+    Dim first_position;
+
+    bool is_integer;
+} Layer;
+
+typedef LIST(Layer) Layers;
+
+/* Those of the main graph, in running order. */
+Layers layers_find(const Graph *graph, Arena *arena);
+
+static inline int layer_operand_count(const Layer *layer) {
+    return layer->kernel->operands ? layer->kernel->operands : layer->node->input_count;
+}
+
+static inline Value *layer_result(const Layer *layer) {
+    return layer->last->outputs[0];
+}
+
+static inline const Tensor *layer_weights(const Layer *layer) {
+    return layer->weights < 0 ? NULL : node_tensor(layer->node, layer->weights);
+}
+
+static inline bool value_is_float(const Value *value) {
+    return value->type.container == CONTAINER_TENSOR && value->type.element == ELEMENT_FLOAT;
+}
+
+/* Its first node's name, or else that of its result; not yet printable. */
+const char *layer_name(const Layer *layer);
+
+/* Such as "Conv+Relu". */
+const char *layer_operators(const Layer *layer, Arena *arena);
+
+/* Whether one of its nodes has this name or operator, or makes a tensor of this name. */
+bool layer_is_called(const Layer *layer, const char *name);
+
+/* Whether it is a Gemm with factors, which integer kernels lack. */
+bool node_is_scaled_gemm(const Node *node);

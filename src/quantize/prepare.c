@@ -1,0 +1,59 @@
+#include "quantize/prepare.h"
+
+#include "optimize/decompose.h"
+#include "optimize/optimize.h"
+#include "quantize/layers.h"
+
+/* The first opsets with scales for each channel, and with 16-bit codes. LiteRT's kernels are those
+ * of operators that older opsets spell in pieces. */
+enum { PER_CHANNEL_OPSET = 13, WIDE_OPSET = 21 };
+
+static bool divides_by_constant(const Node *node) {
+    return node_is(node, "Div") && node_tensor(node, 1);
+}
+
+static bool has_constant_statistics(const Node *node) {
+    bool are_constant = node->output_count == 1;
+    for (int i = 1; i < node->input_count; i++)
+        are_constant &= node_tensor(node, i) != NULL;
+    return are_constant;
+}
+
+static bool accepts(const Target *target, const Node *node, Error *why) {
+    (void)target;
+    if (!node->is_inferred || !node_input(node, 0) || !value_is_float(node_input(node, 0)))
+        return true;
+    bool is_composite = divides_by_constant(node) || node_is(node, "HardSigmoid") ||
+                        node_is(node, "Sum") || node_is_scaled_gemm(node) ||
+                        (node_is(node, "BatchNormalization") && has_constant_statistics(node));
+    return !is_composite || error_set(why, "it has no integer kernel");
+}
+
+static bool respell(const Target *target, Builder *builder, const Node *node, Value **outputs) {
+    (void)target;
+    if (!divides_by_constant(node))
+        return false;
+    Value *inverse = build(builder, "Reciprocal", VALUES(node_input(node, 1)));
+    outputs[0] = build(builder, "Mul", VALUES(node_input(node, 0), inverse));
+    return true;
+}
+
+static const Target integer_kernels = {accepts, respell, .name = "integer kernels"};
+
+Model *quantize_prepare(const Model *model, const QuantizeOptions *options, Arena *arena,
+                        Error *error) {
+    Model *prepared = model_clone(model, arena);
+    bool is_wide = options->activations == ELEMENT_INT16 || options->input_type == ELEMENT_INT16 ||
+                   options->output_type == ELEMENT_INT16;
+    int opset = is_wide || options->is_for_litert ? WIDE_OPSET : PER_CHANNEL_OPSET;
+    OptimizeOptions optimizing = {.opset = opsets_version(&model->opsets, "") < opset ? opset : 0,
+                                  .monitor = options->session.monitor};
+    if (!optimize_model(prepared, &optimizing, NULL, error))
+        return NULL;
+    if (!options->is_for_litert || options->weights_only)
+        return prepared;
+    optimizing = (OptimizeOptions){.target = &integer_kernels, .monitor = optimizing.monitor};
+    bool done = model_decompose(prepared, &integer_kernels, error) &&
+                optimize_model(prepared, &optimizing, NULL, error);
+    return done ? prepared : NULL;
+}

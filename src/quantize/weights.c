@@ -1,0 +1,87 @@
+#include "quantize/weights.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Weights lie in the mapped file, at any alignment. */
+static float real_at(const void *data, int64_t position) {
+    float real = 0;
+    memcpy(&real, (const char *)data + position * sizeof real, sizeof real);
+    return real;
+}
+
+/* The weights as runs of consecutive elements that each belong to one channel. */
+typedef struct Runs {
+    int64_t outer, channels, length;
+} Runs;
+
+static Runs runs_of(const Weights *weights) {
+    const Tensor *reals = weights->reals;
+    if (weights->axis == NO_AXIS)
+        return (Runs){1, 1, tensor_count(reals)};
+    return (Runs){tensor_product(reals, 0, weights->axis), reals->dims[weights->axis],
+                  tensor_product(reals, weights->axis + 1, reals->rank)};
+}
+
+Weights weights_measure(const Tensor *reals, int axis, Arena *arena) {
+    Weights weights = {reals, .axis = axis};
+    Runs runs = runs_of(&weights);
+    weights.scales = tensor_create(arena, ELEMENT_FLOAT, &runs.channels, axis != NO_AXIS);
+    float *scales = weights.scales->data;
+    for (int64_t outer = 0, at = 0; outer < runs.outer; outer++)
+        for (int64_t channel = 0; channel < runs.channels; channel++) {
+            float largest = scales[channel];
+            for (int64_t end = at + runs.length; at < end; at++) {
+                float magnitude = fabsf(real_at(reals->data, at));
+                largest = magnitude > largest ? magnitude : largest;
+            }
+            scales[channel] = largest;
+        }
+    for (int64_t channel = 0; channel < runs.channels; channel++)
+        scales[channel] = fmaxf(scales[channel] / HIGHEST_WEIGHT, 1e-15F);
+    return weights;
+}
+
+/* To the nearest even integer, for magnitudes below 2^22, without a call to libm. */
+static float nearest(float real) {
+    const float shift = 0x1.8p23F;
+    return real + shift - shift;
+}
+
+void weights_encode(Weights *weights, Arena *arena) {
+    const Tensor *reals = weights->reals;
+    Runs runs = runs_of(weights);
+    weights->codes = tensor_reserve(arena, ELEMENT_INT8, reals->dims, reals->rank);
+    const void *data = reals->data;
+    const float *scales = weights->scales->data;
+    int8_t *codes = weights->codes->data;
+    Noise sums = {0};
+    for (int64_t outer = 0, at = 0; outer < runs.outer; outer++)
+        for (int64_t channel = 0; channel < runs.channels; channel++) {
+            float scale = scales[channel];
+            for (int64_t end = at + runs.length; at < end; at++) {
+                float real = real_at(data, at), code = nearest(real / scale);
+                double error = code * scale - real;
+                codes[at] = (int8_t)code;
+                sums.signal += (double)real * real;
+                sums.noise += error * error;
+            }
+        }
+    weights->noise = sums;
+}
+
+void weights_shifts(const Weights *weights, int channel_axis, const double *const *means,
+                    double *shifts) {
+    const Tensor *reals = weights->reals;
+    const float *scales = weights->scales->data;
+    const int8_t *codes = weights->codes->data;
+    int64_t taps = tensor_product(reals, 2, reals->rank), at = 0;
+    for (int64_t row = 0; row < reals->dims[0]; row++)
+        for (int64_t column = 0; column < reals->dims[1]; column++) {
+            int64_t channel = channel_axis ? column : row;
+            float scale = scales[weights->axis == NO_AXIS ? 0 : channel], error = 0;
+            for (int64_t end = at + taps; at < end; at++)
+                error += (float)codes[at] * scale - real_at(reals->data, at);
+            shifts[channel] += error * means[channel][channel_axis ? row : column];
+        }
+}
