@@ -6,6 +6,8 @@
 
 enum { FEW_CHANNELS = 4, MANY_COLUMNS = 320, SMALL_FILTER = 16 << 10, STAGE_FLOATS = 48 << 10 };
 
+enum { LINE_FLOATS = 16, LINES_AHEAD = 8 };
+
 typedef struct DirectPlan {
     const Convolution *convolution;
     Isa isa;
@@ -65,6 +67,9 @@ static float *stage_line(const DirectPlan *plan, const float *line, const Span *
             continue;
         const float *source = line + (start + first * span->step) * plan->x.strides[2];
         int64_t stride = span->step * plan->x.strides[2];
+        /* The lines of a plane are too short for the processor to read ahead in. */
+        for (int64_t i = 0; plan->planar && i < (end - first) * stride; i += LINE_FLOATS)
+            __builtin_prefetch(source + LINES_AHEAD * plan->x.strides[1] + i, 0, 2);
         if (channels == 1)
             matrix_copy(plan->isa, (Matrix){source, 0, stride}, 1, end - first, target + first, 0);
         else
