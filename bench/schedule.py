@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import random
+import subprocess
 import sys
 import tempfile
 import time
@@ -135,12 +136,19 @@ def schedule_models(folder: Path, hardware: Path, **options: Any) -> Iterator[st
         yield f"{name} | {describe(*timed(gimbal.schedule, path, hardware, **given))}"
 
 
-def many_tiles() -> Iterator[str]:
-    yield "tiles | edges | s, with reading the JSON"
-    model = parse(f"""(float[1,8,1000,500] x, float[8,8,3,3] w) => (float[1,8,500,1000] y) {{
-        c = Conv {WINDOW} (x, w) t = Transpose <perm = [0,1,3,2]> (c) y = Relu(t) }}""")
-    graph, seconds = timed(gimbal.tiles, model, {"c": {2: 1000, 3: 500}, "y": {2: 500, 3: 1000}})
-    yield f"{len(graph['tiles']):,} | {len(graph['edges']):,} | {seconds:.2f}"
+def many_tiles(program: Path, scratch: Path) -> Iterator[str]:
+    """Through the program, since Python takes far longer to read the JSON than that to write it."""
+    yield "a million tiles | s"
+    model = parse(f"""(float[1,64,1000,1000] x, float[64,64,3,3] w) => (float[1,64,1000,1000] y)
+        <int64[2] rows = {{64000, 1000}}> {{ c = Conv {WINDOW} (x, w) y = Conv {WINDOW} (c, w)
+        t = Transpose <perm = [0,2,3,1]> (c) r = Reshape(t, rows) q = Relu(r) }}""")
+    onnx.save(model, scratch / "tiles.onnx")
+    cases = {"two convolutions": "y:2=500 y:3=1000", "no common factors": "q:0=32000 q:1=16"}
+    for name, splits in cases.items():
+        options = [f"--split={split}" for split in f"c:2=1000 c:3=500 {splits}".split()]
+        command = [program, "tiles", scratch / "tiles.onnx", "--json", *options]
+        _, seconds = timed(subprocess.run, command, stdout=subprocess.DEVNULL, check=True)
+        yield f"{name} | {seconds:.2f}"
 
 
 def main() -> None:
@@ -150,7 +158,7 @@ def main() -> None:
     parser.add_argument("--models", type=Path, help="a folder of models to schedule")
     parser.add_argument("--stream", type=Path, help="a checkout of Stream at commit ed4e12ef")
     parser.add_argument("--zigzag", type=Path, help="ZigZag's recorded results, as JSON")
-    parser.add_argument("--tiles", action="store_true", help="time a million tiles")
+    parser.add_argument("--tiles", type=Path, metavar="PROGRAM", help="time `gimbal tiles`")
     given = parser.parse_args()
     warnings.simplefilter("ignore", gimbal.GimbalWarning)
     with tempfile.TemporaryDirectory() as name:
@@ -158,7 +166,7 @@ def main() -> None:
         tables = [
             given.models and schedule_models(given.models, hardware, mapping=given.mapping),
             given.zigzag and against_zigzag(given.zigzag, scratch),
-            given.tiles and many_tiles(),
+            given.tiles and many_tiles(given.tiles, scratch),
             given.stream and against_stream(given.stream.resolve(), hardware, scratch),
         ]
         for table in filter(None, tables):
