@@ -32,6 +32,15 @@ typedef struct Adapter {
     Table misfits; /* the operators that the model already uses in ways that its opset lacks */
 } Adapter;
 
+/* Views are judged last, and so is the Shape of a tensor that merged axes may yet do away with. */
+static bool is_deferred(const Adapter *adapter, const Node *node) {
+    int limit = adapter->backend->max_rank;
+    if (node_is_reshaping(node) ||
+        (node_is(node, "Shape") && limit && node_input_shape(node, 0)->rank > limit))
+        return adapter->stage < STAGE_FINAL;
+    return node_is(node, "Transpose") && adapter->stage < STAGE_VIEWS;
+}
+
 static bool accepts(const Target *target, const Node *node, Error *why) {
     const Adapter *adapter = target->user;
     const Model *model = adapter->model;
@@ -43,8 +52,7 @@ static bool accepts(const Target *target, const Node *node, Error *why) {
         return false;
     if (!adapter->backend->ignores_opset && node_has_negative_pads(node))
         return error_set(why, "it has negative pads, which ONNX forbids");
-    if ((adapter->stage < STAGE_FINAL && node_is_reshaping(node)) ||
-        (adapter->stage < STAGE_VIEWS && node_is(node, "Transpose")))
+    if (is_deferred(adapter, node))
         return true;
     const Support *support = backend_support(adapter->backend, node, why);
     if (support && adapter->is_optimizing && adapter->stage > STAGE_LOWERING &&

@@ -201,6 +201,23 @@ static Value *build_matrix_product(Builder *builder, const Node *node) {
     return build(builder, "Squeeze", VALUES(product, build_vector_of(builder, is_row ? -2 : -1)));
 }
 
+/* A look-up whose indices are one list, of positions or of GatherND's tuples. */
+static Value *build_flat_lookup(Builder *builder, const Node *node, int listed) {
+    Value *data = node_input(node, 0);
+    Value *indices = node_input(node, 1);
+    Shape flat = merged_shape(&indices->type.shape, value_rank(indices), axes_between(1, listed));
+    Values inputs = VALUES(data, build_shaped(builder, indices, &flat, (Values){0}));
+    return build_shaped(builder, build_like(builder, node, inputs, NO_ATTRIBUTES)[0],
+                        &node->outputs[0]->type.shape, VALUES(data, indices));
+}
+
+/* How many axes of a look-up's indices only list them; 0 for any other node. */
+static int listing_axes(const Node *node) {
+    if (node_is(node, "GatherND") && !node_int(node, "batch_dims"))
+        return value_rank(node_input(node, 1)) - 1;
+    return node_is(node, "Gather") ? value_rank(node_input(node, 1)) : 0;
+}
+
 /* A list attribute of a 1-D window with `filler` for a new first axis; pads have two halves. */
 static Attribute widened(const Attribute *attribute, int64_t filler, Arena *arena) {
     int64_t *integers = ARENA_ARRAY(arena, int64_t, 2 * (size_t)attribute->count);
@@ -250,6 +267,8 @@ bool lower_rank(const Backend *backend, Builder *builder, const Node *node, Valu
     else if (node_is(node, "MatMul") &&
              (value_rank(input) == 1 || value_rank(node_input(node, 1)) == 1))
         outputs[0] = build_matrix_product(builder, node);
+    else if (listing_axes(node) > 1)
+        outputs[0] = build_flat_lookup(builder, node, listing_axes(node));
     else if (node_is(node, "Expand") && limit >= 3)
         outputs[0] = build_broadcast(builder, input, result, ~0U, VALUES(input));
     else

@@ -181,19 +181,29 @@ static bool add_carried_use(Site *site, const Node *node, int input, Arena *aren
            add_carried(site, node_input(node, input), &node->inputs[input], arena);
 }
 
+/* A Loop takes (limit, condition, carried...) and its body gives (condition, carried...). A Scan's
+ * states come first everywhere. */
+static bool add_looped(Site *site, int output, Arena *arena) {
+    const Node *node = site->node;
+    const Graph *body = node_subgraph(node, 0);
+    bool is_loop = node_is(node, "Loop");
+    int input = is_loop ? output + 2 : output;
+    return (is_loop || input < node->input_count - node_int(node, "num_scan_inputs")) &&
+           add_carried_use(site, node, input, arena) &&
+           add_carried_use(site, body->sink, output + is_loop, arena) &&
+           add_carried(site, body->inputs.items[input], NULL, arena);
+}
+
 Site *site_of_carried(Node *node, int output, Arena *arena) {
-    if (!node->is_inferred || (!node_is(node, "If") && !node_is(node, "Loop")))
+    if (!node->is_inferred ||
+        (!node_is(node, "If") && !node_is(node, "Loop") && !node_is(node, "Scan")))
         return NULL;
     Site *site = site_create(SITE_CARRIED, node, arena);
-    const Graph *first = node_subgraph(node, 0);
     site->rank = value_rank(node->outputs[output]);
-    /* A Loop takes (limit, condition, carried...) and its body gives (condition, carried...). */
     bool is_carried = node_is(node, "If")
-                          ? add_carried_use(site, first->sink, output, arena) &&
+                          ? add_carried_use(site, node_subgraph(node, 0)->sink, output, arena) &&
                                 add_carried_use(site, node_subgraph(node, 1)->sink, output, arena)
-                          : add_carried_use(site, node, output + 2, arena) &&
-                                add_carried_use(site, first->sink, output + 1, arena) &&
-                                add_carried(site, first->inputs.items[output + 2], NULL, arena);
+                          : add_looped(site, output, arena);
     return is_carried && add_carried(site, node->outputs[output], NULL, arena) ? site : NULL;
 }
 
@@ -228,7 +238,7 @@ Order operand_form(const Operand *operand, Order order) {
     for (int k = 0; k < order.rank; k++)
         if (place_of(form, operand->axes[order.axes[k]]) == form.rank)
             insert(&form, form.rank, operand->axes[order.axes[k]]);
-    int last = operand->axes[order.rank - 1];
+    int last = (uint8_t)operand->axes[order.rank - 1];
     for (int axis = last - 1; axis >= 0; axis--)
         if (place_of(form, axis) == form.rank)
             insert(&form, axis < operand->axes[0] ? 0 : place_of(form, axis + 1), axis);

@@ -21,7 +21,7 @@ typedef enum SiteKind {
     SITE_PRODUCT,  /* a MatMul, whose batch axes move, and which may exchange its operands */
     SITE_RESHAPE,
     SITE_FILL,    /* a ConstantOfShape */
-    SITE_CARRIED, /* a result of an If, or a Loop's carried value */
+    SITE_CARRIED, /* a result of an If, or what a Loop or Scan carries */
 } SiteKind;
 
 typedef struct Operand {
@@ -65,7 +65,7 @@ typedef struct Site {
 /* Operands are the node's values of known rank. `support` may be NULL. */
 Site *site_of_node(Node *node, const Support *support, Arena *arena);
 
-/* The site of result `output` of an If or Loop, or NULL if its layout cannot change. */
+/* The site of result `output` of an If, Loop or Scan, or NULL if its layout cannot change. */
 Site *site_of_carried(Node *node, int output, Arena *arena);
 
 /* A site without a frame, and adding a value to it as ONNX has it. */

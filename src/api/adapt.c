@@ -1,22 +1,16 @@
 #include "api/adaptation.h"
 #include "api/command.h"
-#include "api/load.h"
-#include "api/streaming.h"
 #include "api/write.h"
 
 static bool adapt(Job *job, const void *argument) {
     const gimbal_adapt_job *arguments = argument;
     if (!arguments->backend)
         return job_misuse(job, "adapt needs a backend");
-    if (!job_check_output(job, arguments->output))
-        return false;
-    Model *original = job_load(job, &arguments->model, job->arena);
+    AdaptRequest request = {&arguments->model, arguments->output, arguments->backend,
+                            arguments->channels_last};
     const Backend *backend = NULL;
-    if (!original || !job_check_streaming(job, original) ||
-        !job_choose_backend(job, original, arguments->backend, arguments->output, &backend) ||
-        !job_make_channels_last(job, original, arguments->channels_last))
-        return false;
-    const Model *model = job_adapt(job, original, backend, true);
+    Model *original = job_load_to_adapt(job, &request, &backend);
+    const Model *model = original ? job_adapt(job, original, backend, true) : NULL;
     return model && job_write_verified(job, original, model, arguments->output);
 }
 

@@ -2,6 +2,8 @@
 
 #include "adapt/adapt.h"
 #include "api/load.h"
+#include "api/streaming.h"
+#include "api/write.h"
 #include "formats/formats.h"
 #include "report/adaptation.h"
 #include "report/figures.h"
@@ -41,6 +43,16 @@ bool job_choose_backend(Job *job, const Model *model, const char *name, const ch
         return job_misuse(job, "the backend %s cannot be written as %s", (*backend)->name,
                           format->name);
     return !job->error->failed;
+}
+
+Model *job_load_to_adapt(Job *job, const AdaptRequest *request, const Backend **backend) {
+    Model *model =
+        job_check_output(job, request->output) ? job_load(job, request->model, job->arena) : NULL;
+    return model && job_check_streaming(job, model) &&
+                   job_choose_backend(job, model, request->backend, request->output, backend) &&
+                   job_make_channels_last(job, model, request->channels_last)
+               ? model
+               : NULL;
 }
 
 Model *job_adapt(Job *job, Model *original, const Backend *backend, bool explains) {

@@ -11,6 +11,16 @@ bool job_make_channels_last(Job *job, Model *model, gimbal_list names);
 bool job_choose_backend(Job *job, const Model *model, const char *name, const char *output,
                         const Backend **backend);
 
+/* What `adapt` and `convert` are asked for. */
+typedef struct AdaptRequest {
+    const gimbal_source *model;
+    const char *output, *backend;
+    gimbal_list channels_last;
+} AdaptRequest;
+
+/* The original with the interface that is asked for, or NULL. Stores the chosen backend. */
+Model *job_load_to_adapt(Job *job, const AdaptRequest *request, const Backend **backend);
+
 /* A copy of the model, or with --no-verify the model itself, adapted and reported; or NULL.
  * Without a backend, it only has its Transposes assigned anew. */
 Model *job_adapt(Job *job, Model *original, const Backend *backend, bool explains);

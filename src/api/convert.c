@@ -1,18 +1,14 @@
 #include "api/adaptation.h"
 #include "api/command.h"
-#include "api/load.h"
-#include "api/streaming.h"
 #include "api/write.h"
 
 static bool convert(Job *job, const void *argument) {
     const gimbal_convert_job *arguments = argument;
-    if (!job_check_output(job, arguments->output))
-        return false;
-    Model *original = job_load(job, &arguments->model, job->arena);
+    AdaptRequest request = {&arguments->model, arguments->output, arguments->backend,
+                            arguments->channels_last};
     const Backend *backend = NULL;
-    if (!original || !job_check_streaming(job, original) ||
-        !job_choose_backend(job, original, arguments->backend, arguments->output, &backend) ||
-        !job_make_channels_last(job, original, arguments->channels_last))
+    Model *original = job_load_to_adapt(job, &request, &backend);
+    if (!original)
         return false;
     /* The readers of other formats leave a Transpose at every change of layout. */
     bool stays = original->origin && !backend && !arguments->channels_last;

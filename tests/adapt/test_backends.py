@@ -64,6 +64,7 @@ HIGH_RANK = {
     "Transpose": "y = Transpose <perm = [5, 3, 1, 4, 2, 0]> (x)",
     "MatMul": "y = MatMul(x, wbatches)",
     "Pad": "p = Constant <value = int64[12] {0,0,1,0,0,0, 0,0,2,0,0,0}> () y = Pad(x, p)",
+    "Gather": "s = Sign(x) i = Cast <to = 7> (s) y = Gather(wlist, i)",
     "Expand": "s = Constant <value = int64[6] {2,3,2,3,2,3}> () e = Expand(c, s) y = Max(x, e)",
 }
 
@@ -72,6 +73,7 @@ HIGH_RANK = {
 @pytest.mark.parametrize("kind", HIGH_RANK)
 def test_axes_are_merged_to_fit(kind, batch, backend):
     text = f"""high (float[{batch},3,2,3,2,3] x, float[2,1,2,1,2,1] c, float[2,1,1,1] wrows,
+            float[3] wlist,
             float[3,1,3,1,3] wchecks, float[3,1,3,3,4] wbatches) => (float[?,?,?,?,?,?] y) {{
         {HIGH_RANK[kind]}
     }}"""

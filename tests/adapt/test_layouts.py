@@ -87,6 +87,8 @@ BETWEEN = {
     "branches": """b = If(flag) <
         then_branch = yes () => (float[N,4,4,4] u) { u = Conv(a, w) },
         else_branch = no () => (float[N,4,4,4] v) { v = Neg(a) }>""",
+    "scan": """b = Scan(a, wrow) <num_scan_inputs = 1, body = step (float[N,4,4,4] u, float s)
+        => (float[N,4,4,4] v) { c = Conv(u, w) v = Mul(c, s) }>""",
     "loop": constant("n", "int64 {3}") + """ b = Loop(n, "", a) <body = step (int64 i, bool go,
         float[N,4,4,4] u) => (bool again, float[N,4,4,4] v) {
             again = Identity(go) c = Conv(u, w) v = Tanh(c) }>""",
