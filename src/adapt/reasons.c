@@ -97,6 +97,9 @@ static const char *follow(Search *search, Lead lead) {
     const Value *value = lead.value;
     if (value->constant && value->constant->missing)
         return string_format(arena, "the data of %s is missing", value_label(value, arena));
+    if (value->fallback)
+        return string_format(arena, "%s may be overridden unless --freeze-inputs is given",
+                             value_label(value, arena));
     if (!value->producer)
         return string_format(arena, "%s %s keeps its layout", value->is_input ? "input" : "weight",
                              value_label(value, arena));
