@@ -95,19 +95,18 @@ def minilm(path: Path) -> tuple[Feed, Feed]:
     """The sentences are those of the reference manual that Python ships for help()."""
     shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
     tokenizer = Tokenizer.from_file(hf_hub_download("Xenova/all-MiniLM-L6-v2", "tokenizer.json"))
-    tokenizer.enable_padding(length=TOKENS)
-    tokenizer.enable_truncation(TOKENS)
+    tokenizer.no_padding()
     prose = " ".join(" ".join(topics.values()).split())
     sentences = sorted(set(re.findall(r"(?<=\. )[A-Z][a-z ,]{40,160}\.", prose)))
     np.random.default_rng(0).shuffle(sentences)
 
     def feed(chosen: list[str]) -> Feed:
-        encodings = [tokenizer.encode(sentence) for sentence in chosen]
-        return {
-            "input_ids": np.array([each.ids for each in encodings]),
-            "attention_mask": np.array([each.attention_mask for each in encodings]),
-            "token_type_ids": np.array([each.type_ids for each in encodings]),
-        }
+        ids = np.zeros((len(chosen), TOKENS), np.int64)
+        for row, sentence in zip(ids, chosen, strict=True):
+            tokens = tokenizer.encode(sentence).ids[:TOKENS]
+            row[: len(tokens)] = tokens
+        mask = (ids != 0).astype(np.int64)
+        return {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
 
     return feed(sentences[:SAMPLES]), feed(sentences[SAMPLES : 2 * SAMPLES])
 

@@ -267,7 +267,7 @@ typedef struct gimbal_quantize_job {
     const char *input_type, *output_type; /* one of those, or "float" */
     const char *ranges;                   /* "least-error", "min-max" or "percentile" */
     const double *percentile;
-    bool per_tensor, no_bias_correction;
+    bool per_tensor, no_bias_correction, no_smoothing;
     gimbal_list keep_float;    /* names of nodes or operators */
     const double *max_error;   /* the norm of an output's error, over that of the output */
     gimbal_list channels_last; /* as for adapt */

@@ -19,6 +19,7 @@ class QuantizeOptions(WritingOptions, total=False):
     percentile: float
     per_tensor: bool
     no_bias_correction: bool
+    no_smoothing: bool
     keep_float: Sequence[str]
     max_error: float
     channels_last: bool | Sequence[str]

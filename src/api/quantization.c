@@ -61,6 +61,7 @@ static bool read_options(Job *job, const gimbal_quantize_job *arguments, bool ha
         .weights_only = arguments->weights_only,
         .per_tensor = arguments->per_tensor,
         .no_bias_correction = arguments->no_bias_correction,
+        .no_smoothing = arguments->no_smoothing,
         .is_for_litert = arguments->output && string_has_suffix(arguments->output, ".tflite"),
         .keep_float = arguments->keep_float,
         .max_error = arguments->max_error,

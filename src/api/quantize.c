@@ -40,6 +40,8 @@ static const gimbal_option quantize_options[] = {
      .help = "give weights one scale, not one for each channel"},
     {"no-bias-correction", GIMBAL_OPTION_FLAG, FIELD(no_bias_correction),
      .help = "do not make biases absorb the mean error of the weights"},
+    {"no-smoothing", GIMBAL_OPTION_FLAG, FIELD(no_smoothing),
+     .help = "do not move the size of outlying channels into the weights"},
     {"keep-float", GIMBAL_OPTION_LIST, FIELD(keep_float), "NODE",
      .help = "leave this node's layer, or each of this operator, in float"},
     {"max-error", GIMBAL_OPTION_REAL, FIELD(max_error), "X",

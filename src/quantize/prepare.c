@@ -3,6 +3,7 @@
 #include "optimize/decompose.h"
 #include "optimize/optimize.h"
 #include "quantize/layers.h"
+#include "quantize/smooth.h"
 
 /* The first opsets with scales for each channel, and with 16-bit codes. LiteRT's kernels are those
  * of operators that older opsets spell in pieces. */
@@ -40,8 +41,8 @@ static bool respell(const Target *target, Builder *builder, const Node *node, Va
 
 static const Target integer_kernels = {accepts, respell, .name = "integer kernels"};
 
-Model *quantize_prepare(const Model *model, const QuantizeOptions *options, Arena *arena,
-                        Error *error) {
+const Model *quantize_prepare(const Model *model, const QuantizeOptions *options, Arena *arena,
+                              Error *error) {
     Model *prepared = model_clone(model, arena);
     bool is_wide = options->activations == ELEMENT_INT16 || options->input_type == ELEMENT_INT16 ||
                    options->output_type == ELEMENT_INT16;
@@ -50,10 +51,11 @@ Model *quantize_prepare(const Model *model, const QuantizeOptions *options, Aren
                                   .monitor = options->session.monitor};
     if (!optimize_model(prepared, &optimizing, NULL, error))
         return NULL;
-    if (!options->is_for_litert || options->weights_only)
+    if (options->weights_only)
         return prepared;
     optimizing = (OptimizeOptions){.target = &integer_kernels, .monitor = optimizing.monitor};
-    bool done = model_decompose(prepared, &integer_kernels, error) &&
-                optimize_model(prepared, &optimizing, NULL, error);
-    return done ? prepared : NULL;
+    if (options->is_for_litert && !(model_decompose(prepared, &integer_kernels, error) &&
+                                    optimize_model(prepared, &optimizing, NULL, error)))
+        return NULL;
+    return options->no_smoothing ? prepared : model_smooth(prepared, options, arena, error);
 }

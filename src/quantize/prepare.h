@@ -4,6 +4,7 @@
 #include "quantize/quantize.h"
 
 /* An optimized clone in an opset that has the codings needed, in which operators without an
- * integer kernel are spelled by ones that have, where that is exact. NULL on failure. */
-Model *quantize_prepare(const Model *model, const QuantizeOptions *options, Arena *arena,
-                        Error *error);
+ * integer kernel are spelled by ones that have, where that is exact, and outlying channels are
+ * smoothed. NULL on failure. */
+const Model *quantize_prepare(const Model *model, const QuantizeOptions *options, Arena *arena,
+                              Error *error);

@@ -1,7 +1,6 @@
 #include "quantize/probe.h"
 
 #include "base/text.h"
-#include "graph/builder.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -31,16 +30,21 @@ static void watch_coded(Probe *probe, Value *value) {
         watch(probe, value);
 }
 
-static int watch_mean(Builder *builder, const Layer *layer) {
-    Value *data = node_input(layer->node, 0);
-    int64_t axes[MAX_RANK];
+int probe_watch_channels(Builder *builder, const char *reducer, Value *value, int axis) {
+    int64_t others[MAX_RANK];
     int count = 0;
-    for (int axis = 0; axis < data->type.shape.rank; axis++)
-        if (axis != layer->data_axis)
-            axes[count++] = axis;
+    for (int other = 0; other < value->type.shape.rank; other++)
+        if (other != axis)
+            others[count++] = other;
     if (count)
-        data = build(builder, "ReduceMean", VALUES(data, build_integers(builder, axes, count)));
-    return add_output(builder->graph, data);
+        value = build(builder, reducer, VALUES(value, build_integers(builder, others, count)));
+    return add_output(builder->graph, value);
+}
+
+void probe_drop_outputs(Graph *graph, int kept) {
+    while (graph->outputs.count > kept)
+        node_set_input(graph->sink, --graph->outputs.count, NULL);
+    graph->sink->input_count = kept;
 }
 
 static bool is_measured(const Layer *layer) {
@@ -68,17 +72,16 @@ Probe *probe_create(const Model *model, const QuantizeOptions *options, Arena *a
         if (is_measured(layer))
             watch(probe, layer_result(layer));
         if (corrects && layer->is_integer && layer->adder && layer->data_axis != NO_AXIS)
-            probe->mean_places[position] = watch_mean(&builder, layer);
+            probe->mean_places[position] = probe_watch_channels(
+                &builder, "ReduceMean", node_input(layer->node, 0), layer->data_axis);
     }
     if (!error->failed)
         probe->session = session_create(scheme->model, &options->session, arena, error);
     return probe->session ? probe : NULL;
 }
 
-/* The outputs of a session for one sample, or NULL. */
-static const Tensor **run(const Probe *probe, Session *session, const Model *model, int64_t sample,
-                          Arena *arena, Error *error) {
-    const QuantizeOptions *options = probe->scheme.options;
+const Tensor **probe_run(const QuantizeOptions *options, Session *session, const Model *model,
+                         int64_t sample, Arena *arena, Error *error) {
     const Tensor **inputs = samples_at(options->samples, sample, arena, error);
     const Tensor **outputs = ARENA_ARRAY(arena, const Tensor *, model->graph->outputs.count);
     if (inputs && session_run(session, inputs, outputs, options->session.monitor, arena, error))
@@ -120,7 +123,8 @@ bool probe_calibrate(Probe *probe, Calibration *calibration, Error *error) {
     for (int64_t sample = 0; sample < options->samples->count; sample++) {
         monitor_progress(options->session.monitor, "calibrating",
                          (double)sample / (double)options->samples->count);
-        const Tensor **outputs = run(probe, probe->session, scheme->model, sample, scratch, error);
+        const Tensor **outputs =
+            probe_run(options, probe->session, scheme->model, sample, scratch, error);
         if (!outputs)
             return false;
         record(probe, outputs, calibration);
@@ -146,9 +150,9 @@ static bool compare_runs(Probe *probe, const Model *model, const Comparisons *co
     for (int64_t step = 0; session && step < count; step++) {
         int64_t sample = step * options->samples->count / count;
         const Tensor **expected =
-            run(probe, probe->session, probe->scheme.model, sample, scratch, error);
+            probe_run(options, probe->session, probe->scheme.model, sample, scratch, error);
         const Tensor **actual =
-            expected ? run(probe, session, model, sample, scratch, error) : NULL;
+            expected ? probe_run(options, session, model, sample, scratch, error) : NULL;
         if (!actual)
             return false;
         for (int i = 0; i < comparisons->count; i++)
@@ -176,9 +180,7 @@ bool probe_measure(Probe *probe, const Scheme *scheme, const RewrittenLayer *rew
                   (Comparison){probe->value_places[layer_result(layer)->id], &layers[position]});
     }
     bool done = compare_runs(probe, scheme->model, &comparisons, count, arena, error);
-    while (graph->outputs.count > output_count)
-        node_set_input(graph->sink, --graph->outputs.count, NULL);
-    graph->sink->input_count = output_count;
+    probe_drop_outputs(graph, output_count);
     arena_destroy(arena);
     return done;
 }

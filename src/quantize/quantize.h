@@ -11,7 +11,7 @@ typedef struct QuantizeOptions {
     ElementType activations;             /* int8, uint8 or int16 */
     ElementType input_type, output_type; /* of the float ports: float, or a type of activations */
     RangeChoice ranges;
-    bool per_tensor, no_bias_correction;
+    bool per_tensor, no_bias_correction, no_smoothing;
 
     /* For LiteRT: its integer kernels give only integer results, and all that can be integer from
      * the inputs to the outputs is. Otherwise integers are used between layers with weights. */

@@ -33,7 +33,7 @@ static bool applies_mask(const Scheme *scheme, const Layer *layer) {
            node_is(value_only_reader(layer_result(layer)), "Softmax");
 }
 
-static bool arrives_coded(const Scheme *scheme, const Value *value) {
+bool scheme_arrives_coded(const Scheme *scheme, const Value *value) {
     const Layer *maker = of(scheme, value)->maker;
     if (value->is_input)
         return scheme->options->is_for_litert || scheme->options->input_type != ELEMENT_FLOAT;
@@ -48,8 +48,8 @@ static bool can_be_integer(const Scheme *scheme, const Layer *layer) {
     for (int i = 0; i < layer_operand_count(layer); i++) {
         const Value *operand = activation(layer, i);
         computes |= operand != NULL;
-        if (operand &&
-            !(is_codable(scheme, operand) && (is_anchor(layer) || arrives_coded(scheme, operand))))
+        if (operand && !(is_codable(scheme, operand) &&
+                         (is_anchor(layer) || scheme_arrives_coded(scheme, operand))))
             return false;
     }
     return computes && is_codable(scheme, layer_result(layer)) && !applies_mask(scheme, layer);
@@ -95,7 +95,7 @@ static void mark_ports(Scheme *scheme) {
         const Value *output = graph_output(graph, i);
         bool is_wanted =
             options->output_type != ELEMENT_FLOAT ||
-            (options->is_for_litert && !output->is_input && arrives_coded(scheme, output));
+            (options->is_for_litert && !output->is_input && scheme_arrives_coded(scheme, output));
         of(scheme, output)->is_coded |= is_wanted && value_is_float(output);
     }
 }

@@ -30,5 +30,8 @@ typedef struct Scheme {
 Scheme scheme_create(const Model *model, const QuantizeOptions *options,
                      const Calibration *calibration, const bool *is_kept, Arena *arena);
 
+/* Whether integers make the value, so that it is coded whatever reads it. */
+bool scheme_arrives_coded(const Scheme *scheme, const Value *value);
+
 /* The coding of a coded value in this type. The scheme needs its calibration. */
 Coding scheme_coding(const Scheme *scheme, const Value *value, ElementType element);

@@ -1,0 +1,10 @@
+/* A few channels of a transformer's activations are far larger than the rest, and one scale for the
+ * tensor would leave the rest a handful of codes. Where a matrix product reads floats, this scales
+ * such channels down and their weights up, which changes no result. */
+#pragma once
+
+#include "quantize/quantize.h"
+
+/* The model itself or a changed clone; NULL on failure. */
+const Model *model_smooth(const Model *model, const QuantizeOptions *options, Arena *arena,
+                          Error *error);
