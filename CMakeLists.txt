@@ -25,7 +25,13 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(DEPENDENCIES REQUIRED IMPORTED_TARGET libxxhash jansson yaml-0.1)
+pkg_check_modules(DEPENDENCIES IMPORTED_TARGET libxxhash jansson yaml-0.1)
+pkg_check_modules(ARCHIVE IMPORTED_TARGET libarchive)
+if(NOT DEPENDENCIES_FOUND OR NOT ARCHIVE_FOUND)
+    message(FATAL_ERROR "Gimbal needs the headers of xxHash, Jansson, libyaml and libarchive:\n"
+                        " apt install libxxhash-dev libjansson-dev libyaml-dev libarchive-dev\n"
+                        " brew install xxhash jansson libyaml libarchive")
+endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER sources EXCLUDE REGEX "/src/kernels/")

@@ -65,9 +65,10 @@ deb: program
 # auditwheel copies the shared libraries that Gimbal needs into the wheel.
 wheel: $(VENV)/ready
 	@.ci/packages distribute
-	rm -rf $(BUILD)/wheel
+	rm -rf $(BUILD)/wheel dist/*.whl
 	$(PYTHON) -m pip wheel --quiet --disable-pip-version-check --no-deps -w $(BUILD)/wheel .
 	PATH="$(abspath $(VENV))/bin:$$PATH" auditwheel repair -w dist $(BUILD)/wheel/*.whl
+	PYTHON=$(PYTHON) .ci/add_licences dist/*.whl
 
 clean:
 	rm -rf build dist

@@ -3,7 +3,6 @@
 # wheel, so where it can be done only the parts in use are linked in.
 include(CheckCSourceCompiles)
 include(CMakePushCheckState)
-pkg_check_modules(ARCHIVE REQUIRED IMPORTED_TARGET libarchive)
 
 set(trimmed_archive -l:libarchive.a -Wl,--gc-sections,--exclude-libs,libarchive.a
                     nettle lzma zstd bz2 z)

@@ -10,13 +10,15 @@ typedef struct Linker {
     const Node *node;
     Arena *arena, *scratch;
     AxisLinks links;
+    bool reads_whole;
     Table seen;  /* of both ends of a link */
     Table fates; /* from an input to a Fate for each axis */
 } Linker;
 
 typedef struct Fate {
     bool goes_on, is_probed;
-    AxisChange end; /* if it does not go on */
+    bool is_read_whole; /* says its map */
+    AxisChange end;     /* if it does not go on */
 } Fate;
 
 static Fate *fate_of(Linker *linker, Axis axis) {
@@ -107,8 +109,11 @@ static void link_by_map(Linker *linker, const IndexMap *map, const Value *output
         for (int axis = 0; access->input != INPUT_ZERO && axis < access->shape.rank; axis++) {
             Axis from = {node_input(linker->node, access->input), axis};
             uint64_t loops = dim_loops(access->index[axis]);
-            if (!(loops & index_map_loops_of_kind(map, LOOP_PARALLEL)))
-                fate_of(linker, from)->end = ending(map, access, loops);
+            if (!(loops & index_map_loops_of_kind(map, LOOP_PARALLEL))) {
+                Fate *fate = fate_of(linker, from);
+                fate->end = ending(map, access, loops);
+                linker->reads_whole |= fate->is_read_whole = fate->end == AXIS_LOST;
+            }
             for (int loop = 0; loop < map->rank; loop++) {
                 if (!(loops >> loop & 1))
                     continue;
@@ -146,11 +151,12 @@ static void link_through(Linker *linker, Axis from, Axis start, const AxisLinks 
                 *change = *change == AXIS_KEPT || *change == parts[i] ? parts[i] : AXIS_MIXED;
         reached[link->to.value->id] |= 1U << link->to.number;
     }
+    bool is_mixed = fate_of(linker, from)->is_read_whole;
     for (int i = 0; i < linker->node->output_count; i++)
         for (int axis = 0; axis < linker->node->outputs[i]->type.shape.rank; axis++)
             if (reached[results[i]->id] >> axis & 1)
                 add_link(linker, from, (Axis){linker->node->outputs[i], axis},
-                         changes[results[i]->id][axis]);
+                         is_mixed ? AXIS_MIXED : changes[results[i]->id][axis]);
     arena_destroy(arena);
 }
 
@@ -243,7 +249,7 @@ AxisLinks node_axis_links(const Node *node, Arena *arena) {
             link_by_map(&linker, map, node->outputs[i]);
         has_map |= map != NULL;
     }
-    if (!has_map && node->op && node->op->expand)
+    if ((!has_map || linker.reads_whole) && node->op && node->op->expand)
         link_by_expansion(&linker);
 
     bool measures = has_map || node_is(node, "Shape") || node_is(node, "Size");

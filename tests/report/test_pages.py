@@ -84,6 +84,7 @@ def test_pages_in_a_browser(tmp_path, monkeypatch):
 
     assert {"What changed", "Rewrites", "Largest error per node"} < set(seen["optimize"]["titles"])
     assert {"last", "sizes"} < set(seen["optimize"]["marks"]["removed"])
+    assert not {"edges", "active", "pooled"} & set(seen["optimize"]["marks"]["removed"])
     assert "Time per step" in seen["bench"]["titles"]
     assert [text.split(":")[0] for text in seen["verify"]["differing"]] == ["Exp b", "Abs y"]
     assert seen["broken"]["marks"]["fails"] == [seen["broken"]["last"]] == ["a"]

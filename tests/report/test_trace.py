@@ -83,6 +83,16 @@ def test_symbolic_axes_come_apart_again():
         assert reached(trace(model, f"y:{axis}")["before"], "x", "from") == {axis}
 
 
+def test_an_axis_that_is_needed_whole_goes_on():
+    model = parse(
+        "g (float[N,4] x, float[4] s) => (float[N,4] y) { y = LayerNormalization(x, s) }",
+        weights=["s"],
+    )
+    assert [(link["change"], link["to"]["axis"]) for link in trace(model, "x:1")["after"]] == [
+        ("mixed", 1)
+    ]
+
+
 def test_a_trace_goes_through_a_function():
     model = parse("""g (float[N,3,5] x) => (float[5,N] y) { y = local.Turn(x) }
         <domain: "local", opset_import: ["": 21]>

@@ -1,6 +1,6 @@
 // The charts. A measure is {name, value, text, label, bad}: one node's error or time.
 
-const MOST_COLUMNS = 220;
+const MOST_COLUMNS = 170;
 const MOST_BARS = 100;
 
 // Each bar is {label, values, text, onclick}; of two values, the first is the one before.
@@ -34,9 +34,9 @@ function logarithmicScale(values) {
 
 // The measures in running order. Where there are too many, a column shows the worst of its run.
 function columnChart(measures, scale, find) {
-  const [left, width, top, height] = [48, 440, 8, 140];
+  const [left, width, top, height] = [52, 340, 8, 135];
   const run = Math.ceil(measures.length / MOST_COLUMNS);
-  const step = Math.min(40, width / Math.ceil(measures.length / run));
+  const step = Math.min(60, width / Math.ceil(measures.length / run));
   const marks = scale.ticks.map((tick) => {
     const y = top + height * (1 - scale.share(tick));
     return [

@@ -75,21 +75,6 @@ class Graph {
     this.lanes = ends.length;
   }
 
-  // Marks the lines that `other` lacks as `absent`, and those that it computes otherwise.
-  compare(other, absent) {
-    const spell = ({ tensors }, { operator, inputs, attributes }) =>
-      JSON.stringify([operator, attributes, inputs.map((input) => tensors[input]?.name)]);
-    const twins = new Map(other.lines.filter((l) => !l.row.port).map((l) => [l.name, l.row]));
-    const spelled = new Map();
-    const spelling = (graph, row) =>
-      spelled.get(row) ?? spelled.set(row, spell(graph, row)).get(row);
-    for (const line of this.lines.filter(({ row }) => !row.port)) {
-      const twin = twins.get(line.name);
-      if (!twin) line.state = absent;
-      else if (spelling(other, twin) !== spelling(this, line.row)) line.state = "changed";
-    }
-  }
-
   // Every axis that leads to this one or follows from it, and the links between them.
   path(key) {
     const before = sweep(key, [...this.links].reverse(), "to", "from", "split").reverse();
@@ -99,7 +84,7 @@ class Graph {
     for (const { to } of after) if (to) path.sides.set(to.key, "after");
     const links = [...path.before, ...path.after];
     path.tensors = new Set([...path.sides.keys()].map((axis) => this.axis(axis).place));
-    path.rows = new Set(links.map((link) => link.row));
+    path.rows = new Set(links.filter((link) => link.changes).map((link) => link.row));
     return path;
   }
 
@@ -113,6 +98,36 @@ class Graph {
   find(name) {
     return this.lines.find((line) => line.name === name) ??
       this.lines.find((line) => line.row.name === name);
+  }
+}
+
+// Pairs the nodes of two models, and gives a state to those that are not the same in both.
+function compare(first, second) {
+  const inputs = (graph, row) => row.inputs.map((input) => graph.tensors[input]?.name);
+  const result = (graph, row) => graph.lines[row.line].name;
+  const spelling = (graph, row) => JSON.stringify([row.attributes, inputs(graph, row), result(graph, row)]);
+  const clues = [result, (graph, row) => row.name, (graph, row) => inputs(graph, row)[0], () => "any"];
+  for (const [graph, state] of [[first, "removed"], [second, "new"]]) {
+    for (const { row } of graph.lines) if (!row.port) row.state = state;
+  }
+  // Nodes of one operator pair off in order, where both models have as many with the same clue.
+  for (const clue of clues) {
+    const groups = new Map();
+    [first, second].forEach((graph, side) => {
+      for (const row of new Set(graph.lines.map((line) => line.row))) {
+        if (row.port || row.isPaired || !clue(graph, row)) continue;
+        const key = `${row.operator} ${clue(graph, row)}`;
+        if (!groups.has(key)) groups.set(key, [[], []]);
+        groups.get(key)[side].push(row);
+      }
+    });
+    for (const [ours, theirs] of groups.values()) {
+      if (ours.length !== theirs.length) continue;
+      ours.forEach((row, i) => {
+        const state = spelling(first, row) === spelling(second, theirs[i]) ? "" : "changed";
+        for (const each of [row, theirs[i]]) Object.assign(each, { state, isPaired: true });
+      });
+    }
   }
 }
 

@@ -7,6 +7,9 @@ const LANE_WIDTH = 7;
 const MOST_OPERANDS = 12;
 const MOST_EVENTS = 200;
 
+// Exporters name tensors by long paths.
+const shortName = (name) => name.replace(/^[^"[]*\/(?=[^/]+$)/, "…/");
+
 class NodeList {
   constructor(graphs, measures) {
     this.graphs = graphs;
@@ -38,6 +41,7 @@ class NodeList {
 
   choose(key) {
     this.path = key === null || key === this.path?.key ? null : this.graph.path(key);
+    this.sheet.classList.toggle("tracing", this.path !== null);
     this.panel.replaceChildren(this.path ? this.describePath() : this.describeUse());
     this.filter();
   }
@@ -91,7 +95,7 @@ class NodeList {
     const colours = { removed: "#d1495b", new: "#2e8b62", changed: "#4a7fb5" };
     pen.clearRect(0, 0, 1, this.overview.height);
     this.lines.forEach((line, i) => {
-      const colour = this.path ? this.isOnPath(line) && "#e8590c" : colours[line.state];
+      const colour = this.path ? this.isOnPath(line) && "#e8590c" : colours[line.row.state];
       if (!colour) return;
       pen.fillStyle = colour;
       pen.fillRect(0, i * scale, 1, Math.max(1, scale));
@@ -135,7 +139,7 @@ class NodeList {
   drawLine(line, position, gutter) {
     const { row, name } = line;
     const isFirst = row.line === line.number;
-    const kind = classes("line", row.port && "port", row.fails && "fails", line.state,
+    const kind = classes("line", row.port && "port", row.fails && "fails", row.state,
       line === this.found && "found", this.path && !this.isOnPath(line) && "dim");
     const style = `top:${position * LINE_HEIGHT}px;height:${LINE_HEIGHT}px;padding-left:${gutter}px`;
     return html("div", { class: kind, style },
@@ -161,10 +165,9 @@ class NodeList {
     const operands = inputs.slice(0, MOST_OPERANDS).map((place, i) => {
       const tensor = this.graph.tensors[place];
       const text = tensor?.literal ?? tensor?.name ?? "_";
-      const short = text.replace(/^[^"[]*\/(?=[^/]+$)/, "…/");
       return [i > 0 && ", ", html("span", { title: text,
         class: classes(this.path?.tensors.has(place) && "lit", tensor?.line >= 0 && "jump"),
-        onclick: () => tensor?.line >= 0 && this.reveal(this.graph.lines[tensor.line]) }, short)];
+        onclick: () => tensor?.line >= 0 && this.reveal(this.graph.lines[tensor.line]) }, shortName(text))];
     });
     return html("span", { class: "faint", title: attributes }, operands,
       inputs.length > MOST_OPERANDS && ", …", ` ${attributes}`);
@@ -200,13 +203,13 @@ class NodeList {
     const changes = (links) => links.filter((link) => link.changes).map((link) => ({
       line: graph.lines[link.row.line], subject: link.row.operator, text: link.text,
       detail: [link.from, link.to].filter(Boolean).map(({ key }) => graph.axis(key).size).join(" → ") +
-        ` · ${axisText(link.from.key)}`,
+        ` · ${shortName(axisText(link.from.key))}`,
     }));
     const part = (side, title, events) => [
       html("h4", { class: side }, title),
       events.slice(0, MOST_EVENTS).map(({ line, subject, text, detail }) =>
         html("p", { class: "jump", onclick: () => this.reveal(line) },
-          html("b", {}, subject), ` ${text}`, html("small", {}, detail))),
+          html("b", {}, subject), ` ${text}`, html("small", { title: detail }, detail))),
       events.length > MOST_EVENTS && html("p", {}, `and ${countText(events.length - MOST_EVENTS)} more`),
       !events.length && html("p", { class: "faint" }, "No node changes it."),
     ];

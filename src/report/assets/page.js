@@ -35,10 +35,7 @@ const times = (report.steps ?? []).map((step) => ({
 }));
 
 const graphs = models.map((model) => new Graph(model));
-if (graphs.length > 1) {
-  graphs[0].compare(graphs[1], "removed");
-  graphs[1].compare(graphs[0], "new");
-}
+if (graphs.length > 1) compare(...graphs);
 const nodes = new NodeList(graphs, [...errors, ...times]);
 const find = (name) => nodes.find(name);
 
