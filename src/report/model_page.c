@@ -27,7 +27,7 @@ static json_t *tensor_place(Describer *describer, const Value *value) {
         return json_integer(describer->places[value->id] - 1);
     const char *name = value->name ? value->name : string_format(arena, "(new %d)", value->id);
     json_t *json = json_pack("{so}", "name", report_name(describer->report, name));
-    if (type_is_ranked(&value->type)) {
+    if (value->type.shape.rank != RANK_UNKNOWN) {
         json_t *shape = json_array();
         for (int axis = 0; axis < value->type.shape.rank; axis++)
             json_array_append_new(shape, size_json(value->type.shape.dims[axis], arena));
