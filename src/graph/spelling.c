@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "graph/numbers.h"
+#include "graph/signature.h"
 
 #include <math.h>
 #include <string.h>
@@ -104,7 +105,9 @@ bool node_resolve(Node *node, const Opsets *opsets, Error *error) {
             move_to_input(node, spec);
     }
     node->op = op;
-    return true;
+    /* Inference lets a fault pass in a subgraph that may never run; a missing input must not. */
+    return node->graph == model->graph || node_check_signature(node, model->arena, error) ||
+           node_locate(node, error);
 }
 
 static bool move_to_attribute(const Node *node, const AttributeSpec *spec, Spelling *spelling,

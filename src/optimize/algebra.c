@@ -46,9 +46,26 @@ static Value *passed_input(const Node *node) {
     return NULL;
 }
 
+/* Whether the value, or a product or view of it a few steps on, is divided by. The sign of a zero
+ * then decides that of an infinity, and adding 0 is how a model gets rid of -0. */
+static bool reaches_divisor(const Value *value, int steps) {
+    VALUE_EACH_USE (use, value) {
+        const Node *reader = use->node;
+        if (node_is(reader, "Reciprocal") || (node_is(reader, "Div") && use_position(use)))
+            return true;
+        bool keeps_sign = node_has_kind(reader, OPERATOR_VIEW) ||
+                          IS_ANY_OF(reader, "Mul", "Div", "Neg", "Sqrt", "Cast");
+        if (steps && keeps_sign && reaches_divisor(reader->outputs[0], steps - 1))
+            return true;
+    }
+    return false;
+}
+
 static void drop_neutral(Patch *patch, Node *node) {
     Value *input = passed_input(node);
-    if (input)
+    if (input && IS_ANY_OF(node, "Add", "Sum") && reaches_divisor(node->outputs[0], 4))
+        patch_decline(patch, "adding 0 turns -0 into 0, and the sum is divided by");
+    else if (input)
         patch_replace(patch, node->outputs[0], input);
 }
 

@@ -88,8 +88,11 @@ static bool copies_by_accident(const Node *symbolic, const Node *node) {
     const Value *target = node_is(node, "Reshape") ? node_input(symbolic, 1) : NULL;
     const Tensor *entries = target && !target->constant ? node_tensor(node, 1) : NULL;
     const Shape *shape = entries ? &node->outputs[0]->type.shape : NULL;
+    bool infers = false; /* beside a size of 0, a -1 could be anything */
     for (int axis = 0; shape && axis < shape->rank; axis++)
-        if (tensor_integer(entries, axis) == 0 && !dim_is(shape->dims[axis], 0) &&
+        infers |= tensor_integer(entries, axis) == -1;
+    for (int axis = 0; shape && axis < shape->rank; axis++)
+        if (tensor_integer(entries, axis) == 0 && (infers || !dim_is(shape->dims[axis], 0)) &&
             !(target->contents && dim_is(target->contents[axis], 0)))
             return true;
     return false;

@@ -33,6 +33,9 @@ static void nodes_are_put_in_running_order(void **state) {
 static void wrong_nodes_are_refused_with_their_cause(void **state) {
     static const char *const cases[][2] = {
         {"a = Neg(y)  y = Exp(a)", "cycle"},
+        {"y = Loop(, , x) <body = b (int64 n, bool c, float[] a) => (d, e) { d = Identity()  e = "
+         "Neg(a) }>",
+         "input 0 is missing"},
         {"y = Add(x)", "input 1 is missing"},
         {"y = Add(x, i)", "is int64 but the inputs before it are float"},
         {"y = Reshape(x, i)", "cannot reshape [2,3] to [4,5]"},

@@ -18,6 +18,7 @@ SPREAD = "s = Pow(d, two)  v = ReduceMean(s, last)  e = Add(v, epsilon)  r = Sqr
     [
         ("a = Add(zero, x)  b = Div(a, one)  c = Dropout(b)  y = Exp(c)", "Exp", 21),
         ("a = Relu(x)  b = Add(a, tiny)  y = Log(b)", "Relu Add Log", 21),
+        ("a = Mul(x, zero)  b = Add(a, zero)  y = Div(one, b)", "Mul Add Div", 21),
         ("y = Sub(zero, x)", "Sub", 21),
         ("a = Neg(x)  b = Neg(a)  c = Abs(b)  y = Abs(c)", "Abs", 21),
         ("a = Exp(x)  b = Reciprocal(a)  y = Mul(b, x)", "Exp Div", 21),
