@@ -1,5 +1,6 @@
 #include "adapt/backend.h"
 
+#include "adapt/tflite/tflite.h"
 #include "base/text.h"
 
 const Backend backend_onnx = {"onnx", .has_other_operators = true};
@@ -24,7 +25,8 @@ static const Support nhwc_supports[] = {
 
 const Backend backend_nhwc = {"nhwc", nhwc_supports, .has_other_operators = true};
 
-static const Backend *const backends[] = {&backend_nhwc, &backend_nnef, &backend_onnx};
+static const Backend *const backends[] = {&backend_nhwc, &backend_tflite, &backend_tflite_gpu,
+                                          &backend_nnef, &backend_onnx};
 
 const Backend *backend_named(const char *name) {
     for (int i = 0; i < COUNT_OF(backends); i++)

@@ -11,6 +11,7 @@
 typedef struct Draft {
     Output *file; /* or NULL, for one in memory */
     Bytes bytes;
+    bool half_weights;
 } Draft;
 
 bool job_check_output(Job *job, const char *output) {
@@ -26,7 +27,7 @@ static bool write_draft(Job *job, const Model *model, const char *output, Draft 
     Text dialect = {.arena = job->arena};
     WriteOptions options = {job->options.external_data ? EXTERNAL_DATA_ALWAYS
                                                        : EXTERNAL_DATA_IF_NEEDED,
-                            &job->monitor, &dialect};
+                            &job->monitor, &dialect, draft->half_weights};
     draft->file = model_stage(model, output, &options, job->arena, job->error);
     if (draft->file && dialect.size) {
         report_set(&job->report, "dialect", report_name(&job->report, dialect.data));
@@ -63,11 +64,12 @@ static bool publish(Job *job, const Draft *draft, const char *output) {
     return true;
 }
 
-bool job_write_verified(Job *job, const Model *original, const Model *result, const char *output) {
+static bool write_verified(Job *job, const Model *original, const Model *result, const char *output,
+                           bool half_weights) {
     if (original != result)
         job_show(job, "original", original);
     job_show(job, "result", result);
-    Draft draft = {0};
+    Draft draft = {.half_weights = half_weights};
     Verification verification = {.reason = "verification is turned off"};
     if (!write_draft(job, result, output, &draft) ||
         (!job->options.no_verify && !verify_draft(job, original, &draft, &verification)))
@@ -85,4 +87,13 @@ bool job_write_verified(Job *job, const Model *original, const Model *result, co
     if (!job->options.keep_failed)
         error_note(job->error, "nothing was written; --keep-failed writes it all the same");
     return job_blame(job, original);
+}
+
+bool job_write_verified(Job *job, const Model *original, const Model *result, const char *output) {
+    return write_verified(job, original, result, output, false);
+}
+
+bool job_write_verified_in_half(Job *job, const Model *original, const Model *result,
+                                const char *output) {
+    return write_verified(job, original, result, output, true);
 }

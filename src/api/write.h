@@ -10,3 +10,7 @@ bool job_check_output(Job *job, const char *output);
 /* Writes `result` out of sight, reads that back, compares it with `original`, and only then puts
  * it in place; so a mismatch writes nothing. A NULL `output` is the `model` of the job's result. */
 bool job_write_verified(Job *job, const Model *original, const Model *result, const char *output);
+
+/* The same for a TFLite file whose weights are float16. */
+bool job_write_verified_in_half(Job *job, const Model *original, const Model *result,
+                                const char *output);

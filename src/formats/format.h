@@ -19,7 +19,8 @@ typedef enum ExternalData {
 typedef struct WriteOptions {
     ExternalData external_data;
     const Monitor *monitor;
-    Text *dialect; /* if set, a format that has several says here which it wrote, and why */
+    Text *dialect;     /* if set, a format that has several says here which it wrote, and why */
+    bool half_weights; /* store float weights as float16, where the format computes in floats */
 } WriteOptions;
 
 /* `name` is as output_write takes it: NULL for the destination itself. */

@@ -5,10 +5,12 @@
 #include "base/text.h"
 #include "formats/nnef/nnef.h"
 #include "formats/onnx/onnx.h"
+#include "formats/tflite/tflite.h"
 
 /* Formats with a sure signature come before those that are only plausible. */
 static const Format *const formats[] = {
     &format_nnef,
+    &format_tflite,
     &format_onnx_text,
     &format_onnx,
 };

@@ -1,0 +1,291 @@
+/* Scan, Loop and NonMaxSuppression in terms of the one loop that TFLite has: it carries tensors
+ * and stacks nothing. */
+#include "adapt/tflite/respell.h"
+#include "ops/window.h"
+
+#include <math.h>
+
+/* A Scan is unrolled up to these, since XNNPACK then takes all of it. */
+enum { MAX_UNROLLED_STEPS = 128, MAX_UNROLLED_NODES = 8192 };
+
+/* A Loop's inputs and its body's are (limit, condition, carried...). */
+enum { LIMIT, CONDITION, FIRST_CARRIED };
+
+typedef LIST(Value *) ValueList;
+
+static Values values_of(const ValueList *list) {
+    return (Values){list->items, list->count};
+}
+
+/* A Loop that is being made: `inner` builds its body. */
+typedef struct Looping {
+    Builder *outer, inner;
+    ValueList initial;
+} Looping;
+
+static Value *add_carried(Looping *loop, Value *initial, Type type) {
+    LIST_PUSH(builder_arena(loop->outer), &loop->initial, initial);
+    return graph_add_input(loop->inner.graph, NULL, type);
+}
+
+static void add_result(Looping *loop, Value *value) {
+    if (!loop->inner.error->failed)
+        graph_add_output(loop->inner.graph, (Port){.type = type_unknown()}, value);
+}
+
+static Looping start_loop(Builder *builder, Value *limit, Value *condition) {
+    Looping loop = {
+        builder, {graph_create(builder->graph->model, "body"), .error = builder->error}, {0}};
+    add_carried(&loop, limit ? limit : build_integer(builder, INT64_MAX),
+                type_tensor(ELEMENT_INT64, &(Shape){0}));
+    add_carried(&loop, condition ? condition : build_scalar(builder, ELEMENT_BOOL, 1),
+                type_tensor(ELEMENT_BOOL, &(Shape){0}));
+    return loop;
+}
+
+static Value **finish_loop(Looping *loop, int output_count) {
+    return build_outputs(loop->outer, "Loop", values_of(&loop->initial),
+                         ATTRIBUTES(attribute_graph("body", loop->inner.graph)), output_count);
+}
+
+/* Carries a vector that grows by the elements of `item` in each iteration. */
+static void add_collected(Looping *loop, Value *item) {
+    Builder *outer = loop->outer;
+    Shape shape = shape_fresh(outer->graph->model->symbols, 1);
+    Value *nothing =
+        build_constant(outer, tensor_create(builder_arena(outer), item->type.element, INTEGERS(0)));
+    Value *so_far = add_carried(loop, nothing, type_tensor(item->type.element, &shape));
+    add_result(loop, build_concat(&loop->inner, VALUES(so_far, build_flat(&loop->inner, item)), 0));
+}
+
+/* Carries the shape of the items so far, stacked. With none, sizes that are not constant are 0. */
+static void add_stack_shape(Looping *loop, Value *item) {
+    Builder *inner = &loop->inner;
+    int64_t sizes[MAX_RANK + 1] = {0};
+    for (int axis = 0; axis < value_rank(item); axis++)
+        sizes[axis + 1] =
+            item->type.shape.dims[axis].terms ? 0 : item->type.shape.dims[axis].constant;
+    Value *empty = build_integers(loop->outer, sizes, value_rank(item) + 1);
+    add_carried(loop, empty, empty->type);
+    Value *count =
+        build(inner, "Add", VALUES(inner->graph->inputs.items[LIMIT], build_vector_of(inner, 1)));
+    add_result(
+        loop, build_concat(inner, VALUES(count, build_sizes(inner, item, 0, value_rank(item))), 0));
+}
+
+static Value *build_stack(Builder *builder, Value *flat, Value *sizes, const Shape *shape) {
+    Value *parts[MAX_RANK];
+    for (int axis = 0; axis < shape->rank; axis++)
+        parts[axis] = shape->dims[axis].terms
+                          ? build_slice(builder, sizes, 0, axis, axis + 1)
+                          : build_vector_of(builder, shape->dims[axis].constant);
+    return build_reshape(builder, flat, (Values){parts, shape->rank});
+}
+
+bool loop_is_plain(const Node *node, Error *why) {
+    return (node_input(node, LIMIT) && node_input(node, CONDITION) &&
+            node_attribute(node, "body")->graph->outputs.count == node->input_count - 1) ||
+           error_set(why, "it stacks values of unknown rank");
+}
+
+static Value *respell_loop(Builder *builder, const Node *node, Value **outputs) {
+    const Graph *body = node_attribute(node, "body")->graph;
+    if (loop_is_plain(node, &(Error){0}))
+        return NULL;
+    Arena *arena = builder_arena(builder);
+    int carried = body->inputs.count - FIRST_CARRIED;
+    Looping loop = start_loop(builder, node_input(node, LIMIT), node_input(node, CONDITION));
+    ValueList inputs = {0};
+    for (int i = 0; i < body->inputs.count; i++) {
+        const Value *input = body->inputs.items[i];
+        LIST_PUSH(arena, &inputs,
+                  i < FIRST_CARRIED
+                      ? build_unsqueeze(&loop.inner, loop.inner.graph->inputs.items[i],
+                                        value_rank(input) == 1)
+                      : add_carried(&loop, node_input(node, i), input->type));
+    }
+    Value **results = ARENA_ARRAY(arena, Value *, body->outputs.count);
+    build_inline(&loop.inner, body, values_of(&inputs), results);
+    for (int i = 0; i <= carried; i++)
+        add_result(&loop, results[i]);
+    for (int i = carried; i < node->output_count; i++) {
+        if (!type_is_ranked(&results[i + 1]->type) || !type_is_ranked(&node->outputs[i]->type))
+            return NULL;
+        add_collected(&loop, results[i + 1]);
+        add_stack_shape(&loop, results[i + 1]);
+    }
+    Value **finals = finish_loop(&loop, loop.initial.count - FIRST_CARRIED);
+    for (int i = 0; i < node->output_count; i++)
+        outputs[i] = i < carried
+                         ? finals[i]
+                         : build_stack(builder, finals[2 * i - carried],
+                                       finals[2 * i - carried + 1], &node->outputs[i]->type.shape);
+    return outputs[0];
+}
+
+/* Turns a scanned input so that it runs forward along axis 0, or a stacked output back. */
+static Value *build_turned(Builder *builder, const Node *node, Value *value, int position,
+                           bool is_input) {
+    int64_t given =
+        window_entry(node, is_input ? "scan_input_axes" : "scan_output_axes", position, 0);
+    int axis = (int)integer_modulo(given, integer_max(value_rank(value), 1));
+    value = is_input ? build_moved(builder, value, axis, 0) : value;
+    if (window_entry(node, is_input ? "scan_input_directions" : "scan_output_directions", position,
+                     0))
+        value = build_flipped(builder, value, 0);
+    return is_input ? value : build_moved(builder, value, 0, axis);
+}
+
+/* One iteration: `values` holds the states and then the scanned inputs. */
+static Value **build_step(Builder *builder, const Graph *body, const ValueList *values, int states,
+                          Value *step) {
+    Value **inputs = ARENA_COPY(builder_arena(builder), Value *, values->items, values->count);
+    for (int i = states; i < values->count; i++)
+        inputs[i] = build_gather(builder, inputs[i], step, 0);
+    Value **results = ARENA_ARRAY(builder_arena(builder), Value *, body->outputs.count);
+    build_inline(builder, body, (Values){inputs, values->count}, results);
+    return results;
+}
+
+static Value **build_unrolled(Builder *builder, const Graph *body, ValueList *values, int states,
+                              int steps) {
+    Arena *arena = builder_arena(builder);
+    ValueList *stacks = ARENA_ARRAY(arena, ValueList, body->outputs.count);
+    Value **results = NULL;
+    for (int step = 0; step < steps; step++) {
+        results = build_step(builder, body, values, states, build_integer(builder, step));
+        for (int i = 0; i < states; i++)
+            values->items[i] = results[i];
+        for (int i = states; i < body->outputs.count; i++)
+            LIST_PUSH(arena, &stacks[i], build_unsqueeze(builder, results[i], 1));
+    }
+    for (int i = states; i < body->outputs.count; i++)
+        results[i] = build_concat(builder, values_of(&stacks[i]), 0);
+    return results;
+}
+
+static Value **build_rolled(Builder *builder, const Graph *body, ValueList *values, int states) {
+    Looping loop = start_loop(builder, build_size_scalar(builder, values->items[states], 0), NULL);
+    for (int i = 0; i < states; i++)
+        values->items[i] = add_carried(&loop, values->items[i], body->inputs.items[i]->type);
+    Value **results =
+        build_step(&loop.inner, body, values, states, loop.inner.graph->inputs.items[LIMIT]);
+    add_result(&loop, build_scalar(&loop.inner, ELEMENT_BOOL, 1));
+    for (int i = 0; i < body->outputs.count; i++)
+        add_result(&loop, results[i]);
+    return finish_loop(&loop, body->outputs.count);
+}
+
+static Value *respell_scan(Builder *builder, const Node *node, Value **outputs) {
+    const Graph *body = node_attribute(node, "body")->graph;
+    int states = node->input_count - (int)node_int(node, "num_scan_inputs"), size = 0;
+    ValueList values = {0};
+    for (int i = 0; i < node->input_count; i++)
+        LIST_PUSH(builder_arena(builder), &values,
+                  i < states ? node_input(node, i)
+                             : build_turned(builder, node, node_input(node, i), i - states, true));
+    GRAPH_EACH_NODE (part, body)
+        size++;
+    Dim steps = values.items[states]->type.shape.dims[0];
+    bool unrolls = dim_is_constant(steps) && steps.constant > 0 &&
+                   steps.constant <= MAX_UNROLLED_STEPS &&
+                   steps.constant * size <= MAX_UNROLLED_NODES;
+    Value **results = unrolls ? build_unrolled(builder, body, &values, states, (int)steps.constant)
+                              : build_rolled(builder, body, &values, states);
+    for (int i = 0; i < node->output_count; i++)
+        outputs[i] =
+            i < states ? results[i] : build_turned(builder, node, results[i], i - states, false);
+    return outputs[0];
+}
+
+enum { BOXES, SCORES, MOST_BOXES, OVERLAP, MIN_SCORE };
+
+static bool has_one_class(const Node *node) {
+    return dim_is(input_dim(node, SCORES, 0), 1) && dim_is(input_dim(node, SCORES, 1), 1);
+}
+
+/* The form that build_one_class gives: no real score is ever compared with this threshold. */
+#define BELOW_EVERY_RANK 0x1p-100
+
+bool suppression_is_plain(const Node *node, Error *why) {
+    return (has_one_class(node) && node_tensor(node, MIN_SCORE) &&
+            input_real(node, MIN_SCORE, 0) == BELOW_EVERY_RANK) ||
+           error_set(why, "TFLite suppresses the ranked boxes of one class");
+}
+
+static Value *build_corners(Builder *builder, Value *boxes) {
+    Value *centres = build_slice(builder, boxes, 2, 0, 2),
+          *sizes = build_slice(builder, boxes, 2, 2, 4);
+    return build_concat(builder,
+                        VALUES(build_formula(builder, "x - y / 2", centres, sizes, NULL),
+                               build_formula(builder, "x + y / 2", centres, sizes, NULL)),
+                        2);
+}
+
+/* TFLite takes equal scores in any order. So the boxes that pass the threshold are scored by their
+ * place in a stable sort, which is ONNX's order. */
+static Value *build_one_class(Builder *builder, Value *boxes, Value *scores,
+                              Value *const *settings) {
+    Value **sorted = build_outputs(
+        builder, "TopK", VALUES(scores, build_sizes(builder, scores, 0, 1)), NO_ATTRIBUTES, 2);
+    Value *ranks =
+        build_formula(builder, "select(x > y, z, 0)", sorted[0], settings[MIN_SCORE],
+                      build_real(builder, build(builder, "Sub",
+                                                VALUES(build_size_scalar(builder, scores, 0),
+                                                       build_positions(builder, scores, 0)))));
+    Value *kept =
+        build(builder, "NonMaxSuppression",
+              VALUES(build_unsqueeze(builder, build_gather(builder, boxes, sorted[1], 0), 1),
+                     build_unsqueeze(builder, ranks, 3), settings[MOST_BOXES], settings[OVERLAP],
+                     build_scalar(builder, ELEMENT_FLOAT, BELOW_EVERY_RANK)));
+    return build_gather(builder, sorted[1], build_slice(builder, kept, 1, 2, 3), 0);
+}
+
+static Value *respell_suppression(Builder *builder, const Node *node, UNUSED Value **outputs) {
+    Value *boxes = build_real(builder, node_input(node, BOXES)),
+          *scores = build_real(builder, node_input(node, SCORES));
+    Value *settings[] = {[MOST_BOXES] = build_integer(builder, 0),
+                         build_scalar(builder, ELEMENT_FLOAT, 0),
+                         build_scalar(builder, ELEMENT_FLOAT, -INFINITY)};
+    for (int i = MOST_BOXES; i < node->input_count; i++)
+        settings[i] = node_input(node, i) ? node_input(node, i) : settings[i];
+    /* TFLite allocates the limit, which exporters make as large as they can. */
+    settings[MOST_BOXES] = build_formula(builder, "min(max(x, 0), y)", settings[MOST_BOXES],
+                                         build_size_scalar(builder, scores, 2), NULL);
+    boxes = node_int(node, "center_point_box") ? build_corners(builder, boxes) : boxes;
+    Value *last = build_integers(builder, INTEGERS(0, 0, 1));
+    if (has_one_class(node))
+        return build(builder, "Mul",
+                     VALUES(build_one_class(builder, build_squeeze(builder, boxes, 1),
+                                            build_flat(builder, scores), settings),
+                            last));
+
+    Value *classes = build_size_scalar(builder, scores, 1);
+    Value *lines =
+        build_with(builder, "Flatten", VALUES(scores), ATTRIBUTES(attribute_int("axis", 2)));
+    Looping loop = start_loop(builder, build_size_scalar(builder, lines, 0), NULL);
+    Builder *inner = &loop.inner;
+    Value *line = inner->graph->inputs.items[LIMIT];
+    Value *image = build_cast(inner,
+                              build(inner, "Div",
+                                    VALUES(build_cast(inner, line, ELEMENT_INT32),
+                                           build_cast(inner, classes, ELEMENT_INT32))),
+                              ELEMENT_INT64);
+    Value *kept = build_one_class(inner, build_gather(inner, boxes, image, 0),
+                                  build_gather(inner, lines, line, 0), settings);
+    Value *start =
+        build_formula(inner, "x * y", image, build_integers(inner, INTEGERS(1, 0, 0)), NULL);
+    start = build_formula(inner, "x + y * z", start, build(inner, "Mod", VALUES(line, classes)),
+                          build_integers(inner, INTEGERS(0, 1, 0)));
+    add_result(&loop, build_scalar(inner, ELEMENT_BOOL, 1));
+    add_collected(&loop, build_formula(inner, "x + y * z", start, kept, last));
+    return build_reshape(builder, finish_loop(&loop, 1)[0],
+                         VALUES(build_integers(builder, INTEGERS(-1, 3))));
+}
+
+const Respelling control_respellings[] = {
+    {"Loop", respell_loop},
+    {"Scan", respell_scan},
+    {"NonMaxSuppression", respell_suppression},
+    {0},
+};

@@ -1,0 +1,219 @@
+/* Functions and integer arithmetic that TFLite lacks. */
+#include "adapt/tflite/respell.h"
+#include "base/text.h"
+
+static const struct {
+    const char *name;
+    unsigned classes;
+    const char *formula;
+} formulas[] = {
+    {"Tan", CLASS_REAL, "sin(x) / cos(x)"},
+    {"Asin", CLASS_REAL, "atan(x / sqrt((1 - x) * (1 + x)))"},
+    {"Acos", CLASS_REAL, "2 * atan(sqrt((1 - x) / (1 + x)))"},
+    {"Sinh", CLASS_REAL, "tanh(x) * (exp(x) + exp(-x)) * 0.5"},
+    {"Cosh", CLASS_REAL, "(exp(x) + exp(-x)) * 0.5"},
+    {"Asinh", CLASS_REAL,
+     "select(abs(x) < 0.01, x - x * x * x / 6, select(x < 0, -1, 1) * "
+     "select(abs(x) > 1e9, log(abs(x)) + 0.6931471805599453, log(abs(x) + sqrt(x * x + 1))))"},
+    {"Acosh", CLASS_REAL, "log(x + sqrt(x - 1) * sqrt(x + 1))"},
+    {"Atanh", CLASS_REAL, "select(abs(x) < 0.01, x + x * x * x / 3, 0.5 * log((1 + x) / (1 - x)))"},
+    {"Abs", CLASS_INTEGER, "max(x, -x)"},
+    {"Sign", CLASS_INTEGER, "max(min(x, 1), 0 - (x < 0))"},
+    {"BitwiseNot", CLASS_INTEGER, "0 - x - 1"},
+};
+
+static Value *respell_by_formula(Builder *builder, const Node *node, UNUSED Value **outputs) {
+    ElementType element = node_element(node, 0);
+    for (int i = 0; i < COUNT_OF(formulas); i++) {
+        if (!node_is(node, formulas[i].name) || !element_is(element, formulas[i].classes))
+            continue;
+        Value *x = node_input(node, 0);
+        x = element_is(element, CLASS_REAL) ? build_widened(builder, x)
+                                            : build_cast(builder, x, ELEMENT_INT64);
+        return build_cast(builder, build_formula(builder, formulas[i].formula, x, NULL, NULL),
+                          element);
+    }
+    return NULL;
+}
+
+/* erf(x) = 2 gelu(t) / t - 1 at t = x sqrt(2), and its series where that would cancel. */
+static Value *respell_erf(Builder *builder, const Node *node, UNUSED Value **outputs) {
+    if (node_element(node, 0) != ELEMENT_FLOAT)
+        return NULL;
+    Value *x = node_input(node, 0);
+    Value *t = build_formula(builder, "min(max(x, -4), 4) * 1.4142135623730951", x, NULL, NULL);
+    return build_formula(builder,
+                         "select(abs(x) < 0.125, x * (1.1283791670955126 + x * x * "
+                         "(0.11283791670955126 * x * x - 0.3761263890318375)), 2 * z / y - 1)",
+                         x, t, build(builder, "Gelu", VALUES(t)));
+}
+
+static Value *respell_remainder(Builder *builder, const Node *node, UNUSED Value **outputs) {
+    if (!node_int(node, "fmod"))
+        return NULL;
+    Value *x = node_input(node, 0), *y = node_input(node, 1);
+    Value *size = build_formula(builder, "modulo(abs(x), abs(y))", x, y, NULL);
+    return build_formula(builder, "select(x < 0, 0 - y, y)", x, size, NULL);
+}
+
+/* TFLite's sizes are int32. Other int64 divide exactly once the remainder is off: each quotient of
+ * floats is right to 21 bits, and what it misses is again a multiple of the divisor. */
+static Value *build_long_quotient(Builder *builder, Value *x, Value *y) {
+    if (!x->constant && value_has_contents(x) && value_has_contents(y))
+        return build_cast(builder,
+                          build(builder, "Div",
+                                VALUES(build_cast(builder, x, ELEMENT_INT32),
+                                       build_cast(builder, y, ELEMENT_INT32))),
+                          ELEMENT_INT64);
+    Value *rest = build_formula(builder, "x - x % y", x, y, NULL), *quotient = NULL;
+    for (int pass = 0; pass < 3; pass++) {
+        Value *part = build_formula(builder, "round(min(x / y, 9223371487098961920))",
+                                    build_real(builder, rest), build_real(builder, y), NULL);
+        part = build_cast(builder, part, ELEMENT_INT64);
+        quotient = build_sum_if_given(builder, part, quotient);
+        rest = build_formula(builder, "x - y * z", rest, part, y);
+    }
+    return quotient;
+}
+
+static Value *respell_division(Builder *builder, const Node *node, UNUSED Value **outputs) {
+    return node_element(node, 0) == ELEMENT_INT64
+               ? build_long_quotient(builder, node_input(node, 0), node_input(node, 1))
+               : NULL;
+}
+
+/* Integer powers go by squaring, over the six bits of any exponent whose result can fit. */
+static Value *respell_power(Builder *builder, const Node *node, UNUSED Value **outputs) {
+    Value *x = node_input(node, 0), *y = node_input(node, 1);
+    ElementType element = x->type.element;
+    if (element == ELEMENT_FLOAT && y->type.element == ELEMENT_FLOAT)
+        return NULL;
+    if (element == ELEMENT_DOUBLE)
+        return builder_fail(builder, "TFLite has no power of doubles");
+    if (element_is(element, CLASS_REAL) || element_is(y->type.element, CLASS_REAL))
+        return build_cast(
+            builder, build(builder, "Pow", VALUES(build_real(builder, x), build_real(builder, y))),
+            element);
+    x = build_cast(builder, x, ELEMENT_INT64);
+    y = build_cast(builder, y, ELEMENT_INT64);
+    Value *result = build_formula(
+        builder, "select(y < 0 && !(abs(x) == 1) || x == 0 && y > 0, 0, 1)", x, y, NULL);
+    for (int64_t bit = 1; bit < 64; bit *= 2) {
+        Value *is_set =
+            build_formula(builder, "modulo(x, 2 * y) >= y", y, build_integer(builder, bit), NULL);
+        result = build_formula(builder, "select(z, x * y, x)", result, x, is_set);
+        x = build(builder, "Mul", VALUES(x, x));
+    }
+    return build_cast(builder, result, element);
+}
+
+/* 1, 2, 4, ... as int64. */
+static Value *build_powers(Builder *builder, int count) {
+    int64_t powers[64];
+    for (int bit = 0; bit < count; bit++)
+        powers[bit] = (int64_t)(UINT64_C(1) << bit);
+    return build_integers(builder, powers, count);
+}
+
+/* The low `count` bits along a new last axis, as int64; bit 62 is what is left above the others. */
+static Value *build_bits(Builder *builder, Value *value, int count) {
+    Value *x = build_unsqueeze(builder, build_cast(builder, value, ELEMENT_INT64),
+                               1U << value_rank(value));
+    Value *low = build_formula(builder, "modulo(x, 2 * y) >= y", x,
+                               build_powers(builder, count < 64 ? count : 62), NULL);
+    if (count < 64)
+        return low;
+    Value *quarter = build_integer(builder, INT64_C(1) << 62);
+    Value *high = build_formula(builder, "x >= y || x < 0 && x >= -y", x, quarter, NULL);
+    return build_concat(builder, VALUES(low, high, build_formula(builder, "x < 0", x, NULL, NULL)),
+                        -1);
+}
+
+static Value *respell_bitwise(Builder *builder, const Node *node, UNUSED Value **outputs) {
+    ElementType element = node_element(node, 0);
+    int count = element_bits(element);
+    if (node_is(node, "BitwiseXor") && count <= 32 && element != ELEMENT_UINT32)
+        return NULL;
+    const char *logic = node->op_type + sizeof "Bitwise" - 1;
+    Value *bits = build(builder, logic,
+                        VALUES(build_bits(builder, node_input(node, 0), count),
+                               build_bits(builder, node_input(node, 1), count)));
+    Value *terms =
+        build_formula(builder, "select(y, x, 0)", build_powers(builder, count), bits, NULL);
+    return build_cast(
+        builder,
+        build_reduce(builder, "ReduceSum", terms, 1U << value_rank(node->outputs[0]), false),
+        element);
+}
+
+static Value *respell_shift(Builder *builder, const Node *node, UNUSED Value **outputs) {
+    ElementType element = node_element(node, 0);
+    if (element_bits(element) > 32)
+        return NULL;
+    Value *x = build_cast(builder, node_input(node, 0), ELEMENT_INT64);
+    Value *places = build_formula(
+        builder, "min(x, 32)", build_cast(builder, node_input(node, 1), ELEMENT_INT64), NULL, NULL);
+    Value *factor = build_gather(builder, build_powers(builder, 33), places, 0);
+    const char *formula =
+        node_string_is(node, "direction", "LEFT") ? "x * y" : "(x - modulo(x, y)) / y";
+    return build_cast(builder, build_formula(builder, formula, x, factor, NULL), element);
+}
+
+static Value *respell_bernoulli(Builder *builder, const Node *node, UNUSED Value **outputs) {
+    Value *chances = build_real(builder, node_input(node, 0));
+    Attribute seed = node_value(node, "seed");
+    Value *draws = build_with(builder, "RandomUniformLike", VALUES(chances),
+                              (Attributes){&seed, node_attribute(node, "seed") != NULL});
+    return build_cast(builder, build(builder, "Less", VALUES(draws, chances)),
+                      node->outputs[0]->type.element);
+}
+
+static Value *respell_size(Builder *builder, const Node *node, UNUSED Value **outputs) {
+    Value *x = node_input(node, 0);
+    return build_squeeze(builder, build_size_product(builder, x, 0, value_rank(x)), 1);
+}
+
+static Value *respell_fill(Builder *builder, const Node *node, UNUSED Value **outputs) {
+    const Tensor *value = node_value(node, "value").tensor;
+    if (!value || element_bits(value->element) > 32)
+        return NULL;
+    Tensor *wide =
+        tensor_convert(builder_arena(builder), value,
+                       element_is(value->element, CLASS_REAL) ? ELEMENT_FLOAT : ELEMENT_INT64);
+    return build_cast(builder,
+                      build_with(builder, "ConstantOfShape", VALUES(node_input(node, 0)),
+                                 ATTRIBUTES(attribute_tensor("value", wide))),
+                      value->element);
+}
+
+/* Each pass doubles the run of factors that a position holds. */
+static Value *respell_cumulative_product(Builder *builder, const Node *node,
+                                         UNUSED Value **outputs) {
+    Value *x = node_input(node, 0), *one = build_number_like(builder, x, 1);
+    int axis =
+        node_tensor(node, 1) ? (int)integer_modulo(input_integer(node, 1, 0), value_rank(x)) : -1;
+    if (axis < 0 || !dim_is_constant(input_dim(node, 0, axis)))
+        return NULL;
+    int64_t sign = node_int(node, "reverse") ? -1 : 1;
+    if (node_int(node, "exclusive"))
+        x = build_pad_axis(builder, x, axis, sign, -sign, one);
+    for (int64_t run = 1; run < input_dim(node, 0, axis).constant; run *= 2)
+        x = build(builder, "Mul",
+                  VALUES(x, build_pad_axis(builder, x, axis, sign * run, -sign * run, one)));
+    return x;
+}
+
+const Respelling number_respellings[] = {
+    {"Tan|Asin|Acos|Sinh|Cosh|Asinh|Acosh|Atanh|Abs|Sign|BitwiseNot", respell_by_formula},
+    {"Erf", respell_erf},
+    {"Mod", respell_remainder},
+    {"Div", respell_division},
+    {"Pow", respell_power},
+    {"BitwiseAnd|BitwiseOr|BitwiseXor", respell_bitwise},
+    {"BitShift", respell_shift},
+    {"Bernoulli", respell_bernoulli},
+    {"Size", respell_size},
+    {"ConstantOfShape", respell_fill},
+    {"CumProd", respell_cumulative_product},
+    {0},
+};
