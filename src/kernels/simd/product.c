@@ -10,6 +10,7 @@ enum {
     NARROW_ROWS = VECTOR_LANES / NARROW_COLUMNS,
     TAIL_ROWS = 24, /* between two runs of the rest of the tail; a multiple of every tile's rows */
     CACHE_LINE = 64,
+    STREAM_AHEAD = 2048, /* floats */
 };
 
 /* While one panel is used, the next is brought into cache a line at each step, or several if there
@@ -330,6 +331,9 @@ static void run_tiles(Pass *pass, PanelKind kind, const float *next, const Desti
     bool paired = kind == PANEL_PAIRED;
     int tile_rows = paired ? PAIRED_ROWS : kind == PANEL_NARROW ? NARROW_ROWS : plain_rows(vectors);
     int64_t count = pass->a->count;
+    /* One row reads the panels once, end to end, so what is fetched can wait in the first cache. */
+    if (next && count == 1)
+        next = pass->panel + STREAM_AHEAD;
     pass->fetch = next ? plan_fetch(next, (paired ? 3 * PAIRED_VECTORS : vectors) * sizeof(Vector),
                                     (uint32_t)(count + tile_rows - 1) / tile_rows)
                        : (Fetch){(const char *)pass->panel, 0, false};
