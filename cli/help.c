@@ -9,6 +9,17 @@ enum { LINE_WIDTH = 80, HELP_COLUMN = 28 };
 static const char tagline[] = "optimize, convert, verify and run ONNX models";
 static const char exit_statuses[] = "0 done, 1 failed or results differ, 2 wrong usage.";
 
+/* Those that the program serves itself. */
+static const struct {
+    const char *name, *operand, *prints;
+} own_commands[] = {
+    {"help", " COMMAND", "a command's options, with an example"},
+    {"completion", " SHELL", "a completion script for bash, zsh or fish"},
+    {"man", "", "the man page"},
+};
+
+enum { OWN_COMMAND_COUNT = sizeof own_commands / sizeof *own_commands };
+
 /* Prints a paragraph whose first line has reached `column`, and whose others are indented. */
 static void print_wrapped(const char *text, int column, int indent) {
     for (bool first = true; *text; first = false) {
@@ -51,12 +62,12 @@ void help_overview(FILE *stream) {
     const gimbal_command *command = NULL;
     EACH_COMMAND (command)
         fprintf(stream, "  %-12s%s\n", command->name, command->summary);
-    fprintf(stream,
-            "\n  gimbal help COMMAND      a command's options, with an example\n"
-            "  gimbal completion SHELL  a completion script for bash, zsh or fish\n"
-            "  gimbal man               the man page\n"
-            "  gimbal --version\n\nExit status: %s\n",
-            exit_statuses);
+    fputc('\n', stream);
+    for (int i = 0; i < OWN_COMMAND_COUNT; i++) {
+        int width = fprintf(stream, "  gimbal %s%s", own_commands[i].name, own_commands[i].operand);
+        fprintf(stream, "%*s%s\n", HELP_COLUMN - width, "", own_commands[i].prints);
+    }
+    fprintf(stream, "  gimbal --version\n\nExit status: %s\n", exit_statuses);
 }
 
 void help_command(const gimbal_command *command) {
@@ -94,6 +105,9 @@ void help_man_page(void) {
         }
         printf(".PP\n.EX\n%s\n.EE\n", command->example);
     }
+    for (int i = 0; i < OWN_COMMAND_COUNT; i++)
+        printf(".SS gimbal %s%s\nPrints %s.\n", own_commands[i].name, own_commands[i].operand,
+               own_commands[i].prints);
     printf(".SH EXIT STATUS\n%s\n.SH ENVIRONMENT\n"
            ".TP\n.B GIMBAL_ISA\nthe instruction set of the kernels, in place of the best one\n"
            ".TP\n.B NO_COLOR\nturns colour off\n",
@@ -105,10 +119,14 @@ static void complete_bash(void) {
     const gimbal_option *option = NULL;
     printf("_gimbal() {\n    local word=${COMP_WORDS[COMP_CWORD]} words=\n"
            "    if [ \"$COMP_CWORD\" = 1 ] || [ \"${COMP_WORDS[1]}\" = help ]; then\n"
-           "        words='help");
+           "        words='--version");
+    for (int i = 0; i < OWN_COMMAND_COUNT; i++)
+        printf(" %s", own_commands[i].name);
     EACH_COMMAND (command)
         printf(" %s", command->name);
-    printf("'\n    elif [[ $word == -* ]]; then\n        case ${COMP_WORDS[1]} in\n");
+    printf(
+        "'\n    elif [ \"${COMP_WORDS[1]}\" = completion ]; then\n        words='bash zsh fish'\n"
+        "    elif [[ $word == -* ]]; then\n        case ${COMP_WORDS[1]} in\n");
     EACH_COMMAND (command) {
         printf("        %s) words='", command->name);
         EACH_OPTION (option, command)
@@ -130,6 +148,10 @@ static void print_fish_description(const char *text) {
 static void complete_fish(void) {
     const gimbal_command *command = NULL;
     const gimbal_option *option = NULL;
+    for (int i = 0; i < OWN_COMMAND_COUNT; i++) {
+        printf("complete -c gimbal -f -n __fish_use_subcommand -a %s", own_commands[i].name);
+        print_fish_description(own_commands[i].prints);
+    }
     EACH_COMMAND (command) {
         printf("complete -c gimbal -f -n __fish_use_subcommand -a %s", command->name);
         print_fish_description(command->summary);

@@ -12,8 +12,9 @@ static const double first_draw_seconds = 0.3;
 static const double redraw_seconds = 0.1;
 
 static volatile sig_atomic_t caught_signal;
-static double next_draw;
+static double start, next_draw;
 static bool is_drawn;
+static char progress_line[64];
 
 static double now(void) {
     struct timespec time;
@@ -30,18 +31,26 @@ static void catch_signal(int number) {
     caught_signal = number;
 }
 
-static bool interrupted(void *user) {
-    (void)user;
-    return caught_signal;
-}
-
-static void draw_progress(void *user, const char *stage, double fraction) {
-    (void)user;
-    if (now() < next_draw)
+static void draw_progress(void) {
+    if (!*progress_line || now() < next_draw)
         return;
     next_draw = now() + redraw_seconds;
     is_drawn = true;
-    fprintf(stderr, fraction > 0 ? "\r\033[K%s %.0f%%" : "\r\033[K%s", stage, 100 * fraction);
+    fprintf(stderr, "\r\033[K%s, %.0f s", progress_line, now() - start);
+}
+
+/* It is asked often, so a long stage shows even if it announced itself only once. */
+static bool interrupted(void *user) {
+    (void)user;
+    draw_progress();
+    return caught_signal;
+}
+
+static void take_progress(void *user, const char *stage, double fraction) {
+    (void)user;
+    snprintf(progress_line, sizeof progress_line, fraction > 0 ? "%s %.0f%%" : "%s", stage,
+             100 * fraction);
+    draw_progress();
 }
 
 gimbal_monitor terminal_monitor(bool quiet) {
@@ -54,8 +63,9 @@ gimbal_monitor terminal_monitor(bool quiet) {
             sigaction(stopping[i], &action, NULL);
     }
     signal(SIGXFSZ, SIG_IGN); /* so that the write fails and says why */
-    next_draw = now() + first_draw_seconds;
-    return (gimbal_monitor){interrupted, !quiet && is_terminal() ? draw_progress : NULL, NULL};
+    start = now();
+    next_draw = start + first_draw_seconds;
+    return (gimbal_monitor){interrupted, !quiet && is_terminal() ? take_progress : NULL, NULL};
 }
 
 void terminal_clear(void) {

@@ -238,3 +238,11 @@ bool node_is_depthwise(const Node *node, Error *why) {
             node_input_shape(node, 1)->rank > 1 && dim_is(node_input_shape(node, 1)->dims[1], 1)) ||
            error_set(why, "it is not depthwise");
 }
+
+bool backend_has_operator(const Backend *backend, const Operator *op) {
+    const Node node = {.op_type = op->name, .domain = operator_domain(op)};
+    for (const Support *support = backend->supports; support && support->operators; support++)
+        if (names(support, &node))
+            return true;
+    return false;
+}

@@ -72,6 +72,9 @@ extern const Backend backend_onnx, backend_nhwc;
 
 extern const Backend backend_nnef;
 
+/* The built-in backends, and then NULL. */
+const Backend *backend_at(int position);
+
 /* The built-in backend with this name, or NULL. A format's backend has the format's name. */
 const Backend *backend_named(const char *name);
 
@@ -84,6 +87,9 @@ const Backend *backend_load(const char *name_or_path, const Vocabulary *vocabula
 
 /* The entry that takes the node, or NULL with the reason in `why`. */
 const Support *backend_support(const Backend *backend, const Node *node, Error *why);
+
+/* Whether some entry is for the operator, in whichever form. */
+bool backend_has_operator(const Backend *backend, const Operator *op);
 
 /* The element types in which some entry has the node's operator; 0 if none has it. */
 Elements backend_elements(const Backend *backend, const Node *node);

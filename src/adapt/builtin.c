@@ -28,6 +28,10 @@ const Backend backend_nhwc = {"nhwc", nhwc_supports, .has_other_operators = true
 static const Backend *const backends[] = {&backend_nhwc, &backend_tflite, &backend_tflite_gpu,
                                           &backend_nnef, &backend_onnx};
 
+const Backend *backend_at(int position) {
+    return position < COUNT_OF(backends) ? backends[position] : NULL;
+}
+
 const Backend *backend_named(const char *name) {
     for (int i = 0; i < COUNT_OF(backends); i++)
         if (string_equal(backends[i]->name, name))

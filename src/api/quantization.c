@@ -2,6 +2,7 @@
 
 #include "api/adaptation.h"
 #include "api/load.h"
+#include "api/page.h"
 #include "api/session.h"
 #include "api/value.h"
 #include "api/write.h"
@@ -105,6 +106,7 @@ bool job_quantize(Job *job, const Model *original, const gimbal_quantize_job *ar
     if ((arrays && !samples_open(&samples, original->graph, arrays, job->arena, job->error)) ||
         !model_quantize(original, &options, &result, job->arena, job->error))
         return job_blame(job, original);
+    job_show(job, "original", original);
     report_quantization(&job->report, &result);
     Figures before = figures_of(original, job->arena);
     const Model *written = backend ? job_adapt(job, result.model, backend, false) : result.model;

@@ -59,7 +59,8 @@ const Command command_quantize = {
          "differ, nothing is written.",
          "gimbal quantize model.onnx --calibration samples.npz -o int8.onnx"},
     .options = quantize_options,
-    .groups = OPTIONS_LOADING | OPTIONS_SEARCHING | OPTIONS_COMPARING | OPTIONS_WRITING,
+    .groups =
+        OPTIONS_LOADING | OPTIONS_SEARCHING | OPTIONS_COMPARING | OPTIONS_WRITING | OPTIONS_SHOWING,
     .job_size = sizeof(gimbal_quantize_job),
     .run = quantize,
 };

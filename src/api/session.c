@@ -21,6 +21,7 @@ Session *job_open_session(Job *job, const Model *model, Arena *arena) {
     Session *session = session_create(model, &options, arena, job->error);
     if (!session)
         job_blame(job, model);
+    monitor_progress(&job->monitor, "running", 0);
     return session;
 }
 

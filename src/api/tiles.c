@@ -34,6 +34,7 @@ static bool tiles(Job *job, const void *argument) {
     const Workload *workload = job_load_work(job, &arguments->model);
     if (!workload)
         return false;
+    monitor_progress(&job->monitor, "tiling", 0);
     TileGraph graph;
     if (!tile_graph_build(&graph, workload, splits.items, splits.count, &job->monitor, job->arena,
                           job->error))

@@ -66,7 +66,7 @@ static bool publish(Job *job, const Draft *draft, const char *output) {
 
 static bool write_verified(Job *job, const Model *original, const Model *result, const char *output,
                            bool half_weights) {
-    if (original != result)
+    if (original != result && !job->shown.count)
         job_show(job, "original", original);
     job_show(job, "result", result);
     Draft draft = {.half_weights = half_weights};

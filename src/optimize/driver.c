@@ -210,6 +210,7 @@ bool optimize_model(Model *model, const OptimizeOptions *options, OptimizeReport
         .explained.arena = arena,
     };
     *driver.report = (OptimizeReport){0};
+    monitor_progress(options->monitor, "optimizing", 0);
     choose_rules(&driver);
     model_remove_dead(model);
     if (driver.own_rules) {

@@ -1,5 +1,6 @@
 #include "report/support.h"
 
+#include "adapt/backend.h"
 #include "base/integer.h"
 #include "report/columns.h"
 #include "report/phrases.h"
@@ -46,14 +47,45 @@ static const struct {
      evaluation_source},
 };
 
-enum { COLUMN_COUNT = 2 + COUNT_OF(aspects) };
+static const char backends_meaning[] =
+    "With \"yes\" the backend has the operator, in the types, ranks and forms that its page gives, "
+    "and with \"expansion\" it gets simpler ones in its place. Any other operator gets through "
+    "where it folds away or the backend has another spelling for that use of it; `convert` lists "
+    "each node that does not. ONNX files and the backend nhwc take every operator.";
 
-static const char *domain_of(const Operator *op) {
-    return op->domain ? op->domain : "";
+static const char *backend_cell(const Backend *backend, const Operator *op) {
+    if (backend_has_operator(backend, op))
+        return "yes";
+    return op->expand ? "expansion" : "-";
+}
+
+/* A backend that takes every operator gets no column. */
+static const Backend *listed_backend(int position) {
+    for (int i = 0; backend_at(i); i++)
+        if (!backend_at(i)->has_other_operators && !position--)
+            return backend_at(i);
+    return NULL;
+}
+
+static void add_cell(Columns *columns, const char *cell) {
+    LIST_PUSH(columns->arena, &columns->cells, cell);
+}
+
+static Columns start_table(Arena *arena) {
+    Columns columns = {.arena = arena};
+    add_cell(&columns, "Operator");
+    add_cell(&columns, "Opsets");
+    for (int i = 0; i < COUNT_OF(aspects); i++)
+        add_cell(&columns, aspects[i].title);
+    for (int i = 0; listed_backend(i); i++)
+        add_cell(&columns, listed_backend(i)->name);
+    int count = columns.cells.count;
+    columns.alignment = memset(ARENA_ARRAY(arena, char, count + 1), 'l', count);
+    return columns;
 }
 
 static int compare_names(const Operator *a, const Operator *b) {
-    int order = strcmp(domain_of(a), domain_of(b));
+    int order = strcmp(operator_domain(a), operator_domain(b));
     return order ? order : strcmp(a->name, b->name);
 }
 
@@ -67,19 +99,24 @@ static void add_row(Report *report, json_t *list, Columns *columns, const Operat
                     const Operator *newest) {
     Arena *arena = report->scratch;
     int since = (int)integer_max(oldest->since, oldest->domain ? 1 : OLDEST_OPSET);
-    const char *cells[COLUMN_COUNT] = {operator_name(newest->domain, newest->name, arena),
-                                       newest->until
-                                           ? string_format(arena, "%d-%d", since, newest->until - 1)
-                                           : string_format(arena, "%d+", since)};
+    add_cell(columns, operator_name(newest->domain, newest->name, arena));
+    add_cell(columns, newest->until ? string_format(arena, "%d-%d", since, newest->until - 1)
+                                    : string_format(arena, "%d+", since));
     json_t *json =
-        json_pack("{ss ss si so}", "domain", domain_of(newest), "name", newest->name, "since",
+        json_pack("{ss ss si so}", "domain", operator_domain(newest), "name", newest->name, "since",
                   since, "until", newest->until ? json_integer(newest->until) : json_null());
-    for (int i = 0; i < COUNT_OF(aspects); i++) {
-        cells[2 + i] = aspects[i].cell(newest);
-        json_object_set_new(json, aspects[i].key, json_string(cells[2 + i]));
-    }
     json_array_append_new(list, json);
-    columns_add(columns, cells);
+    for (int i = 0; i < COUNT_OF(aspects); i++) {
+        add_cell(columns, aspects[i].cell(newest));
+        json_object_set_new(json, aspects[i].key, json_string(aspects[i].cell(newest)));
+    }
+    json_t *backends = json_object();
+    json_object_set_new(json, "backends", backends);
+    for (int i = 0; listed_backend(i); i++) {
+        const char *cell = backend_cell(listed_backend(i), newest);
+        add_cell(columns, cell);
+        json_object_set_new(backends, listed_backend(i)->name, json_string(cell));
+    }
 }
 
 static void print_page(const Columns *columns, Text *text) {
@@ -90,11 +127,12 @@ static void print_page(const Columns *columns, Text *text) {
                 OLDEST_OPSET, NEWEST_OPSET);
     for (int i = 0; i < COUNT_OF(aspects); i++)
         text_format(text, "- **%s.** %s\n", aspects[i].title, aspects[i].meaning);
-    text_append(text, "\n");
+    text_format(text, "- **Backends.** %s\n\n", backends_meaning);
+    int width = (int)strlen(columns->alignment);
     for (int i = 0; i < columns->cells.count; i++) {
-        text_format(text, "| %s %s", columns->cells.items[i], (i + 1) % COLUMN_COUNT ? "" : "|\n");
-        for (int rule = 0; i + 1 == COLUMN_COUNT && rule <= COLUMN_COUNT; rule++)
-            text_append(text, rule < COLUMN_COUNT ? "|---" : "|\n");
+        text_format(text, "| %s %s", columns->cells.items[i], (i + 1) % width ? "" : "|\n");
+        for (int rule = 0; i + 1 == width && rule <= width; rule++)
+            text_append(text, rule < width ? "|---" : "|\n");
     }
 }
 
@@ -105,13 +143,7 @@ void report_support(Report *report, const Vocabulary *vocabulary, bool markdown)
         ARENA_COPY(arena, const Operator *, vocabulary->operators.items, count);
     qsort(sorted, count, sizeof *sorted, by_name_and_age);
 
-    Columns columns = {
-        arena, .alignment = memset(ARENA_ARRAY(arena, char, COLUMN_COUNT + 1), 'l', COLUMN_COUNT)};
-    const char *titles[COLUMN_COUNT] = {"Operator", "Opsets"};
-    for (int i = 0; i < COUNT_OF(aspects); i++)
-        titles[2 + i] = aspects[i].title;
-    columns_add(&columns, titles);
-
+    Columns columns = start_table(arena);
     json_t *list = report_set(report, "operators", json_array());
     for (int oldest = 0, newest = 0; oldest < count; oldest = ++newest) {
         while (newest + 1 < count && !compare_names(sorted[oldest], sorted[newest + 1]))

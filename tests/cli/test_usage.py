@@ -1,14 +1,16 @@
 import json
+import os
 import re
 import shlex
+import signal
 import subprocess
 
 import numpy as np
 import onnx
 import pytest
 
-from support.models import assert_same, cli, draw_inputs, oracle, parse, save
-from support.paths import BUILD, ROOT
+from support.models import ENDLESS, assert_same, cli, draw_inputs, oracle, parse, save
+from support.paths import BUILD, PROGRAM, ROOT
 
 COMMANDS = re.findall(r"^  (?!gimbal)([\w-]+)  ", cli("help").stdout, re.MULTILINE)
 PAIR = parse("g (float[N,2] a, float[N,2] b) => (float[N,2] y) { y = Sub(a, b) }")
@@ -32,6 +34,7 @@ def test_bash_completes_commands_and_options():
         return subprocess.check_output(["bash", "-c", script], text=True).split()
 
     assert complete("gimbal", "opt") == ["optimize"]
+    assert complete("gimbal", "completion", "z") == ["zsh"]
     assert complete("gimbal", "bench", "--prof") == ["--profile"]
 
 
@@ -56,6 +59,37 @@ def test_wrong_usage_exits_with_2(words, cause):
     assert cause in done.stderr
     assert not done.stdout
     assert "\033" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "stage"),
+    [
+        ("run", b"running"),
+        ("bench", b"running"),
+        ("optimize -o out.onnx --html page.html", b"verifying"),
+    ],
+)
+def test_a_terminal_shows_progress_and_colour_until_ctrl_c(words, stage, tmp_path):
+    save(ENDLESS, tmp_path / "m.onnx")
+    ours, theirs = os.openpty()
+    with (
+        subprocess.Popen(
+            [PROGRAM, *words.split(), "m.onnx"],
+            cwd=tmp_path,
+            stderr=theirs,
+            env={**os.environ, "TERM": "xterm", "NO_COLOR": ""},
+            preexec_fn=lambda: (signal.signal(signal.SIGINT, signal.SIG_DFL), signal.alarm(60)),
+        ) as process,
+        open(ours, "rb", buffering=0) as terminal,
+    ):
+        os.close(theirs)
+        shown = b""
+        while stage not in shown:
+            shown += terminal.read(100)
+        process.send_signal(signal.SIGINT)
+        assert b"\r\033[K\033[1;31merror:\033[0m interrupted" in shown + terminal.readline()
+    assert process.returncode == -signal.SIGINT
+    assert os.listdir(tmp_path) == ["m.onnx"]
 
 
 def test_quiet_prints_nothing_and_json_only_json(tmp_path):

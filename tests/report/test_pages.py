@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import gimbal
-from support.models import cli, parse, save
+from support.models import cli, draw_inputs, parse, save
 from support.paths import ROOT
 
 CLASSIFIER = ROOT / "examples/classifier.onnxtxt"
@@ -30,6 +30,9 @@ def write_pages():
     gimbal.inspect(ROWS, html="rows.html")
     gimbal.optimize(CLASSIFIER, html="optimize.html")
     gimbal.bench(CLASSIFIER, runs=1, set={"batch": 1}, html="bench.html")
+    gimbal.quantize(
+        CLASSIFIER, calibration=draw_inputs(parse(CLASSIFIER.read_text())), html="quantize.html"
+    )
 
     pair = "g (float[4] x) => (float[4] y) { a = Relu(x) b = %s(a) y = Abs(b) }"
     with pytest.raises(gimbal.Error):
@@ -85,6 +88,7 @@ def test_pages_in_a_browser(tmp_path, monkeypatch):
     assert {"What changed", "Rewrites", "Largest error per node"} < set(seen["optimize"]["titles"])
     assert {"last", "sizes"} < set(seen["optimize"]["marks"]["removed"])
     assert not {"edges", "active", "pooled"} & set(seen["optimize"]["marks"]["removed"])
+    assert "Relative error per layer" in seen["quantize"]["titles"]
     assert "Time per step" in seen["bench"]["titles"]
     assert [text.split(":")[0] for text in seen["verify"]["differing"]] == ["Exp b", "Abs y"]
     assert seen["broken"]["marks"]["fails"] == [seen["broken"]["last"]] == ["a"]

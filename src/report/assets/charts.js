@@ -15,13 +15,13 @@ function barChart(bars) {
 }
 
 // A scale gives each value its share of the height, and has ticks.
-function linearScale(values, text) {
-  const top = largest(values) || 1;
+function linearScale(measures, text) {
+  const top = largest(measures.map((measure) => measure.value)) || 1;
   return { share: (value) => value / top, ticks: [0, top / 2, top], text };
 }
 
-function logarithmicScale(values) {
-  const exponents = values.filter((value) => value > 0).map(Math.log10);
+function logarithmicScale(measures) {
+  const exponents = measures.filter(({ value }) => value > 0).map(({ value }) => Math.log10(value));
   const high = Math.ceil(exponents.reduce((a, b) => Math.max(a, b), exponents[0] ?? 0));
   const low = exponents.reduce((a, b) => Math.min(a, b), high);
   const span = 2 * Math.min(6, Math.floor((high - low) / 2) + 1);
@@ -77,22 +77,16 @@ function countChart(title, counts) {
   return bars.length > 0 && chart(title, barChart(bars));
 }
 
-function errorCharts(errors, find) {
-  const scale = logarithmicScale(errors.map((error) => error.value));
+function errorChart(errors, find) {
   const isExact = errors.every((error) => error.value === 0);
   return chart("Largest error per node", isExact
     ? html("p", { class: "faint" }, `All ${countText(errors.length)} compared tensors are equal.`)
-    : columnChart(errors, scale, find));
+    : columnChart(errors, logarithmicScale(errors), find));
 }
 
-function timeCharts(times, find) {
-  const scale = linearScale(times.map((time) => time.value), secondsText);
-  const slowest = [...times]
+function rankingChart(measures, find) {
+  return barChart([...measures]
     .sort((a, b) => b.value - a.value)
-    .map(({ name, label, value, text }) => ({ label, values: [value], text, onclick: () => find(name) }));
-  return [
-    chart("Time per step", columnChart(times, scale, find)),
-    chart("Slowest steps", barChart(slowest)),
-  ];
+    .map(({ name, label, value, text }) => ({ label, values: [value], text, onclick: () => find(name) })));
 }
 

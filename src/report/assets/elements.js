@@ -19,6 +19,7 @@ const classes = (...names) => names.filter(Boolean).join(" ");
 const largest = (numbers) => numbers.reduce((a, b) => Math.max(a, b), 0);
 const countText = (count) => count.toLocaleString("en");
 const errorText = (error) => (error === null ? "n/a" : error ? error.toExponential(1) : "0");
+const decibelsText = (snr) => (snr === null ? "" : `${snr.toFixed(1)} dB`);
 
 function scaledText(amount, units) {
   let step = 0;

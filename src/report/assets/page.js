@@ -14,8 +14,9 @@ function cards() {
     figure("parameters", "parameters", countText),
     figure("weights", "weight_bytes", bytesText),
     work !== undefined && card("multiply-adds", countText(work)),
-    verdict && card("results", verdict, { same: "good", different: "bad" }[verdict]),
-    outputs.length > 0 &&
+    verdict && card(report.layers ? "file and quantised graph" : "results", verdict, { same: "good", different: "bad" }[verdict]),
+    report.errors?.slice(0, 4).map(({ name, snr }) => card(`SNR of ${name}`, decibelsText(snr))),
+    outputs.length > 0 && !report.layers &&
       card("largest error", errorText(largest(outputs.map((output) => output.largest_error)))),
     report.runs && [
       card("median run", secondsText(report.median_seconds)),
@@ -25,7 +26,15 @@ function cards() {
 }
 
 const figures = report.before ? [report.before, report.after] : models.map((model) => model.figures);
-const errors = (report.verification?.nodes ?? []).map((node) => ({
+// Quantising changes results on purpose, so its page shows that noise, and not the check of the file.
+const noises = (report.layers ?? []).map((layer) => {
+  const snr = layer.snr ?? layer.weights_snr;
+  return {
+    name: layer.name, value: snr === null ? 0 : 10 ** (-snr / 20), text: decibelsText(snr),
+    label: `${layer.operators} ${layer.name}`, bad: false,
+  };
+});
+const errors = (report.layers ? [] : (report.verification?.nodes ?? [])).map((node) => ({
   name: node.name, value: node.largest_error, text: errorText(node.largest_error),
   label: `${node.operator} ${node.name}`, bad: !node.agrees,
 }));
@@ -36,7 +45,7 @@ const times = (report.steps ?? []).map((step) => ({
 
 const graphs = models.map((model) => new Graph(model));
 if (graphs.length > 1) compare(...graphs);
-const nodes = new NodeList(graphs, [...errors, ...times]);
+const nodes = new NodeList(graphs, [...noises, ...errors, ...times]);
 const find = (name) => nodes.find(name);
 
 document.body.append(html("main", {},
@@ -46,8 +55,15 @@ document.body.append(html("main", {},
   html("div", { class: "charts" },
     figures.length > 1 ? changeChart(...figures) : !times.length && countChart("Operators", figures[0].operators),
     countChart("Rewrites", report.rewrites),
-    errors.length > 0 && errorCharts(errors, find),
-    times.length > 0 && timeCharts(times, find)),
+    errors.length > 0 && errorChart(errors, find),
+    noises.length > 0 && [
+      chart("Relative error per layer", columnChart(noises, logarithmicScale(noises), find)),
+      chart("Noisiest layers, with their SNR", rankingChart(noises, find)),
+    ],
+    times.length > 0 && [
+      chart("Time per step", columnChart(times, linearScale(times, secondsText), find)),
+      chart("Slowest steps", rankingChart(times, find)),
+    ]),
   nodes.element));
 nodes.show(graphs[0]);
 
