@@ -311,6 +311,13 @@ typedef struct gimbal_inspect_job {
 
 const gimbal_result *gimbal_inspect(const gimbal_inspect_job *job, const gimbal_options *options);
 
+typedef struct gimbal_tract_job {
+    size_t size;
+    gimbal_list words; /* what follows "tract" on its command line */
+} gimbal_tract_job;
+
+const gimbal_result *gimbal_tract(const gimbal_tract_job *job, const gimbal_options *options);
+
 typedef struct gimbal_ops_job {
     size_t size;
     bool markdown;

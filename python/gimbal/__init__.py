@@ -7,7 +7,7 @@ keywords. A model is a path, bytes or an onnx.ModelProto.
 from . import stream
 from ._accelerator import schedule, tiles
 from ._errors import Error, GimbalWarning, Report, UsageError
-from ._examine import bench, inspect, ops, run, verify
+from ._examine import bench, inspect, ops, run, tract, verify
 from ._native import version as __version__
 from ._operator import Operator, TensorType
 from ._quantize import quantize
@@ -43,5 +43,6 @@ __all__ = [
     "stream",
     "sweep",
     "tiles",
+    "tract",
     "verify",
 ]

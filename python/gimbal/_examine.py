@@ -85,3 +85,8 @@ def inspect(
 def ops(*, markdown: bool = False) -> Report:
     """Lists the operators and what is supported for each."""
     return call("ops", markdown=markdown).report
+
+
+def tract(*words: Path) -> Report:
+    """Runs one of tract's command lines, given word by word."""
+    return call("tract", words=words).report

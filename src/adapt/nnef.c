@@ -74,14 +74,14 @@ static const AttributeLimit plain_resize[] = {
 static const Support supports[] = {
     {.operators = "Add|Sub|Mul|Div|Pow|Min|Max|Neg|Abs|Sign|Floor|Ceil|Round|Sqrt|Exp|Log|Erf|Relu|"
                   "LeakyRelu"},
-    {.operators =
-         "Sin|Cos|Tan|Asin|Acos|Atan|Sinh|Cosh|Tanh|Asinh|Acosh|Atanh|Sigmoid|IsNaN|IsInf"},
+    {.operators = "Sin|Cos|Tan|Asin|Acos|Atan|Sinh|Cosh|Tanh|Asinh|Acosh|Atanh|IsNaN|IsInf"},
     {.operators = "Less|LessOrEqual|Greater|GreaterOrEqual|Equal|And|Or|Not|Where|Cast|CastLike"},
     {.operators = "BitwiseAnd|BitwiseOr|BitwiseXor|BitwiseNot"},
+    {"Sigmoid", .elements = ELEMENT_BIT(FLOAT) | ELEMENT_BIT(FLOAT16)},
     {"Mod", .condition = is_on_integers},
     {.operators =
          "Identity|Reshape|Flatten|Squeeze|Unsqueeze|Transpose|Concat|Split|Slice|Pad|Expand|Tile"},
-    {.operators = "Shape|Size|ConstantOfShape|Range|Gather|GatherElements|GatherND|ScatterElements|"
+    {.operators = "Shape|Size|ConstantOfShape|Range|Gather|GatherElements|ScatterElements|"
                   "ScatterND"},
     {"ReduceSum|ReduceMean|ReduceMax|ReduceMin|ReduceProd", .constants = 2},
     {.operators =
@@ -253,6 +253,36 @@ static Value *build_cumulated(Builder *builder, const Node *node) {
     return build_transpose(builder, sums, order, last + 1);
 }
 
+/* A Gather from the indexed axes as one. tract gets the shape of its own gather_nd wrong. */
+static Value *build_flat_gather(Builder *builder, const Node *node) {
+    Value *data = node_input(node, 0);
+    Value *indices = node_input(node, 1);
+    int last = value_rank(indices) - 1;
+    int batch_rank = (int)node_int(node, "batch_dims");
+    if (!dim_is_constant(indices->type.shape.dims[last]))
+        return NULL;
+    int end = batch_rank + (int)indices->type.shape.dims[last].constant;
+    Value *flat = NULL;
+    for (int axis = 0; axis < end; axis++) {
+        Value *size = build_size_scalar(builder, data, axis);
+        Value *position =
+            axis < batch_rank
+                ? build_unsqueeze(builder, build_positions(builder, data, axis),
+                                  axes_between(1, last - axis))
+                : build_formula(
+                      builder, "x + (x < 0) * y",
+                      build_with(builder, "Gather",
+                                 VALUES(indices, build_integer(builder, axis - batch_rank)),
+                                 ATTRIBUTES(attribute_int("axis", last))),
+                      size, NULL);
+        flat = flat ? build_formula(builder, "x * y + z", flat, size, position) : position;
+    }
+    Value *rows = build_reshape(builder, data,
+                                VALUES(build_size_product(builder, data, 0, end),
+                                       build_sizes(builder, data, end, value_rank(data))));
+    return flat ? build(builder, "Gather", VALUES(rows, flat)) : NULL;
+}
+
 static Value *build_summed(Builder *builder, const Node *node, const char *term,
                            const char *finish) {
     Value *terms = build_formula(builder, term, node_input(node, 0), NULL, NULL);
@@ -286,6 +316,7 @@ static bool respell(const Backend *backend, Builder *builder, const Node *node, 
         {"DepthToSpace", build_blocks_moved},
         {"SpaceToDepth", build_blocks_moved},
         {"CumSum", build_cumulated},
+        {"GatherND", build_flat_gather},
     };
     static const struct {
         const char *name, *term, *finish;
@@ -312,6 +343,9 @@ static bool respell(const Backend *backend, Builder *builder, const Node *node, 
                     node_int(node, "fmod") ? "x - floor(abs(x / y)) * abs(y) * ((0 < x) - (x < 0))"
                                            : "x - floor(x / y) * y",
                     node_input(node, 0), node_input(node, 1), NULL));
+    if (node_is(node, "Sigmoid") && node_element(node, 0) == ELEMENT_DOUBLE)
+        return (outputs[0] =
+                    build_formula(builder, "1 / (1 + exp(-x))", node_input(node, 0), NULL, NULL));
     if (node_is(node, "If"))
         return node_is_pure(node) && build_both_branches(builder, node, outputs);
     return lower_resize_to_products(builder, node, outputs);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/monitor.h"
+#include "formats/format.h"
 #include "gimbal.h"
 #include "report/model_page.h"
 
@@ -12,9 +13,11 @@ typedef struct Job {
     gimbal_options options;
     Monitor monitor;
     Report report;
-    gimbal_result result; /* for a job to set its `model` and `values` */
-    const Node *fault;    /* at which a model failed inference, or NULL */
-    ShownModels shown;    /* on the page, if there is one */
+    gimbal_result result;      /* for a job to set its `model` and `values` */
+    const Node *fault;         /* at which a model failed inference, or NULL */
+    ShownModels shown;         /* on the page, if there is one */
+    WriteOptions writing;      /* what a command asks of the format, beyond the shared options */
+    bool draws_missing_inputs; /* even if some are given */
     const void *argument;
     bool (*work)(struct Job *job, const void *argument);
 } Job;

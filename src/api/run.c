@@ -40,10 +40,10 @@ static bool run(Job *job, const void *argument) {
     const Tensor **inputs = session ? job_inputs(job, model) : NULL;
     if (!inputs)
         return false;
-    if (!job_has_inputs(job)) {
+    if (!job_has_inputs(job) || job->draws_missing_inputs) {
         if (!job_draw_inputs(job, model, inputs))
             return false;
-        report_inputs(&job->report, model->graph, inputs, true);
+        report_inputs(&job->report, model->graph, inputs, !job_has_inputs(job));
     }
     const Tensor **outputs =
         (job->options.pulse ? run_in_pulses : job_run_session)(job, session, loaded, inputs);

@@ -19,8 +19,10 @@ typedef enum ExternalData {
 typedef struct WriteOptions {
     ExternalData external_data;
     const Monitor *monitor;
-    Text *dialect;     /* if set, a format that has several says here which it wrote, and why */
-    bool half_weights; /* store float weights as float16, where the format computes in floats */
+    Text *dialect;      /* if set, a format that has several says here which it wrote, and why */
+    bool half_weights;  /* store float weights as float16, where the format computes in floats */
+    const char *suffix; /* if set, it chooses the format in place of the path's own */
+    bool extends_identifiers; /* spell names in NNEF as tract's i"name" */
 } WriteOptions;
 
 /* `name` is as output_write takes it: NULL for the destination itself. */

@@ -115,7 +115,8 @@ Model *model_read_bytes(Bytes contents, const char *name, const Vocabulary *voca
 
 Output *model_stage(const Model *model, const char *path, const WriteOptions *options, Arena *arena,
                     Error *error) {
-    const Format *format = format_of_path(path, error);
+    const Format *format =
+        format_of_path(options && options->suffix ? options->suffix : path, error);
     if (!format)
         return NULL;
     Destination destination = {path, options ? *options : (WriteOptions){0},

@@ -7,18 +7,22 @@
 /* With a suffix and ".dat" it still fits the name field of a plain tar header. */
 enum { LONGEST_STEM = 80 };
 
-static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_";
 
 static const char keywords[] =
     "version|extension|graph|fragment|tensor|integer|scalar|logical|string|for|in|if|else|yield|"
     "length_of|shape_of|range_of";
 
+static bool is_identifier_character(char character) {
+    return strchr(letters, character) || (character >= '0' && character <= '9');
+}
+
 /* tract takes an identifier that begins like a literal for that literal. */
 static bool needs_prefix(const char *stem) {
     Bytes bytes = bytes_of_string(stem);
-    return !*stem || (*stem != '_' && !strchr(letters, *stem)) ||
-           string_position_among(stem, keywords) >= 0 || bytes_have_prefix(bytes, "inf") ||
-           bytes_have_prefix(bytes, "true") || bytes_have_prefix(bytes, "false");
+    return !*stem || !strchr(letters, *stem) || string_position_among(stem, keywords) >= 0 ||
+           bytes_have_prefix(bytes, "inf") || bytes_have_prefix(bytes, "true") ||
+           bytes_have_prefix(bytes, "false");
 }
 
 static void **slot_in_any_case(Table *taken, const char *identifier) {
@@ -33,7 +37,7 @@ const char *identifier_create(Table *taken, const char *name) {
     Arena *arena = taken->arena;
     char *stem = string_format(arena, "%.*s", LONGEST_STEM, name);
     for (char *next = stem; *next; next++)
-        if (!strchr(letters, *next) && (*next < '0' || *next > '9'))
+        if (!is_identifier_character(*next))
             *next = '_';
     stem = needs_prefix(stem) ? string_format(arena, "t_%s", stem) : stem;
     const char *identifier = stem;
@@ -42,6 +46,21 @@ const char *identifier_create(Table *taken, const char *name) {
         identifier = string_format(arena, "%s_%d", stem, ++*suffix);
     *slot_in_any_case(taken, identifier) = ARENA_NEW(arena, int);
     return identifier;
+}
+
+const char *identifier_extend(Table *taken, const char *name) {
+    Text text = {.arena = taken->arena};
+    bool is_plain = true;
+    text_append(&text, "i\"");
+    for (const char *next = name; *next; next++) {
+        is_plain &= is_identifier_character(*next);
+        text_format(&text, "%s%c", strchr("\\\"'", *next) ? "\\" : "", *next);
+    }
+    text_append(&text, "\"");
+    void **slot = table_name_slot(taken, text.data);
+    if (is_plain || *slot || !string_equal(string_printable(taken->arena, name), name))
+        return NULL;
+    return *slot = text.data;
 }
 
 void names_record(Text *comments, const char *role, const char *identifier, const char *name) {

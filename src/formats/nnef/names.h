@@ -13,6 +13,9 @@
  * those in `taken`, as it may become the name of a file. */
 const char *identifier_create(Table *taken, const char *name);
 
+/* tract's i"name", for a name that is no identifier; NULL if it is taken or not printable. */
+const char *identifier_extend(Table *taken, const char *name);
+
 /* `role` is "tensor", "symbol" or "node"; a node goes by the identifier of its first output. */
 void names_record(Text *comments, const char *role, const char *identifier, const char *name);
 

@@ -24,16 +24,20 @@ static bool recognise(const Source *source) {
 static bool write(const Model *model, Destination *destination, Error *error) {
     Arena *arena = destination->arena;
     const char *name = destination->path ? path_name(destination->path, arena) : "model.nnef.tar";
+    const char *suffix = destination->options.suffix ? destination->options.suffix : name;
     if (!nnef_write(model, destination, error))
         return false;
-    if (string_has_suffix(name, ".nnef")) {
+    if (string_has_suffix(suffix, ".nnef")) {
+        /* One that is left from an earlier model would apply to this one. */
+        if (path_resolve(string_format(arena, "%s/graph.quant", destination->path), arena))
+            LIST_PUSH(arena, &destination->files, (WrittenFile){"graph.quant", {.arena = arena}});
         LIST_EACH (file, &destination->files)
             file->name = string_format(arena, "%s/%s", name, file->name);
         return true;
     }
     WrittenFile archive = {NULL, {.arena = arena}};
     bool done =
-        archive_pack(string_has_suffix(name, ".tar") ? ARCHIVE_KIND_TAR : ARCHIVE_KIND_TAR_GZIP,
+        archive_pack(string_has_suffix(suffix, ".tar") ? ARCHIVE_KIND_TAR : ARCHIVE_KIND_TAR_GZIP,
                      destination->files.items, destination->files.count, &archive.contents, error);
     destination->files.items[0] = archive;
     destination->files.count = 1;

@@ -11,7 +11,7 @@ typedef struct Sign {
 
 /* A sign comes before any that it begins with. */
 static const Sign binary_signs[] = {
-    {"in", "in", 1}, {"||", "or", 2}, {"&&", "and", 3}, {"==", "eq", 4}, {"!=", "ne", 4},
+    {"in", "in", 1}, {"||", "or", 2}, {"&&", "and", 2}, {"==", "eq", 4}, {"!=", "ne", 4},
     {"<=", "le", 4}, {">=", "ge", 4}, {"<", "lt", 4},   {">", "gt", 4},  {"+", "add", 5},
     {"-", "sub", 5}, {"*", "mul", 6}, {"/", "div", 6},  {"^", "pow", 7},
 };

@@ -8,7 +8,7 @@
 /* The newest opset that every onnxruntime of the last years runs. */
 enum { OPSET_OF_RESULT = 21 };
 
-enum { MAX_SUBMODELS = 256 };
+enum { MAX_SUBMODELS = 256, MAX_SUBMODEL_NESTING = 8 };
 
 /* What a text may spend on expanding: a step takes up to about 100 bytes. */
 enum { STEPS_OF_ANY_TEXT = 1 << 22, STEPS_PER_BYTE = 16, MAX_STEPS = 1 << 30 };
@@ -256,6 +256,9 @@ static const Reader *open_submodel(Reader *outer, const char *label) {
 static Item read_submodel(Call *call) {
     Reader *outer = call->reader;
     const char *label = call_string(call, "label");
+    if (outer->nesting == MAX_SUBMODEL_NESTING)
+        return reader_fail(outer, "submodels nest deeper than the limit of %d",
+                           MAX_SUBMODEL_NESTING);
     const Reader *opened = reader_failed(outer) ? NULL : open_submodel(outer, label);
     Item inputs = call_item(call, "input");
     inputs = item_is_list(inputs)
@@ -266,6 +269,7 @@ static Item read_submodel(Call *call) {
         Reader inner = *opened;
         const Fragment *header = &inner.document.graph;
         inner.builder = call->builder;
+        inner.nesting = outer->nesting + 1;
         inner.variables = inner.sizes = (Table){.arena = outer->arena};
         Table arguments = {.arena = outer->arena};
         if (inputs.count != header->parameters.count)

@@ -2,6 +2,7 @@
 #include "formats/nnef/reader.h"
 
 #include "base/integer.h"
+#include "graph/signature.h"
 
 #include <math.h>
 #include <string.h>
@@ -79,12 +80,20 @@ Item read_plain(Call *call) {
     }
     bool is_elementwise = op->kind == OPERATOR_ELEMENTWISE;
     int unlike = is_elementwise ? string_equal(op->name, "Where") : count;
-    for (int i = 0; i < unlike; i++)
+    for (int i = 0; i < unlike; i++) {
         inputs[i] = item_tensor(call->reader, items[i], ELEMENT_UNKNOWN);
+        /* tract takes reals for indices. */
+        if (operator_input_classes(op, i) == CLASS_INTEGER &&
+            element_is(inputs[i]->type.element, CLASS_REAL))
+            inputs[i] = build_cast(builder, inputs[i], ELEMENT_INT64);
+    }
     if (is_elementwise) {
         read_alike(call->reader, items + unlike, count - unlike, inputs + unlike);
         align_ranks(builder, inputs, count);
     }
+    if (string_position_among(op->name, "Floor|Ceil") >= 0 &&
+        element_is(inputs[0]->type.element, CLASS_INTEGER))
+        return item_of_tensor(inputs[0]);
     if (divides_sizes(op, inputs))
         inputs[0] =
             build(builder, "Sub", VALUES(inputs[0], build(builder, "Mod", (Values){inputs, 2})));

@@ -3,13 +3,25 @@
 
 #include "base/integer.h"
 
+/* tract lets a vector stand among single sizes. */
+static Item read_spliced(const Call *call, const char *name) {
+    Item given = call_list(call, name);
+    LIST(Item) sizes = {0};
+    for (int i = 0; i < given.count; i++) {
+        Item part = item_list(call->reader, given.items[i]);
+        for (int j = 0; j < part.count; j++)
+            LIST_PUSH(call->reader->arena, &sizes, part.items[j]);
+    }
+    return (Item){ITEM_ARRAY, sizes.count, .items = sizes.items};
+}
+
 /* The sizes replace a run of axes. Among them 0 keeps a size and -1 takes what is left of the run,
  * which is computed here as another size may be 0. */
 static Item read_reshape(Call *call) {
     Reader *reader = call->reader;
     Builder *builder = call->builder;
     Value *input = call_tensor(call, "input");
-    Item sizes = call_list(call, "shape");
+    Item sizes = read_spliced(call, "shape");
     int rank = value_rank(input);
     int64_t start = call_integer(call, "axis_start");
     int64_t count = call_integer(call, "axis_count");

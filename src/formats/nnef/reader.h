@@ -27,6 +27,7 @@ typedef struct Reader {
     Table variables; /* each Tensor, by its label */
     Table sizes;     /* the scalar for each symbol that an input's shape has shown */
     Value *argument; /* in a submodel, what the `external` being read stands for */
+    int nesting;     /* how many models lie around this one */
     bool is_in_external, is_located;
 } Reader;
 

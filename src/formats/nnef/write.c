@@ -62,11 +62,20 @@ const char *emit(Writer *writer, const char *format, ...) {
     return identifier;
 }
 
-static const char *identify(Writer *writer, const char *name, const char *fallback) {
+static const char *identify_plainly(Writer *writer, const char *name, const char *fallback) {
     const char *identifier = identifier_create(&writer->identifiers, name ? name : fallback);
     if (name && !string_equal(identifier, name))
         names_record(&writer->comments, "tensor", identifier, name);
     return identifier;
+}
+
+static const char *identify(Writer *writer, const char *name, const char *fallback) {
+    const char *extended = name && writer->files->options.extends_identifiers
+                               ? identifier_extend(&writer->identifiers, name)
+                               : NULL;
+    if (extended)
+        writer_needs_tract(writer, "extended identifiers");
+    return extended ? extended : identify_plainly(writer, name, fallback);
 }
 
 static void remember(Writer *writer, const Value *value, const char *text) {
@@ -117,7 +126,7 @@ static const char *standard_type(ElementType element) {
 }
 
 const char *variable(Writer *writer, const Tensor *tensor, const char *name) {
-    const char *identifier = identify(writer, name, "constant");
+    const char *identifier = identify_plainly(writer, name, "constant");
     const char *type = standard_type(tensor->element);
     void **label = table_pointer_slot(&writer->labels, tensor);
     if (!*label) {

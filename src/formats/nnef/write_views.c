@@ -69,15 +69,13 @@ static const char *write_concat(Writer *writer, const Node *node) {
     return concat_text(writer, &parts, axis);
 }
 
-static const char *slice_text(Writer *writer, const char *input, int axis, Dim begin, Dim end,
-                              int64_t step) {
-    return phrase(writer, "slice(%s, axes = [%d], begin = [%s], end = [%s]%s)", input, axis,
-                  size_text(writer, begin), size_text(writer, end),
-                  step == 1 ? "" : phrase(writer, ", stride = [%lld]", (long long)step));
+static const char *slice_text(Writer *writer, const char *input, int axis, Dim begin, Dim end) {
+    return phrase(writer, "slice(%s, axes = [%d], begin = [%s], end = [%s])", input, axis,
+                  size_text(writer, begin), size_text(writer, end));
 }
 
 static const char *emit_slice(Writer *writer, const char *input, int axis, Dim begin, Dim end) {
-    return emit(writer, "%s", slice_text(writer, input, axis, begin, end, 1));
+    return emit(writer, "%s", slice_text(writer, input, axis, begin, end));
 }
 
 /* The given positions of an axis; NULL if they are too scattered. */
@@ -89,8 +87,7 @@ static const char *picks_text(Writer *writer, const char *input, int axis, const
     if (!runs || runs > (writer->in_tract ? 1 : MAX_PICKED_RUNS))
         return NULL;
     if (runs == 1)
-        return slice_text(writer, input, axis, dim_of(positions[0]), dim_of(positions[0] + count),
-                          1);
+        return slice_text(writer, input, axis, dim_of(positions[0]), dim_of(positions[0] + count));
     Text parts = {.arena = writer->arena};
     for (int64_t first = 0, next = 1; first < count; next++) {
         if (next < count && positions[next] == positions[next - 1] + 1)
@@ -123,32 +120,43 @@ static const char *write_gather(Writer *writer, const Node *node) {
                   operand(writer, node_input(node, 1)), axis);
 }
 
-/* Khronos and tract read a negative stride differently, so it is never written. */
+/* Folds the axis into rows of one step, and takes a column. NULL if the rows do not fit. */
+static const char *column_text(Writer *writer, const char *input, int axis, int64_t size,
+                               const SliceRange *range) {
+    int64_t covered = range->length.constant * range->step;
+    int64_t first = integer_min(range->start.constant, size - covered);
+    if (range->step < 0 || first < 0)
+        return NULL;
+    input = emit(writer, "reshape(%s, shape = %s, axis_start = %d, axis_count = 1)",
+                 emit_slice(writer, input, axis, dim_of(first), dim_of(first + covered)),
+                 integers_text(writer, INTEGERS(range->length.constant, range->step)), axis);
+    Dim column = dim_offset(range->start, -first);
+    return phrase(writer, "squeeze(%s, axes = [%d])",
+                  emit_slice(writer, input, axis + 1, column, dim_offset(column, 1)), axis + 1);
+}
+
+/* A stride is never written: Khronos and tract read a negative one differently, and tract fails to
+ * load some graphs that have any. */
 static const char *range_text(Writer *writer, const char *input, int axis, Dim size,
                               const SliceRange *range) {
-    Dim last = dim_add(range->start, dim_scale(dim_offset(range->length, -1), range->step));
-    if (dim_is(range->length, 1))
-        return slice_text(writer, input, axis, range->start, dim_offset(range->start, 1), 1);
-    if (range->step > 0) {
-        Dim end = dim_add(range->start, dim_scale(range->length, range->step));
-        end = range->step == 1        ? end
-              : dim_is_constant(last) ? dim_offset(last, 1)
-                                      : dim_min(end, size);
-        return slice_text(writer, input, axis, range->start, end, range->step);
-    }
-    if (dim_is_constant(last) && dim_is_constant(range->length) &&
-        range->length.constant <= MAX_PICKED_RUNS) {
+    Dim end = dim_add(range->start, dim_scale(range->length, range->step));
+    if (range->step == 1 || dim_is(range->length, 1))
+        return slice_text(writer, input, axis, range->start, dim_add(range->start, range->length));
+    bool is_constant =
+        dim_is_constant(size) && dim_is_constant(range->start) && dim_is_constant(range->length);
+    const char *text = is_constant ? column_text(writer, input, axis, size.constant, range) : NULL;
+    if (!text && is_constant && range->length.constant <= MAX_PICKED_RUNS) {
         int64_t positions[MAX_PICKED_RUNS];
         for (int64_t i = 0; i < range->length.constant; i++)
             positions[i] = range->start.constant + i * range->step;
-        const char *picks = picks_text(writer, input, axis, positions, range->length.constant);
-        if (picks)
-            return picks;
+        text = picks_text(writer, input, axis, positions, range->length.constant);
     }
-    Dim end = dim_offset(range->start, 1);
-    Dim begin = dim_max(dim_add(end, dim_scale(range->length, range->step)), dim_of(0));
-    return phrase(writer, "tract_core_downsample(%s, axis = %d, stride = %lld)",
-                  emit_slice(writer, input, axis, begin, end), axis, (long long)range->step);
+    if (text)
+        return text;
+    const char *positions =
+        emit(writer, "tract_core_range(%s, %s, %lld)", size_text(writer, range->start),
+             size_text(writer, end), (long long)range->step);
+    return phrase(writer, "tract_core_gather(%s, %s, axis = %d)", input, positions, axis);
 }
 
 /* Steps that build on each other, of which the last need not get an identifier yet. */
@@ -191,7 +199,7 @@ static const char *write_split(Writer *writer, const Node *node) {
             define(writer, VALUES(node->outputs[i]),
                    dim_equal(begin, end) ? empty_text(writer, &node->outputs[i]->type)
                                          : slice_text(writer, operand(writer, node_input(node, 0)),
-                                                      axis, begin, end, 1));
+                                                      axis, begin, end));
         begin = end;
     }
     return NULL;
@@ -299,7 +307,7 @@ static const char *write_pad(Writer *writer, const Node *node) {
         Dim begin = dim_subtract(before, padding.before[axis]);
         Dim end = dim_add(*size, dim_subtract(padding.after[axis], after));
         if (!dim_equal(dim_subtract(end, begin), *size))
-            chain.pending = slice_text(writer, chain_input(writer, &chain), axis, begin, end, 1);
+            chain.pending = slice_text(writer, chain_input(writer, &chain), axis, begin, end);
         *size = dim_subtract(end, begin);
         list_append(&pairs, phrase(writer, "(%lld, %lld)", (long long)before.constant,
                                    (long long)after.constant));
