@@ -93,13 +93,27 @@ static bool copies_a_size(const Node *reshape) {
     return copies && !node_int(reshape, "allowzero");
 }
 
+/* Whether the target names every size, and one may be 0. That must not copy from another input. */
+static bool may_name_zero(const Node *reshape) {
+    Contents target = value_contents(node_input(reshape, 1));
+    bool may_be_zero = false;
+    for (int i = 0; i < target.count; i++) {
+        if (dim_is(target.items[i], -1))
+            return false;
+        may_be_zero |= dim_lowest(target.items[i]) <= 0;
+    }
+    return may_be_zero;
+}
+
 /* Needs no size to be known, as the last target names the result by itself. */
 static void merge_reshapes(Patch *patch, Node *node) {
     const Node *first = node_is(node, "Reshape") ? node_input(node, 0)->producer : NULL;
     if (!node_is_reshaping(first) || copies_a_size(node))
         return;
     Values inputs = VALUES(node_input(first, 0), node_input(node, 1));
-    patch_replace_node(patch, node, build_like(&patch->builder, node, inputs, NO_ATTRIBUTES));
+    Attributes literal =
+        may_name_zero(node) ? ATTRIBUTES(attribute_int("allowzero", 1)) : NO_ATTRIBUTES;
+    patch_replace_node(patch, node, build_like(&patch->builder, node, inputs, literal));
 }
 
 static void avoid_transpose(Patch *patch, Node *node) {

@@ -106,3 +106,12 @@ def test_rules_can_be_chosen_and_bisected():
     assert_rewrites(text, "Neg Neg Exp", only=["remove-identity"])
     assert_rewrites(text, "Identity Exp", skip=["remove-identity"], stop_after=1)
     assert_rewrites(text, "Neg Neg Identity Exp", stop_after=0)
+
+
+def test_merged_reshapes_still_take_an_empty_tensor():
+    assert_rewrites(
+        """g (float[2,N] x, float[N,2] like) => (float[N,2] y) <int64[1] flat = {-1}>
+        { t = Reshape(x, flat)  s = Shape(like)  y = Reshape(t, s) }""",
+        "Reshape",
+        sizes=(0, 3),
+    )
