@@ -25,9 +25,12 @@ static bool write_draft(Job *job, const Model *model, const char *output, Draft 
         return model_write_bytes(model, format_named("onnx", job->error), &draft->bytes, job->kept,
                                  job->error);
     Text dialect = {.arena = job->arena};
-    WriteOptions options = {job->options.external_data ? EXTERNAL_DATA_ALWAYS
-                                                       : EXTERNAL_DATA_IF_NEEDED,
-                            &job->monitor, &dialect, draft->half_weights};
+    WriteOptions options = job->writing;
+    options.external_data =
+        job->options.external_data ? EXTERNAL_DATA_ALWAYS : EXTERNAL_DATA_IF_NEEDED;
+    options.monitor = &job->monitor;
+    options.dialect = &dialect;
+    options.half_weights = draft->half_weights;
     draft->file = model_stage(model, output, &options, job->arena, job->error);
     if (draft->file && dialect.size) {
         report_set(&job->report, "dialect", report_name(&job->report, dialect.data));
