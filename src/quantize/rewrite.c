@@ -107,6 +107,11 @@ static void make_room(Weights *weights, const Tensor *bias, float data_scale) {
     }
 }
 
+static Weights measure(const Rewriter *rewriter, const Layer *layer) {
+    int axis = rewriter->scheme->options->per_tensor ? NO_AXIS : layer->channel_axis;
+    return weights_measure(layer_weights(layer), axis, rewriter->arena);
+}
+
 static const SharedWeights *encode(Rewriter *rewriter, const Value *source, Weights weights) {
     SharedWeights *shared = table_get_pointer(&rewriter->weights, source);
     if (shared && shared->weights.axis == weights.axis &&
@@ -163,8 +168,7 @@ static void code_bias(Rewriter *rewriter, const Layer *layer, const Weights *wei
 static Noise code_product(Rewriter *rewriter, const Layer *layer) {
     const QuantizeOptions *options = rewriter->scheme->options;
     const Value *source = node_input(layer->node, layer->weights);
-    Weights weights = weights_measure(
-        source->constant, options->per_tensor ? NO_AXIS : layer->channel_axis, rewriter->arena);
+    Weights weights = measure(rewriter, layer);
     float data_scale = coding_of(rewriter, node_input(layer->node, 0)).scale;
     bool codes_bias = layer->adder && !options->weights_only;
     if (codes_bias && node_tensor(layer->adder, layer->bias))
@@ -177,18 +181,21 @@ static Noise code_product(Rewriter *rewriter, const Layer *layer) {
     return shared->weights.noise;
 }
 
-/* Only the rows that are looked up are decoded. */
+/* Only the rows that are looked up are decoded. LiteRT has one scale for what is not constant, so
+ * there a multiplication applies those of the columns. */
 static RewrittenLayer code_table(Rewriter *rewriter, const Layer *layer) {
-    const QuantizeOptions *options = rewriter->scheme->options;
     Builder *builder = &rewriter->builder;
-    Node *node = layer->node;
-    int axis = options->per_tensor || options->is_for_litert ? NO_AXIS : layer->channel_axis;
-    const SharedWeights *shared =
-        encode(rewriter, node_input(node, 0),
-               weights_measure(node_tensor(node, 0), axis, rewriter->arena));
+    const Node *node = layer->node;
+    const SharedWeights *shared = encode(rewriter, node_input(node, 0), measure(rewriter, layer));
+    const Tensor *scales = shared->weights.scales;
     Value *rows =
         build_like(builder, node, VALUES(shared->codes, node_input(node, 1)), NO_ATTRIBUTES)[0];
-    Value *decoded = build_scaled(builder, rows, shared->weights.scales, rows->type.shape.rank - 1);
+    bool multiplies = rewriter->scheme->options->is_for_litert && scales->rank > 0;
+    Value *decoded = build_scaled(
+        builder, rows, multiplies ? build_scalar(builder, ELEMENT_FLOAT, 1)->constant : scales,
+        rows->type.shape.rank - 1);
+    if (multiplies)
+        decoded = build(builder, "Mul", VALUES(decoded, build_constant(builder, scales)));
     value_replace_uses(node->outputs[0], decoded);
     return (RewrittenLayer){decoded, shared->weights.noise};
 }

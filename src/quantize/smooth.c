@@ -12,6 +12,10 @@ enum { SMOOTHING_SAMPLES = 8 };
 /* The multiplication is worth its time once it gains a bit. */
 static const double least_gain = 2;
 
+/* The power of a channel's excess that goes to the weights: more than half, as large data also
+ * magnify the rounding of the weights that they meet. */
+static const double data_share = 0.8;
+
 /* A tensor that products read along one axis. */
 typedef struct Site {
     Value *data;
@@ -78,18 +82,38 @@ static int ascending(const void *a, const void *b) {
     return (left > right) - (left < right);
 }
 
-/* Each channel's excess over the median is shared evenly by the data and the weights. NULL if that
- * gains too little. */
+/* By what factor each size exceeds their median, or 1. */
+static double *excesses(const double *sizes, int64_t count, Arena *arena) {
+    double *result = ARENA_COPY(arena, double, sizes, count);
+    qsort(result, count, sizeof *result, ascending);
+    double median = result[count / 2];
+    for (int64_t i = 0; i < count; i++)
+        result[i] = median > 0 && isfinite(sizes[i]) ? fmax(1, sizes[i] / median) : 1;
+    return result;
+}
+
+/* The largest weight that meets each channel, in steps of the scale that would cover them. */
+static double *weight_peaks(const Site *site, Arena *arena) {
+    double *peaks = ARENA_ARRAY(arena, double, channel_count(site));
+    LIST_EACH (reader, &site->readers) {
+        Weights across =
+            weights_measure(layer_weights(*reader), 1 - (*reader)->channel_axis, arena);
+        for (int64_t i = 0; i < channel_count(site); i++)
+            peaks[i] = fmax(peaks[i], tensor_real(across.scales, i));
+    }
+    return peaks;
+}
+
+/* What each channel of the data is divided by; NULL if that gains too little. */
 static double *find_factors(const Site *site, Arena *arena) {
     int64_t count = channel_count(site);
-    double *factors = ARENA_COPY(arena, double, site->peaks, count);
-    qsort(factors, count, sizeof *factors, ascending);
-    double median = factors[count / 2], gain = sqrt(factors[count - 1] / median);
-    if (!isfinite(gain) || gain < least_gain)
-        return NULL;
-    for (int64_t i = 0; i < count; i++)
-        factors[i] = fmax(1, sqrt(site->peaks[i] / median));
-    return factors;
+    double *factors = excesses(site->peaks, count, arena), gain = 1;
+    const double *weights = excesses(weight_peaks(site, arena), count, arena);
+    for (int64_t i = 0; i < count; i++) {
+        factors[i] = pow(factors[i], data_share) / sqrt(weights[i]);
+        gain = fmax(gain, fmax(factors[i], 1 / factors[i]));
+    }
+    return gain < least_gain ? NULL : factors;
 }
 
 static void scale_weights(Builder *builder, const Layer *layer, const double *factors) {
