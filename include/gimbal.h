@@ -275,6 +275,13 @@ typedef struct gimbal_quantize_job {
 
 const gimbal_result *gimbal_quantize(const gimbal_quantize_job *job, const gimbal_options *options);
 
+typedef struct gimbal_onnx2tf_job {
+    size_t size;
+    gimbal_list arguments; /* an onnx2tf command line, word by word, without the program's name */
+} gimbal_onnx2tf_job;
+
+const gimbal_result *gimbal_onnx2tf(const gimbal_onnx2tf_job *job, const gimbal_options *options);
+
 typedef struct gimbal_run_job {
     size_t size;
     gimbal_source model;

@@ -4,7 +4,7 @@ Each function does what the `gimbal` command of its name does, with the command'
 keywords. A model is a path, bytes or an onnx.ModelProto.
 """
 
-from . import stream
+from . import onnx2tf, stream
 from ._accelerator import schedule, tiles
 from ._errors import Error, GimbalWarning, Report, UsageError
 from ._examine import bench, inspect, ops, run, tract, verify
@@ -34,6 +34,7 @@ __all__ = [
     "convert",
     "inspect",
     "list_rules",
+    "onnx2tf",
     "ops",
     "optimize",
     "quantize",

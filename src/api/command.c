@@ -6,7 +6,7 @@
 static const Command *const commands[] = {
     &command_optimize, &command_convert, &command_adapt,    &command_quantize, &command_run,
     &command_bench,    &command_verify,  &command_inspect,  &command_ops,      &command_check_rule,
-    &command_reduce,   &command_tiles,   &command_schedule, &command_tract,
+    &command_reduce,   &command_tiles,   &command_schedule, &command_onnx2tf,  &command_tract,
 };
 
 #define SHARED(name, kind, field) name, GIMBAL_OPTION_##kind, offsetof(gimbal_options, field)

@@ -41,9 +41,9 @@ typedef struct Command {
                                                                        .required = true            \
     }
 
-extern const Command command_optimize, command_convert, command_adapt, command_quantize,
-    command_run, command_bench, command_verify, command_inspect, command_ops, command_check_rule,
-    command_reduce, command_tiles, command_schedule, command_tract;
+extern const Command command_optimize, command_convert, command_adapt, command_onnx2tf,
+    command_quantize, command_run, command_bench, command_verify, command_inspect, command_ops,
+    command_check_rule, command_reduce, command_tiles, command_schedule, command_tract;
 
 /* What a command's function in gimbal.h returns. */
 const gimbal_result *command_call(const Command *command, const void *arguments,
