@@ -1,6 +1,6 @@
 #include "report/support.h"
 
-#include "adapt/backend.h"
+#include "adapt/sample.h"
 #include "base/integer.h"
 #include "report/columns.h"
 #include "report/phrases.h"
@@ -48,15 +48,21 @@ static const struct {
 };
 
 static const char backends_meaning[] =
-    "With \"yes\" the backend has the operator, in the types, ranks and forms that its page gives, "
-    "and with \"expansion\" it gets simpler ones in its place. Any other operator gets through "
-    "where it folds away or the backend has another spelling for that use of it; `convert` lists "
-    "each node that does not. ONNX files and the backend nhwc take every operator.";
+    "With \"yes\" a backend has the operator, within its limits on types, ranks and attributes. "
+    "Otherwise a plain node of it is tried, and is \"rewritten\" in other operators or refused "
+    "(\"no\"). Where there is no such node, it depends on the operator's \"expansion\" or on the "
+    "use (\"?\"): `convert` rewrites what it can, such as recurrent layers, and lists each node "
+    "that "
+    "it cannot. ONNX files and the backend nhwc take every operator.";
 
-static const char *backend_cell(const Backend *backend, const Operator *op) {
+static const char *backend_cell(const Backend *backend, const Vocabulary *vocabulary,
+                                const Operator *op, Arena *arena) {
     if (backend_has_operator(backend, op))
         return "yes";
-    return op->expand ? "expansion" : "-";
+    Truth takes = backend_takes_sample(backend, vocabulary, op, arena);
+    if (takes == TRUTH_UNKNOWN)
+        return op->expand ? "expansion" : "?";
+    return takes == TRUTH_YES ? "rewritten" : "no";
 }
 
 /* A backend that takes every operator gets no column. */
@@ -95,8 +101,8 @@ static int by_name_and_age(const void *left, const void *right) {
     return compare_names(a, b) ? compare_names(a, b) : a->since - b->since;
 }
 
-static void add_row(Report *report, json_t *list, Columns *columns, const Operator *oldest,
-                    const Operator *newest) {
+static void add_row(Report *report, json_t *list, Columns *columns, const Vocabulary *vocabulary,
+                    const Operator *oldest, const Operator *newest) {
     Arena *arena = report->scratch;
     int since = (int)integer_max(oldest->since, oldest->domain ? 1 : OLDEST_OPSET);
     add_cell(columns, operator_name(newest->domain, newest->name, arena));
@@ -113,7 +119,7 @@ static void add_row(Report *report, json_t *list, Columns *columns, const Operat
     json_t *backends = json_object();
     json_object_set_new(json, "backends", backends);
     for (int i = 0; listed_backend(i); i++) {
-        const char *cell = backend_cell(listed_backend(i), newest);
+        const char *cell = backend_cell(listed_backend(i), vocabulary, newest, arena);
         add_cell(columns, cell);
         json_object_set_new(backends, listed_backend(i)->name, json_string(cell));
     }
@@ -148,7 +154,7 @@ void report_support(Report *report, const Vocabulary *vocabulary, bool markdown)
     for (int oldest = 0, newest = 0; oldest < count; oldest = ++newest) {
         while (newest + 1 < count && !compare_names(sorted[oldest], sorted[newest + 1]))
             newest++;
-        add_row(report, list, &columns, sorted[oldest], sorted[newest]);
+        add_row(report, list, &columns, vocabulary, sorted[oldest], sorted[newest]);
     }
     if (markdown)
         print_page(&columns, &report->text);

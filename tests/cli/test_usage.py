@@ -76,6 +76,7 @@ def test_a_terminal_shows_progress_and_colour_until_ctrl_c(words, stage, tmp_pat
         subprocess.Popen(
             [PROGRAM, *words.split(), "m.onnx"],
             cwd=tmp_path,
+            stdout=subprocess.DEVNULL,
             stderr=theirs,
             env={**os.environ, "TERM": "xterm", "NO_COLOR": ""},
             preexec_fn=lambda: (signal.signal(signal.SIGINT, signal.SIG_DFL), signal.alarm(60)),

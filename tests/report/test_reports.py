@@ -64,3 +64,12 @@ def test_names_stay_text(tmp_path):
 def test_the_page_of_operators_is_current():
     page = (ROOT / "docs/operators.md").read_text()
     assert page == str(gimbal.ops(markdown=True)), "run `make docs`"
+
+
+def test_the_table_of_operators_says_what_converts(tmp_path):
+    table = {row["name"]: row["backends"] for row in gimbal.ops()["operators"]}
+    cells = {table[name]["nnef"]: name for name in ("Relu", "Softsign", "Det")}
+    assert set(cells) == {"yes", "rewritten", "no"}
+    for cell, name in cells.items():
+        model = save(f"g (float[2,3,3] x) => (float[] y) {{ y = {name}(x) }}", tmp_path / "m.onnx")
+        cli("convert", model, "-o", tmp_path / f"{name}.nnef.tar", status=int(cell == "no"))
