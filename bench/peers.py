@@ -1,5 +1,6 @@
 """Gimbal and its peers behind one interface. Each imports its tool, so a missing one is skipped."""
 
+import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -36,6 +37,29 @@ def openvino_runtime(path: Path, feed: Feed, threads: int) -> Run:
     settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
     request = core.compile_model(model, "CPU", settings).create_infer_request()
     return lambda: request.infer(feed, share_inputs=True).to_tuple()
+
+
+def litert_runtime(path: Path, feed: Feed, threads: int) -> Run:
+    """With XNNPACK, on Gimbal's conversion of the model at these shapes."""
+    from ai_edge_litert.interpreter import Interpreter
+
+    import gimbal
+
+    shapes = {name: array.shape for name, array in feed.items()}
+    with tempfile.TemporaryDirectory() as folder:
+        converted = Path(folder, "model.tflite")
+        gimbal.convert(path, converted, shape=shapes, no_verify=True)
+        engine = Interpreter(model_content=converted.read_bytes(), num_threads=threads)
+    engine.allocate_tensors()
+    inputs, outputs = engine.get_input_details(), engine.get_output_details()
+
+    def run() -> list[Any]:
+        for port in inputs:
+            engine.set_tensor(port["index"], feed[port["name"]])
+        engine.invoke()
+        return [engine.get_tensor(port["index"]) for port in outputs]
+
+    return run
 
 
 def tract_runtime(path: Path, feed: Feed, threads: int) -> Run:
@@ -94,6 +118,7 @@ def onnxsim_optimizer() -> Rewrite:
 
 RUNTIMES: dict[str, Callable[[Path, Feed, int], Run]] = {
     "gimbal": gimbal_runtime,
+    "litert": litert_runtime,
     "onnxruntime": onnxruntime_runtime,
     "openvino": openvino_runtime,
     "tract": tract_runtime,

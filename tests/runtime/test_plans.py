@@ -129,6 +129,8 @@ group_norms (float[2,3,21,30] x, float[20,3,1,1] w, float[20] ws, float[20] wb) 
     c = Conv(x, w, wb)  g = GroupNormalization<num_groups = 4>(c, ws, wb)  y = Relu(g)  z = InstanceNormalization(c, ws, wb) }
 attention_whose_weights_are_read (float[2,9,8] q, float[2,8,11] k, float[11,5] v) => (y, g) {
     p = MatMul(q, k)  g = Softmax(p)  y = MatMul(g, v) }
+attention_with_a_mask_for_each_query (float[3,8] q, float[8,35] k, float[35,5] v, float[3,1] m) => (y) {
+    p = MatMul(q, k)  e = Add(p, m)  g = Softmax(e)  y = MatMul(g, v) }
 attention_with_a_scaled_mask (float[9,8] q, float[8,11] k, float[11,5] v, float[9,11] m) => (y) <float s = {0.5}> {
     p = MatMul(q, k)  e = Add(p, m)  d = Mul(e, s)  g = Softmax(d)  y = MatMul(g, v) }
 lstm (float[4,3,5] x, float[2,76,5] ww, float[2,76,19] wr, float[2,152] wb, float[2,3,19] h, float[2,3,19] c) => (y, a, b)
