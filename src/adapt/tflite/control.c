@@ -283,7 +283,16 @@ static Value *respell_suppression(Builder *builder, const Node *node, UNUSED Val
                          VALUES(build_integers(builder, INTEGERS(-1, 3))));
 }
 
+/* Of a plain tensor, which is all that TFLite has. */
+static Value *respell_optional(Builder *builder, const Node *node, UNUSED Value **outputs) {
+    Value *x = node_input(node, 0);
+    if (x && !type_is_ranked(&x->type))
+        return NULL;
+    return node_is(node, "OptionalGetElement") ? x : build_scalar(builder, ELEMENT_BOOL, x != NULL);
+}
+
 const Respelling control_respellings[] = {
+    {"OptionalGetElement|OptionalHasElement", respell_optional},
     {"Loop", respell_loop},
     {"Scan", respell_scan},
     {"NonMaxSuppression", respell_suppression},

@@ -69,6 +69,8 @@ static bool scatters_rows(const Node *node) {
 
 bool scatter_is_plain(const Node *node, Error *why) {
     ElementType element = node_element(node, 0);
+    if (node_string_is(node, "reduction", "mean"))
+        return error_set(why, "TFLite takes no mean as it scatters");
     return (scatters_rows(node) && (node_string_is(node, "reduction", "none") ||
                                     element == ELEMENT_FLOAT || element == ELEMENT_INT32)) ||
            error_set(why, "TFLite reduces only float and int32 as it scatters");

@@ -14,9 +14,12 @@ static const struct {
     {"Cosh", CLASS_REAL, "(exp(x) + exp(-x)) * 0.5"},
     {"Asinh", CLASS_REAL,
      "select(abs(x) < 0.01, x - x * x * x / 6, select(x < 0, -1, 1) * "
-     "select(abs(x) > 1e9, log(abs(x)) + 0.6931471805599453, log(abs(x) + sqrt(x * x + 1))))"},
+     "select(abs(x) > 1000000000, log(abs(x)) + 0.6931471805599453, log(abs(x) + sqrt(x * x + "
+     "1))))"},
     {"Acosh", CLASS_REAL, "log(x + sqrt(x - 1) * sqrt(x + 1))"},
     {"Atanh", CLASS_REAL, "select(abs(x) < 0.01, x + x * x * x / 3, 0.5 * log((1 + x) / (1 - x)))"},
+    {"Expm1", CLASS_REAL, "select(abs(x) < 0.01, x + x * x * (0.5 + x / 6), exp(x) - 1)"},
+    {"Log1p", CLASS_REAL, "select(abs(x) < 0.01, x - x * x * (0.5 - x / 3), log(x + 1))"},
     {"Abs", CLASS_INTEGER, "max(x, -x)"},
     {"Sign", CLASS_INTEGER, "max(min(x, 1), 0 - (x < 0))"},
     {"BitwiseNot", CLASS_INTEGER, "0 - x - 1"},
@@ -38,14 +41,15 @@ static Value *respell_by_formula(Builder *builder, const Node *node, UNUSED Valu
 
 /* erf(x) = 2 gelu(t) / t - 1 at t = x sqrt(2), and its series where that would cancel. */
 static Value *respell_erf(Builder *builder, const Node *node, UNUSED Value **outputs) {
-    if (node_element(node, 0) != ELEMENT_FLOAT)
+    if (node_element(node, 0) == ELEMENT_DOUBLE)
         return NULL;
-    Value *x = node_input(node, 0);
+    Value *x = build_real(builder, node_input(node, 0));
     Value *t = build_formula(builder, "min(max(x, -4), 4) * 1.4142135623730951", x, NULL, NULL);
-    return build_formula(builder,
-                         "select(abs(x) < 0.125, x * (1.1283791670955126 + x * x * "
-                         "(0.11283791670955126 * x * x - 0.3761263890318375)), 2 * z / y - 1)",
-                         x, t, build(builder, "Gelu", VALUES(t)));
+    Value *y = build_formula(builder,
+                             "select(abs(x) < 0.125, x * (1.1283791670955126 + x * x * "
+                             "(0.11283791670955126 * x * x - 0.3761263890318375)), 2 * z / y - 1)",
+                             x, t, build(builder, "Gelu", VALUES(t)));
+    return build_cast(builder, y, node_element(node, 0));
 }
 
 static Value *respell_remainder(Builder *builder, const Node *node, UNUSED Value **outputs) {
@@ -77,9 +81,14 @@ static Value *build_long_quotient(Builder *builder, Value *x, Value *y) {
 }
 
 static Value *respell_division(Builder *builder, const Node *node, UNUSED Value **outputs) {
-    return node_element(node, 0) == ELEMENT_INT64
-               ? build_long_quotient(builder, node_input(node, 0), node_input(node, 1))
-               : NULL;
+    ElementType element = node_element(node, 0);
+    if (element != ELEMENT_INT64 && element != ELEMENT_UINT32)
+        return NULL;
+    return build_cast(builder,
+                      build_long_quotient(builder,
+                                          build_cast(builder, node_input(node, 0), ELEMENT_INT64),
+                                          build_cast(builder, node_input(node, 1), ELEMENT_INT64)),
+                      element);
 }
 
 /* Integer powers go by squaring, over the six bits of any exponent whose result can fit. */
@@ -146,17 +155,36 @@ static Value *respell_bitwise(Builder *builder, const Node *node, UNUSED Value *
         element);
 }
 
+/* A shift by a negative amount, or by all the bits, leaves only the sign. */
 static Value *respell_shift(Builder *builder, const Node *node, UNUSED Value **outputs) {
     ElementType element = node_element(node, 0);
-    if (element_bits(element) > 32)
-        return NULL;
+    bool is_left = node_string_is(node, "direction", "LEFT");
     Value *x = build_cast(builder, node_input(node, 0), ELEMENT_INT64);
-    Value *places = build_formula(
-        builder, "min(x, 32)", build_cast(builder, node_input(node, 1), ELEMENT_INT64), NULL, NULL);
-    Value *factor = build_gather(builder, build_powers(builder, 33), places, 0);
+    Value *places = build_cast(builder, node_input(node, 1), ELEMENT_INT64),
+          *most = build_integer(builder, 62 + is_left);
+    Value *fits = build_formula(builder, "x >= 0 && x <= y", places, most, NULL);
+    Value *factor = build_gather(builder, build_powers(builder, 64),
+                                 build_formula(builder, "select(y, x, 0)", places, fits, NULL), 0);
     const char *formula =
-        node_string_is(node, "direction", "LEFT") ? "x * y" : "(x - modulo(x, y)) / y";
-    return build_cast(builder, build_formula(builder, formula, x, factor, NULL), element);
+        is_left ? "select(z, x * y, 0)" : "select(z, (x - modulo(x, y)) / y, 0 - (x < 0))";
+    return build_cast(builder, build_formula(builder, formula, x, factor, fits), element);
+}
+
+/* The sum of cosines that all three windows are, for a size that is not constant. */
+static Value *respell_taper(Builder *builder, const Node *node, UNUSED Value **outputs) {
+    Value *size = build_cast(builder, node_input(node, 0), ELEMENT_INT64);
+    Value *angles =
+        build_formula(builder, "6.283185307179586 * x / (y - z)",
+                      build_real(builder, build_counting(builder, size)), build_real(builder, size),
+                      build_scalar(builder, ELEMENT_FLOAT, !node_int(node, "periodic")));
+    bool is_free = node_is(node, "HammingWindow");
+    Value *window = build_formula(
+        builder,
+        node_is(node, "BlackmanWindow") ? "0.42 - z * cos(x) + 0.08 * cos(2 * x)"
+                                        : "y - z * cos(x)",
+        angles, build_scalar(builder, ELEMENT_FLOAT, is_free ? node_real(node, "alpha") : 0.5),
+        build_scalar(builder, ELEMENT_FLOAT, is_free ? node_real(node, "beta") : 0.5));
+    return build_cast(builder, window, node->outputs[0]->type.element);
 }
 
 static Value *respell_bernoulli(Builder *builder, const Node *node, UNUSED Value **outputs) {
@@ -204,13 +232,15 @@ static Value *respell_cumulative_product(Builder *builder, const Node *node,
 }
 
 const Respelling number_respellings[] = {
-    {"Tan|Asin|Acos|Sinh|Cosh|Asinh|Acosh|Atanh|Abs|Sign|BitwiseNot", respell_by_formula},
+    {"Tan|Asin|Acos|Sinh|Cosh|Asinh|Acosh|Atanh|Expm1|Log1p|Abs|Sign|BitwiseNot",
+     respell_by_formula},
     {"Erf", respell_erf},
     {"Mod", respell_remainder},
     {"Div", respell_division},
     {"Pow", respell_power},
     {"BitwiseAnd|BitwiseOr|BitwiseXor", respell_bitwise},
     {"BitShift", respell_shift},
+    {"HannWindow|HammingWindow|BlackmanWindow", respell_taper},
     {"Bernoulli", respell_bernoulli},
     {"Size", respell_size},
     {"ConstantOfShape", respell_fill},

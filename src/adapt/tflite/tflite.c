@@ -121,7 +121,7 @@ static bool has_equal_ranks(const Node *node, Error *why) {
          .inputs = {CHANNELS_LAST}},                                                               \
         {"DepthToSpace|SpaceToDepth", .elements = NUMBERS | BYTES, IMAGE(4),                       \
          LIMITS({"mode", .choices = "DCR"}), .inputs = {CHANNELS_LAST}},                           \
-        {"Gemm", .elements = REALS, LIMITS(IS("alpha", 1), IS("beta", 1))},                        \
+        {"Gemm", .elements = REALS, .min_rank = 2, LIMITS(IS("alpha", 1), IS("beta", 1))},         \
         {"MatMul", .elements = REALS, .min_rank = 2, .max_rank = 6, .condition = has_weights},     \
         {"MatMul",      .elements = REALS,         .min_rank = 2,                                  \
          .max_rank = 5, .condition = has_matrices, .transposes = true},                            \

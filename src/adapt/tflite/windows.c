@@ -124,6 +124,12 @@ static Value *build_storage_places(Builder *builder, Value *x, bool reverses) {
 /* An axis at a time, the last first, so that of equal elements the earliest wins. */
 static Value *respell_maximum(Builder *builder, const Node *node, Value **outputs) {
     Window window;
+    if (element_is(node_element(node, 0), CLASS_INTEGER) && node->output_count == 1)
+        return build_cast(builder,
+                          build_like(builder, node,
+                                     VALUES(build_real(builder, node_input(node, 0))),
+                                     NO_ATTRIBUTES)[0],
+                          node_element(node, 0));
     if (!node_window(node, &window) || is_flat_pool(node, &window) || !fix_overhangs(&window) ||
         node_element(node, 0) == ELEMENT_DOUBLE)
         return NULL;

@@ -44,12 +44,17 @@ static LiteTensor *emit_cast_node(Emitter *emitter, const Node *node) {
     return emit_cast(emitter, emit_operand(emitter, node, 0), node->outputs[0]->type.element);
 }
 
+static LiteTensor *emit_filled(Emitter *emitter, const Node *node, double number) {
+    LiteTensor *sizes =
+        emit_sizes(emitter, result_shape(node)->dims, result_shape(node)->rank, NULL);
+    return emit_result(emitter, node, LITE_FILL,
+                       TENSORS(sizes, emit_scalar(emitter, ELEMENT_FLOAT, number)), NULL);
+}
+
 static LiteTensor *emit_atan(Emitter *emitter, const Node *node) {
-    LiteTensor *x = emit_operand(emitter, node, 0);
-    LiteTensor *sizes = emit_sizes(emitter, x->shape.dims, x->shape.rank, NULL);
-    LiteTensor *ones = emit_result(emitter, node, LITE_FILL,
-                                   TENSORS(sizes, emit_scalar(emitter, x->element, 1)), NULL);
-    return emit_result(emitter, node, LITE_ATAN2, TENSORS(x, ones), NULL);
+    return emit_result(emitter, node, LITE_ATAN2,
+                       TENSORS(emit_operand(emitter, node, 0), emit_filled(emitter, node, 1)),
+                       NULL);
 }
 
 static LiteTensor *emit_floored_mod(Emitter *emitter, const Node *node) {
@@ -213,7 +218,9 @@ static LiteTensor *emit_product(Emitter *emitter, const Node *node) {
     bool is_gemm = node_is(node, "Gemm");
     bool flips_a = is_gemm && node_int(node, "transA"),
          flips_b = is_gemm && node_int(node, "transB");
-    if (b->shape.rank == 2 && value_is_stored(node_input(node, 1))) {
+    if (dim_is(shape_count(&b->shape), 0)) {
+        product = emit_filled(emitter, node, 0);
+    } else if (b->shape.rank == 2 && value_is_stored(node_input(node, 1))) {
         a = flips_a ? emit_transpose(emitter, a, (int64_t[]){1, 0}) : a;
         b = flips_b ? b : emit_transpose(emitter, b, (int64_t[]){1, 0});
         product = emit_result(emitter, node, LITE_FULLY_CONNECTED, TENSORS(a, b, NULL),

@@ -4,9 +4,26 @@
 #include "ops/layout_call.h"
 #include "ops/slicing.h"
 
+/* In a target that depends on data, any entry may be the 0 that copies the input's size. */
+static LiteTensor *emit_reshape_target(Emitter *emitter, const Node *node) {
+    LiteTensor *target = emit_operand(emitter, node, 1);
+    if (node_int(node, "allowzero") || value_has_contents(node_input(node, 1)))
+        return target;
+    const Shape *from = node_input_shape(node, 0);
+    Shape copied = {.rank = result_shape(node)->rank};
+    for (int axis = 0; axis < copied.rank && axis < from->rank; axis++)
+        copied.dims[axis] = from->dims[axis];
+    target = emit_cast(emitter, target, ELEMENT_INT32);
+    LiteTensor *copies =
+        emit_binary(emitter, LITE_EQUAL, target, emit_scalar(emitter, ELEMENT_INT32, 0));
+    return emit_typed(emitter, LITE_SELECT_V2,
+                      TENSORS(copies, emit_sizes(emitter, copied.dims, copied.rank, NULL), target),
+                      NULL, ELEMENT_INT32, &target->shape);
+}
+
 static LiteTensor *emit_reshaping(Emitter *emitter, const Node *node) {
     return emit_reshape(emitter, emit_operand(emitter, node, 0), result_shape(node),
-                        node_is(node, "Reshape") ? emit_operand(emitter, node, 1) : NULL);
+                        node_is(node, "Reshape") ? emit_reshape_target(emitter, node) : NULL);
 }
 
 static LiteTensor *emit_transpose_node(Emitter *emitter, const Node *node) {

@@ -98,7 +98,7 @@ static Value *import_normalization(Builder *builder, const Call *call) {
     Value *x = call->inputs[0];
     Value *norm =
         build_reduce(builder, "ReduceL2", x, 1U << import_axis(builder, -1, value_rank(x)), true);
-    return build_formula(builder, "x / max(y, 1e-6)", x, norm, NULL);
+    return build_formula(builder, "x / max(y, 0.000001)", x, norm, NULL);
 }
 
 /* A condition of one axis chooses along the first. */
