@@ -1,5 +1,6 @@
 #include "api/quantization.h"
 
+#include "adapt/adapt.h"
 #include "api/adaptation.h"
 #include "api/load.h"
 #include "api/page.h"
@@ -78,16 +79,19 @@ static bool read_options(Job *job, const gimbal_quantize_job *arguments, bool ha
 }
 
 /* The written file is checked on a real sample, as random inputs would only saturate. */
-static bool verify_on_sample(Job *job, const Samples *samples, const Graph *graph) {
+static bool verify_on_sample(Job *job, const Samples *samples, const Quantization *result) {
+    const Graph *graph = result->model->graph;
     job->options.input = NULL;
     job->options.value_count = 0;
     const Tensor **inputs = samples ? samples_at(samples, 0, job->arena, job->error) : NULL;
     gimbal_value *values = ARENA_ARRAY(job->arena, gimbal_value, graph->inputs.count);
     for (int i = 0; inputs && i < graph->inputs.count; i++) {
-        const Value *input = graph->inputs.items[i];
-        if (inputs[i] && inputs[i]->element == input->type.element)
-            values[job->options.value_count++] =
-                value_from_tensor(inputs[i], input->name, job->arena);
+        const char *name = graph->inputs.items[i]->name;
+        LIST_EACH (port, &result->integer_ports)
+            if (port->is_input && string_equal(port->name, name))
+                inputs[i] = tensor_encode(inputs[i], port->coding, job->arena);
+        if (inputs[i])
+            values[job->options.value_count++] = value_from_tensor(inputs[i], name, job->arena);
     }
     job->options.values = values;
     return !job->error->failed;
@@ -108,14 +112,12 @@ bool job_quantize(Job *job, const Model *original, const gimbal_quantize_job *ar
         return job_blame(job, original);
     job_show(job, "original", original);
     report_quantization(&job->report, &result);
-    Figures before = figures_of(original, job->arena);
-    const Model *written = backend ? job_adapt(job, result.model, backend, false) : result.model;
-    if (!written)
-        return false;
-    if (!backend) {
-        Figures after = figures_of(written, job->arena);
-        report_change(&job->report, &before, &after);
-    }
-    return verify_on_sample(job, options.samples, result.model->graph) &&
+    Model *written = model_clone(result.model, job->arena);
+    if (backend &&
+        !model_adapt(written, backend, &(AdaptOptions){.monitor = &job->monitor}, job->error))
+        return job_blame(job, original);
+    Figures before = figures_of(original, job->arena), after = figures_of(written, job->arena);
+    report_change(&job->report, &before, &after);
+    return verify_on_sample(job, options.samples, &result) &&
            job_write_verified(job, result.model, written, arguments->output);
 }

@@ -1,5 +1,6 @@
 #include "quantize/prepare.h"
 
+#include "base/text.h"
 #include "optimize/decompose.h"
 #include "optimize/optimize.h"
 #include "quantize/layers.h"
@@ -41,6 +42,15 @@ static bool respell(const Target *target, Builder *builder, const Node *node, Va
 
 static const Target integer_kernels = {accepts, respell, .name = "integer kernels"};
 
+/* So that the report, and a user who answers it, can tell them apart. */
+static void name_layers(Model *model, Arena *arena) {
+    Layers layers = layers_find(model->graph, arena);
+    LIST_EACH (layer, &layers)
+        if (!*layer->node->name && !layer_result(layer)->name)
+            layer->node->name =
+                string_format(arena, "%s@%td", layer->node->op_type, layer - layers.items);
+}
+
 const Model *quantize_prepare(const Model *model, const QuantizeOptions *options, Arena *arena,
                               Error *error) {
     Model *prepared = model_clone(model, arena);
@@ -51,11 +61,12 @@ const Model *quantize_prepare(const Model *model, const QuantizeOptions *options
                                   .monitor = options->session.monitor};
     if (!optimize_model(prepared, &optimizing, NULL, error))
         return NULL;
-    if (options->weights_only)
-        return prepared;
     optimizing = (OptimizeOptions){.target = &integer_kernels, .monitor = optimizing.monitor};
-    if (options->is_for_litert && !(model_decompose(prepared, &integer_kernels, error) &&
-                                    optimize_model(prepared, &optimizing, NULL, error)))
+    if (options->is_for_litert && !options->weights_only &&
+        !(model_decompose(prepared, &integer_kernels, error) &&
+          optimize_model(prepared, &optimizing, NULL, error)))
         return NULL;
-    return options->no_smoothing ? prepared : model_smooth(prepared, options, arena, error);
+    name_layers(prepared, arena);
+    bool smooths = !options->no_smoothing && !options->weights_only;
+    return smooths ? model_smooth(prepared, options, arena, error) : prepared;
 }
