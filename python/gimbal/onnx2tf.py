@@ -20,9 +20,9 @@ def _words(keyword: str, value: Any) -> Iterator[str]:
             yield from _words(keyword, each)
         return
     yield f"--{keyword}"
-    yield from (
-        os.fsdecode(item) if isinstance(item, os.PathLike) else str(item) for item in values
-    )
+    for item in values:
+        plain = item.tolist() if hasattr(item, "tolist") else item
+        yield os.fsdecode(plain) if isinstance(plain, os.PathLike) else str(plain)
 
 
 def convert(

@@ -5,7 +5,7 @@
 #include "api/command.h"
 #include "api/comparison.h"
 #include "api/load.h"
-#include "api/onnx2tf_flags.h"
+#include "api/onnx2tf_integers.h"
 #include "api/write.h"
 #include "base/decimal.h"
 #include "base/output.h"
@@ -150,7 +150,7 @@ static const char *output_stem(const char *folder, const char *model, Arena *are
     return string_format(arena, "%s/%.*s", folder, length, name);
 }
 
-static bool write_files(Job *job, const Model *original, const Model *model,
+static bool write_files(Job *job, const Model *original, const Model *split, const Model *model,
                         const Onnx2tfLine *line, const double *tolerances) {
     const char *folder =
         line->values[ONNX2TF_FOLDER] ? *line->values[ONNX2TF_FOLDER] : "saved_model";
@@ -158,6 +158,7 @@ static bool write_files(Job *job, const Model *original, const Model *model,
     const char *single = string_format(job->arena, "%s_float32.tflite", stem);
     const char *half = string_format(job->arena, "%s_float16.tflite", stem);
     if (!folder_create(folder, job->arena, job->error) ||
+        !onnx2tf_write_integers(job, split, line, stem) ||
         !job_write_verified_in_half(job, original, model, half) ||
         !job_write_verified(job, original, model, single))
         return false;
@@ -186,12 +187,12 @@ static bool onnx2tf(Job *job, const void *argument) {
     if (batch && (!**batch || (*batch)[strspn(*batch, "0123456789")]))
         return job_misuse(job, "-b takes a number, not %s", string_quote(job->arena, *batch));
     Model *original = load(job, &line);
-    Model *model = original ? split_up(job, original, &line) : NULL;
+    Model *split = original ? split_up(job, original, &line) : NULL;
     const Backend *backend = backend_named(line.values[ONNX2TF_GPU] ? "tflite-gpu" : "tflite");
-    model = model ? job_adapt(job, model, backend, false) : NULL;
+    Model *model = split ? job_adapt(job, split, backend, false) : NULL;
     /* Only now, so that the original is kept for -cotof. */
     job->options.no_verify |= line.values[ONNX2TF_NO_VERIFY] != NULL;
-    if (!model || !write_files(job, original, model, &line, tolerances))
+    if (!model || !write_files(job, original, split, model, &line, tolerances))
         return false;
     gimbal_list verbosity = line.values[ONNX2TF_VERBOSITY];
     if (line.values[ONNX2TF_QUIET] || is_among(verbosity, "warn") || is_among(verbosity, "error"))
@@ -203,7 +204,8 @@ static const gimbal_option onnx2tf_options[] = {
     {"arguments", GIMBAL_OPTION_WORDS, offsetof(gimbal_onnx2tf_job, arguments), "-i MODEL [FLAGS]",
      .help =
          "onnx2tf's flags: -o -b -ois -k -kt -kat -inimc -onimc -coto -cotof -cotoa -cotor -osd "
-         "-coion -nuo -ebu -dgc -ofgd -prf -n -v, their long forms, and --no-verify"},
+         "-coion -nuo -ebu -dgc -ofgd -oiqt -odrqt -cind -qt -iqd -oqd -prf -n -v, their long "
+         "forms, and --no-verify"},
     {0},
 };
 

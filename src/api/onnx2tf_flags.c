@@ -26,7 +26,6 @@ static const char own_inputs[] = "sizes and values for verifying are found from 
 static const char only_tflite[] = "Gimbal writes TFLite files, not TensorFlow or Keras models";
 static const char no_pytorch[] = "Gimbal writes TFLite files, not PyTorch models";
 static const char only_builtins[] = "Gimbal writes builtin operators only";
-static const char no_quantizing[] = "this command does not quantize";
 
 static const Flag flags[] = {
     {"-i", "--input_onnx_file_path", ONE, ONNX2TF_MODEL, NULL},
@@ -45,6 +44,12 @@ static const Flag flags[] = {
     {"-dgc", "--disable_group_convolution", SWITCH, ONNX2TF_NO_GROUPS, NULL},
     {"-ebu", "--enable_batchmatmul_unfold", SWITCH, ONNX2TF_NO_BATCHES, NULL},
     {"-ofgd", "--optimization_for_gpu_delegate", SWITCH, ONNX2TF_GPU, NULL},
+    {"-oiqt", "--output_integer_quantized_tflite", SWITCH, ONNX2TF_INTEGERS, NULL},
+    {"-odrqt", "--output_dynamic_range_quantized_tflite", SWITCH, ONNX2TF_INTEGER_WEIGHTS, NULL},
+    {"-cind", "--custom_input_op_name_np_data_path", MANY, ONNX2TF_DATA, NULL},
+    {"-qt", "--quant_type", ONE, ONNX2TF_GRANULARITY, NULL},
+    {"-iqd", "--input_quant_dtype", ONE, ONNX2TF_INPUT_TYPE, NULL},
+    {"-oqd", "--output_quant_dtype", ONE, ONNX2TF_OUTPUT_TYPE, NULL},
     {"-n", "--non_verbose", SWITCH, ONNX2TF_QUIET, NULL},
     {"-v", "--verbosity", ONE, ONNX2TF_VERBOSITY, NULL},
     {"--no-verify", "--no_verify", SWITCH, ONNX2TF_NO_VERIFY, NULL},
@@ -57,11 +62,6 @@ static const Flag flags[] = {
     IDLE("-nlt", "--no_large_tensor", SWITCH),
     IDLE("-dsm", "--disable_strict_mode", SWITCH),
     IDLE("-tb", "--tflite_backend", ONE),
-
-    /* These only qualify -oiqt. */
-    IDLE("-qt", "--quant_type", ONE),
-    IDLE("-iqd", "--input_quant_dtype", ONE),
-    IDLE("-oqd", "--output_quant_dtype", ONE),
 
     NEEDLESS("-prf", "--param_replacement_file", ONE, no_hints),
     NEEDLESS("-agj", "--auto_generate_json", SWITCH, no_hints),
@@ -82,9 +82,6 @@ static const Flag flags[] = {
     REFUSE("-fdcoa", "--flatbuffer_direct_custom_op_allowlist", only_builtins),
     REFUSE("-it", "--input_tflite_file_path", "`gimbal convert` reads TFLite files"),
     REFUSE("-easm", "--enable_auto_split_model", "one TFLite file holds a model of any size"),
-    REFUSE("-oiqt", "--output_integer_quantized_tflite", no_quantizing),
-    REFUSE("-odrqt", "--output_dynamic_range_quantized_tflite", no_quantizing),
-    REFUSE("-cind", "--custom_input_op_name_np_data_path", no_quantizing),
 };
 
 static bool is_flag(const char *word) {
