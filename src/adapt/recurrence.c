@@ -197,7 +197,8 @@ static Value **build_pass(Builder *builder, const Node *node, const Recurrent *l
             builder, build_cast(builder, node_input(node, RECURRENT_LENGTHS), ELEMENT_INT64), 2);
         inputs[pass.state_count + 1] = build_positions(builder, input, 0);
     }
-    Value **outputs = build_steps(builder, &pass, inputs, layer->backward[direction]);
+    Value **results = build_steps(builder, &pass, inputs, layer->backward[direction]);
+    Value **outputs = ARENA_COPY(builder_arena(builder), Value *, results, pass.state_count + 1);
     for (int i = 0; i < pass.state_count && pass.lengths; i++)
         outputs[i] = build_formula(builder, "x * (0 < y)", outputs[i],
                                    build_cast(builder, pass.lengths, input->type.element), NULL);

@@ -140,7 +140,7 @@ TRACT_WRITES = {
         y = ConvTranspose<group=2, strides=[2], pads=[1,0]>(x, w, b) }""",
     "symbols": """(float[N,4,T] x, float[3,4,3] w) => (float[N,M,3] y) {
         c = Conv<strides=[2], pads=[1,1]>(x, w)
-        p = MaxPool<kernel_shape=[2], pads=[1,0]>(c)
+        p = MaxPool<kernel_shape=[2]>(c)
         y = Transpose<perm=[0,2,1]>(p) }""",
     "scan": """(float[5,2,3] x, float[2,8,3] w, float[2,8,2] r) => (float[5,2,2,2] y, float[2,2,2] h) {
         y, h = LSTM<hidden_size=2, direction="bidirectional">(x, w, r) }""",

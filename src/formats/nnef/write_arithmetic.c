@@ -180,9 +180,13 @@ static const char *window_text(Writer *writer, const Window *window, bool is_poo
     for (const WindowAxis *axis = window->axes; axis < window->axes + window->rank; axis++) {
         int64_t overhang =
             dim_is_constant(axis->overhang) ? axis->overhang.constant : axis->stride - 1;
+        /* tract may fail to load a needless stride. */
+        bool has_one_place =
+            !overhang && dim_is(dim_add(axis->input, dim_add(axis->pad_begin, axis->pad_end)),
+                                window_span(axis));
         is_automatic |= !dim_is_constant(axis->pad_begin) || !dim_is_constant(axis->pad_end);
         list_append(&lists[0], size_text(writer, dim_of(axis->kernel)));
-        list_append(&lists[1], size_text(writer, dim_of(axis->stride)));
+        list_append(&lists[1], size_text(writer, dim_of(has_one_place ? 1 : axis->stride)));
         list_append(&lists[2], size_text(writer, dim_of(axis->dilation)));
         list_append(&lists[3], phrase(writer, "(%lld, %lld)", (long long)axis->pad_begin.constant,
                                       (long long)axis->pad_end.constant + overhang));
