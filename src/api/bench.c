@@ -89,7 +89,7 @@ static bool measure(Job *job, const void *argument) {
     if (model->streaming)
         start_stream(&bench, model);
     if (!time_runs(&bench, arguments->runs, &timing))
-        return job_blame(job, model);
+        return job_blame_run(job, model, bench.inputs);
     if (arguments->profile || job->options.html) {
         Profile profile = {0};
         if (!session_profile(bench.session, bench.inputs,

@@ -87,12 +87,17 @@ static bool parse_symbols(const char *text, InterfaceEdit *edit, Arena *arena) {
     return true;
 }
 
+static const Node *first_fault(Graph *graph, Error *error) {
+    Node *node = graph->first;
+    while (node && node_infer(node, error))
+        node = node->next;
+    return node;
+}
+
 /* If the job's error is that of a node, finds the node and says where its sizes come from. */
 static void explain_fault(Job *job, Graph *graph) {
     Error error = {0};
-    Node *node = graph->first;
-    while (node && node_infer(node, &error))
-        node = node->next;
+    const Node *node = first_fault(graph, &error);
     if (!node || !string_equal(error.message, job->error->message))
         return;
     job->fault = node;
@@ -142,4 +147,17 @@ bool job_check_not_model(Job *job, const char *output, const gimbal_source *mode
 
 bool job_blame(Job *job, const Model *model) {
     return error_locate(job->error, "%s", string_printable(job->arena, model->source));
+}
+
+bool job_blame_run(Job *job, const Model *model, const Tensor *const *inputs) {
+    if (job->result.status == GIMBAL_INTERRUPTED)
+        return false;
+    Graph *graph = model_clone(model, job->arena)->graph;
+    for (int i = 0; i < graph->inputs.count; i++)
+        if (inputs[i])
+            graph->inputs.items[i]->type = type_of_tensor(inputs[i], job->arena);
+    const Node *node = first_fault(graph, &(Error){0});
+    if (node && strstr(job->error->message, node_label(node, job->arena)))
+        trace_fault(node, job->error, job->arena);
+    return job_blame(job, model);
 }

@@ -25,3 +25,6 @@ bool job_check_not_model(Job *job, const char *output, const gimbal_source *mode
 
 /* Puts the model's name before the job's error. Returns false. */
 bool job_blame(Job *job, const Model *model);
+
+/* The same for a failed run. If a node refused its sizes, says where they come from. */
+bool job_blame_run(Job *job, const Model *model, const Tensor *const *inputs);

@@ -40,7 +40,7 @@ const Tensor **job_run_session(Job *job, Session *session, const Model *model,
     int count = model->graph->outputs.count;
     const Tensor **outputs = ARENA_ARRAY(job->kept, const Tensor *, count);
     if (!session_run(session, inputs, outputs, &job->monitor, job->kept, job->error)) {
-        job_blame(job, model);
+        job_blame_run(job, model, inputs);
         return NULL;
     }
     job_give_outputs(job, model->graph, outputs);

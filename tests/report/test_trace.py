@@ -121,6 +121,13 @@ def test_a_shape_error_says_where_the_size_comes_from(node, command, tmp_path):
     ]
 
 
+def test_so_does_one_that_only_the_input_brings_about():
+    session = gimbal.Session(parse((BROKEN % "y = Add(r, other)").replace("132", "T")))
+    shapes = {"signal": (1, 4, 132), "w": (8, 4, 2), "other": (1, 8, 64)}
+    with pytest.raises(gimbal.Error, match='axis 2 of "r" comes from axis 2 of input "signal"'):
+        session.run(None, {name: np.zeros(shape, np.float32) for name, shape in shapes.items()})
+
+
 def test_a_broken_model_is_traced_up_to_its_fault(tmp_path):
     path = save(BROKEN % "y = Add(r, other)", tmp_path / "m.onnx")
     done = cli("inspect", path, "--trace", "signal:2", "--json", status=1)
