@@ -1,6 +1,7 @@
 #include "evaluate/runnable.h"
 
 #include "base/text.h"
+#include "ops/forms.h"
 
 #include <inttypes.h>
 
@@ -20,13 +21,13 @@ typedef struct Survey {
     const char *missing;
 } Survey;
 
-static void refuse(Survey *survey, const Node *node) {
+static void refuse(Survey *survey, const Node *node, const char *why) {
     Arena *arena = survey->arena;
     const char *what =
         string_printable(arena, string_format(arena, "%s%s%s", node->domain,
                                               *node->domain ? "." : "", node->op_type));
-    if (node->unsupported)
-        what = string_format(arena, "%s (%s)", what, node->unsupported);
+    if (why)
+        what = string_format(arena, "%s (%s)", what, why);
     void **slot = table_name_slot(&survey->by_operator, what);
     if (!*slot) {
         *slot = ARENA_COPY(arena, Refusal, (&(Refusal){what, {.arena = arena}, 0}), 1);
@@ -70,10 +71,11 @@ static bool survey_graph(void *user, Graph *graph) {
         if (survey->function)
             op = vocabulary_find(graph->model->vocabulary, node->domain, node->op_type,
                                  opsets_version(&survey->function->opsets, node->domain));
+        const char *form = op && !function ? node_refused_form(node, survey->arena) : NULL;
         if (function)
             survey_function(survey, function);
-        else if (!op || !(op->evaluate || op->expand || op->kind))
-            refuse(survey, node);
+        else if (form || !op || !(op->evaluate || op->expand || op->kind))
+            refuse(survey, node, form ? form : node->unsupported);
         for (int i = 0; i < node->output_count; i++)
             survey_tensor(survey, node->outputs[i]->constant);
     }

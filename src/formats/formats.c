@@ -6,6 +6,7 @@
 #include "formats/nnef/nnef.h"
 #include "formats/onnx/onnx.h"
 #include "formats/tflite/tflite.h"
+#include "ops/forms.h"
 
 /* Formats with a sure signature come before those that are only plausible. */
 static const Format *const formats[] = {
@@ -95,8 +96,10 @@ static Model *read_source(const Source *source, const char *name, const Vocabula
                           Arena *arena, Error *error) {
     const Format *format = choose_format(source, arena, error);
     Model *model = model_create(arena, vocabulary, string_copy(arena, name));
-    if (format && format->read(source, model, error) && model_resolve(model, error))
+    if (format && format->read(source, model, error) && model_resolve(model, error)) {
+        model_set_aside_refused_forms(model);
         return model;
+    }
     error_locate(error, "%s", name);
     return NULL;
 }

@@ -1,5 +1,6 @@
 /* Attention, FlexAttention and RotaryEmbedding. */
 #include "ops/attention_parts.h"
+#include "ops/forms.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -195,8 +196,7 @@ static void expand_rotary_embedding(Builder *builder, const Node *node, Value **
 /* A single position is that of the first token, and the tables may tell the size of a head. */
 static void expand_microsoft_rotary(Builder *builder, const Node *node, Value **outputs) {
     Value *x = node_input(node, 0), *positions = node_input(node, 1);
-    if (node_int(node, "is_packed_batching"))
-        builder_fail(builder, "packed batches are not supported");
+    build_check_form(builder, node);
     if (!build_check_rank(builder, x, 3, 4, "the input") ||
         !build_check_rank(builder, node_input(node, 2), 2, 2, "the cosines"))
         return;

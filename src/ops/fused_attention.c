@@ -1,17 +1,7 @@
 /* The attention operators of the com.microsoft domain. */
 #include "base/integer.h"
 #include "ops/attention_parts.h"
-
-/* Fails on an attribute that is set or an input that is given, for the forms that we lack. */
-static void refuse_attribute(Builder *builder, const Node *node, const char *name) {
-    if (node_int(node, name))
-        builder_fail(builder, "%s is not supported", name);
-}
-
-static void refuse_input(Builder *builder, const Node *node, int input, const char *name) {
-    if (node_input(node, input))
-        builder_fail(builder, "%s is not supported", name);
-}
+#include "ops/forms.h"
 
 /* Cuts the last axis of a packed query, key and value in proportion to `shares`. */
 static void unpack(Builder *builder, Value *packed, const int64_t *shares, Value **parts) {
@@ -73,8 +63,7 @@ static Value *attend(Builder *builder, const Node *node, Heads heads) {
 
 static void expand_projected_attention(Builder *builder, const Node *node, Value **outputs) {
     Attribute sizes = node_value(node, "qkv_hidden_sizes");
-    refuse_attribute(builder, node, "do_rotary");
-    refuse_attribute(builder, node, "past_present_share_buffer");
+    build_check_form(builder, node);
     if (sizes.count && sizes.count != 3)
         builder_fail(builder, "qkv_hidden_sizes must have 3 entries");
     if (!build_check_rank(builder, node_input(node, 0), 3, 3, "the input"))
@@ -124,7 +113,7 @@ static Value *multi_head_part(Builder *builder, const Node *node, int part, Valu
 }
 
 static void expand_multi_head_attention(Builder *builder, const Node *node, Value **outputs) {
-    refuse_input(builder, node, 8, "a cache that is shared between past and present");
+    build_check_form(builder, node);
     Value *bias_used = build_vector_of(builder, 0);
     Value *query = multi_head_part(builder, node, 0, &bias_used);
     for (int part = 1; part < 3; part++)
@@ -136,19 +125,7 @@ static void expand_multi_head_attention(Builder *builder, const Node *node, Valu
 }
 
 /* The inputs of a GroupQueryAttention. */
-enum {
-    PAST_KEY = 3,
-    LAST_KEYS = 5,
-    TOTAL_LENGTH,
-    COSINES,
-    SINES,
-    POSITIONS,
-    BIAS,
-    SINKS,
-    KEY_SCALE,
-    QUERY_NORM = 14,
-    QUERY_LENGTHS = 16
-};
+enum { PAST_KEY = 3, LAST_KEYS = 5, TOTAL_LENGTH, COSINES, SINES, POSITIONS, BIAS, SINKS };
 
 /* How many keys of each batch come before the query's; none for a prompt, which may be padded. */
 static Value *past_lengths(Builder *builder, const Node *node, Value *total) {
@@ -201,10 +178,7 @@ static Value *weigh_with_sinks(Builder *builder, const Node *node, Value *scores
 static void expand_group_query_attention(Builder *builder, const Node *node, Value **outputs) {
     int64_t heads[] = {node_int(node, "num_heads"), node_int(node, "kv_num_heads"),
                        node_int(node, "kv_num_heads")};
-    refuse_attribute(builder, node, "sliding_window_cache");
-    refuse_input(builder, node, KEY_SCALE, "a quantised cache");
-    refuse_input(builder, node, QUERY_NORM, "normalising the query and the key");
-    refuse_input(builder, node, QUERY_LENGTHS, "query_seqlens");
+    build_check_form(builder, node);
     if (!build_check_rank(builder, node_input(node, 0), 3, 3, "the query"))
         return;
     Value *total =
@@ -229,8 +203,6 @@ static void expand_group_query_attention(Builder *builder, const Node *node, Val
                             window > 0 ? window - 1 : -1, 0);
     Value *y = build_weighted_values(builder, weigh_with_sinks(builder, node, scores), outputs[2]);
     outputs[0] = build_cast(builder, build_merge_heads(builder, y), node_element(node, 0));
-    if (!node_int(node, "causal"))
-        builder_fail(builder, "causal=0 is not supported");
 }
 
 #define HEAD_SPECS                                                                                 \

@@ -1,5 +1,6 @@
 /* DequantizePacked, for the GGUF formats that need no codebook of vectors. */
 #include "base/text.h"
+#include "ops/forms.h"
 #include "ops/operands.h"
 
 static float real_at(const uint8_t *bytes, ElementType element) {
@@ -105,7 +106,7 @@ typedef struct BlockFormat {
     float (*decode)(const uint8_t *block, int i);
 } BlockFormat;
 
-static const BlockFormat *find_format(const Node *node) {
+static const BlockFormat *find_format(const char *name) {
     static const BlockFormat formats[] = {
         {"gguf:q4_0", 32, 18, q4_0},     {"gguf:q4_1", 32, 20, q4_1},
         {"gguf:q5_0", 32, 22, q5_0},     {"gguf:q5_1", 32, 24, q5_1},
@@ -117,9 +118,15 @@ static const BlockFormat *find_format(const Node *node) {
         {"gguf:mxfp4", 32, 17, mxfp4},
     };
     for (int i = 0; i < COUNT_OF(formats); i++)
-        if (node_string_is(node, "format", formats[i].name))
+        if (string_equal(name, formats[i].name))
             return &formats[i];
     return NULL;
+}
+
+const char *block_format_refusal(const char *format, Arena *arena) {
+    return find_format(format)
+               ? NULL
+               : string_format(arena, "with the format %s", string_quote(arena, format));
 }
 
 /* A format that we cannot decode still has its shape, so that such a model can be rewritten. */
@@ -128,7 +135,7 @@ static bool blocks_infer(Inference *inference, const Node *node) {
     if (sizes.count < 1 || sizes.count > MAX_RANK || node_element(node, 0) != ELEMENT_UINT8)
         return infer_fail(inference, "needs uint8 bytes and a shape of 1 to %d axes", MAX_RANK);
     Shape shape = shape_of_sizes(sizes.integers, sizes.count);
-    const BlockFormat *format = find_format(node);
+    const BlockFormat *format = find_format(node_string(node, "format"));
     if (format && sizes.integers[sizes.count - 1] % format->elements)
         return infer_fail(inference, "the last size must be a multiple of %d", format->elements);
     Dim blocks = dim_floor_divide(shape_count(&shape), dim_of(format ? format->elements : 1));
@@ -139,7 +146,7 @@ static bool blocks_infer(Inference *inference, const Node *node) {
 }
 
 static bool blocks_evaluate(Evaluation *evaluation, const Node *node) {
-    const BlockFormat *format = find_format(node);
+    const BlockFormat *format = find_format(node_string(node, "format"));
     if (!format)
         return evaluation_fail(evaluation, "the format %s is not supported",
                                string_quote(evaluation->scratch, node_string(node, "format")));

@@ -1,11 +1,16 @@
-/* RegexFullMatch, in time linear in the text. Of RE2's syntax, flags, named classes and Unicode
- * properties are refused. */
+/* RegexFullMatch, in time linear in the text. Of RE2's syntax, Unicode properties are refused, as
+ * is ignoring the case of characters beyond ASCII. */
+#include "base/text.h"
+#include "ops/forms.h"
 #include "ops/operands.h"
 
 #include <ctype.h>
 #include <string.h>
 
 enum { MAX_STEPS = 20000, MAX_GROUPS = 100, MAX_REPEAT = 1000, LAST_CHARACTER = 0x10FFFF };
+
+/* A bit for each letter of "imsU". */
+enum { IGNORES_CASE = 1, HAS_LINES = 2, DOT_TAKES_NEWLINE = 4 };
 
 typedef struct Span {
     int32_t first, last;
@@ -16,8 +21,9 @@ typedef LIST(Span) Spans;
 /* Offsets are relative, so that a piece of a program can be copied anywhere. */
 typedef struct Step {
     enum { CONSUME, FORK, JUMP, CHECK } kind;
-    int argument; /* whether the spans are negated; an offset; or one of "^$bB" */
+    int argument; /* whether the spans are negated; an offset; or one of "^$AzbB" */
     Spans spans;
+    unsigned flags;
 } Step;
 
 typedef LIST(Step) Program;
@@ -27,6 +33,7 @@ typedef struct Parser {
     size_t at;
     Arena *arena;
     int depth, budget;
+    unsigned flags;
     bool failed;
 } Parser;
 
@@ -37,6 +44,11 @@ static int32_t next_character(Bytes text, size_t *at) {
     for (; more && *at < text.size; more--)
         character = character << 6 | (text.data[(*at)++] & 0x3F);
     return character;
+}
+
+static bool is_word(Bytes text, size_t at) {
+    return at < text.size && text.data[at] < 128 &&
+           (isalnum(text.data[at]) || text.data[at] == '_');
 }
 
 static int peek(const Parser *parser) {
@@ -62,23 +74,53 @@ static void append(Parser *parser, Program *program, const Program *part) {
         emit(parser, program, part->items[i]);
 }
 
+/* `pairs` holds the first and last character of each span, in order. */
+static void add_spans(Parser *parser, Spans *spans, const char *pairs, bool negated) {
+    int32_t next = 0;
+    for (const char *pair = pairs; pair == pairs || *pair; next = pair[1] + 1, pair += 2)
+        LIST_PUSH(parser->arena, spans,
+                  negated ? (Span){next, pair[0] - 1} : (Span){pair[0], pair[1]});
+    if (negated)
+        LIST_PUSH(parser->arena, spans, (Span){next, LAST_CHARACTER});
+}
+
 /* Reads \d, \s, \w or their opposites, if one is next. */
 static bool parse_shorthand(Parser *parser, Spans *spans) {
     static const char *const classes[][3] = {
         {"\\d", "\\D", "09"}, {"\\s", "\\S", "\t\n\f\r  "}, {"\\w", "\\W", "09AZ__az"}};
     for (int i = 0; i < COUNT_OF(classes); i++) {
         bool negated = accept(parser, classes[i][1]);
-        if (!negated && !accept(parser, classes[i][0]))
-            continue;
-        int32_t next = 0;
-        for (const char *pair = classes[i][2]; *pair; next = pair[1] + 1, pair += 2)
-            LIST_PUSH(parser->arena, spans,
-                      negated ? (Span){next, pair[0] - 1} : (Span){pair[0], pair[1]});
-        if (negated)
-            LIST_PUSH(parser->arena, spans, (Span){next, LAST_CHARACTER});
-        return true;
+        if (negated || accept(parser, classes[i][0])) {
+            add_spans(parser, spans, classes[i][2], negated);
+            return true;
+        }
     }
     return false;
+}
+
+/* Reads the rest of a class such as [:alpha:]. */
+static void parse_named_class(Parser *parser, Spans *spans) {
+    bool folds = parser->flags & IGNORES_CASE, negated = accept(parser, "^");
+    const char *const classes[][2] = {{"alnum:]", "09AZaz"},
+                                      {"alpha:]", "AZaz"},
+                                      {"ascii:]", "\0\x7F"},
+                                      {"blank:]", "\t\t  "},
+                                      {"cntrl:]", "\0\x1F\x7F\x7F"},
+                                      {"digit:]", "09"},
+                                      {"graph:]", "!~"},
+                                      {"lower:]", folds ? "AZaz" : "az"},
+                                      {"print:]", " ~"},
+                                      {"punct:]", "!/:@[`{~"},
+                                      {"space:]", "\t\r  "},
+                                      {"upper:]", folds ? "AZaz" : "AZ"},
+                                      {"word:]", "09AZ__az"},
+                                      {"xdigit:]", "09AFaf"}};
+    for (int i = 0; i < COUNT_OF(classes); i++)
+        if (accept(parser, classes[i][0])) {
+            add_spans(parser, spans, classes[i][1], negated);
+            return;
+        }
+    parser->failed = true;
 }
 
 static int32_t parse_number(Parser *parser, int base, int most_digits) {
@@ -109,35 +151,43 @@ static int32_t parse_literal(Parser *parser) {
     return letter ? controls[letter - letters] : 0;
 }
 
+static void add_literals(Parser *parser, Spans *spans, int32_t first, int32_t last) {
+    parser->failed |= last < first || (last > 127 && parser->flags & IGNORES_CASE);
+    LIST_PUSH(parser->arena, spans, (Span){first, last});
+}
+
 static Step parse_class(Parser *parser) {
-    Step step = {CONSUME, accept(parser, "^"), {0}};
+    Step step = {CONSUME, accept(parser, "^"), .flags = parser->flags};
     do {
-        parser->failed |= accept(parser, "[:");
+        if (accept(parser, "[:")) {
+            parse_named_class(parser, &step.spans);
+            continue;
+        }
         if (parse_shorthand(parser, &step.spans))
             continue;
         int32_t first = parse_literal(parser);
         bool is_range = peek(parser) == '-' && parser->pattern.data[parser->at + 1] != ']' &&
                         accept(parser, "-");
-        int32_t last = is_range ? parse_literal(parser) : first;
-        parser->failed |= last < first;
-        LIST_PUSH(parser->arena, &step.spans, (Span){first, last});
+        add_literals(parser, &step.spans, first, is_range ? parse_literal(parser) : first);
     } while (!parser->failed && !accept(parser, "]"));
     return step;
 }
 
 static Step parse_step(Parser *parser) {
-    static const char *const checks[][2] = {{"^", "^"},   {"\\A", "^"}, {"$", "$"},
-                                            {"\\z", "$"}, {"\\b", "b"}, {"\\B", "B"}};
+    static const char *const checks[][2] = {{"^", "^"},   {"\\A", "A"}, {"$", "$"},
+                                            {"\\z", "z"}, {"\\b", "b"}, {"\\B", "B"}};
     for (int i = 0; i < COUNT_OF(checks); i++)
         if (accept(parser, checks[i][0]))
-            return (Step){CHECK, checks[i][1][0], {0}};
+            return (Step){CHECK, checks[i][1][0], .flags = parser->flags};
     if (accept(parser, "["))
         return parse_class(parser);
     parser->failed |= peek(parser) > 0 && strchr("*+?", peek(parser));
-    Step step = {CONSUME, accept(parser, "."), {0}};
+    Step step = {CONSUME, accept(parser, "."), .flags = parser->flags};
+    if (step.argument && parser->flags & DOT_TAKES_NEWLINE)
+        return step;
     if (step.argument || !parse_shorthand(parser, &step.spans)) {
         int32_t character = step.argument ? '\n' : parse_literal(parser);
-        LIST_PUSH(parser->arena, &step.spans, (Span){character, character});
+        add_literals(parser, &step.spans, character, character);
     }
     return step;
 }
@@ -169,25 +219,56 @@ static void append_repeated(Parser *parser, Program *program, const Program *ato
     for (int i = 0; i < times.first && !parser->failed; i++)
         append(parser, program, atom);
     for (int i = times.last < 0 ? 1 : times.last - times.first; i > 0 && !parser->failed; i--) {
-        emit(parser, program, (Step){FORK, atom->count + 1 + (times.last < 0), {0}});
+        emit(parser, program, (Step){FORK, .argument = atom->count + 1 + (times.last < 0)});
         append(parser, program, atom);
     }
     if (times.last < 0)
-        emit(parser, program, (Step){JUMP, -atom->count - 1, {0}});
+        emit(parser, program, (Step){JUMP, .argument = -atom->count - 1});
 }
 
 static Program parse_alternatives(Parser *parser);
+
+/* Reads the "i-s" of "(?i-s)" or "(?i-s:". */
+static void parse_flags(Parser *parser) {
+    static const char *const letters[] = {"i", "m", "s", "U"};
+    bool clears = false;
+    for (size_t start = 0; start != parser->at;) {
+        start = parser->at;
+        clears = clears || accept(parser, "-");
+        for (int i = 0; i < COUNT_OF(letters); i++)
+            if (accept(parser, letters[i]))
+                parser->flags = clears ? parser->flags & ~(1U << i) : parser->flags | 1U << i;
+    }
+}
+
+/* Reads on from an opening parenthesis. False if it only sets flags for the group around it. */
+static bool parse_group(Parser *parser, Program *group) {
+    unsigned outer_flags = parser->flags;
+    if (accept(parser, "?P<") || accept(parser, "?<")) {
+        size_t name = parser->at;
+        while (is_word(parser->pattern, parser->at))
+            parser->at++;
+        parser->failed |= parser->at == name || !accept(parser, ">");
+    } else if (accept(parser, "?")) {
+        parse_flags(parser);
+        if (accept(parser, ")"))
+            return false;
+        parser->failed |= !accept(parser, ":");
+    }
+    *group = parse_alternatives(parser);
+    parser->failed |= !accept(parser, ")");
+    parser->flags = outer_flags;
+    return true;
+}
 
 static Program parse_sequence(Parser *parser) {
     Program program = {0};
     while (peek(parser) >= 0 && peek(parser) != '|' && peek(parser) != ')') {
         Program atom = {0};
-        if (accept(parser, "(?:") || accept(parser, "(")) {
-            atom = parse_alternatives(parser);
-            parser->failed |= !accept(parser, ")");
-        } else {
+        if (!accept(parser, "("))
             emit(parser, &atom, parse_step(parser));
-        }
+        else if (!parse_group(parser, &atom))
+            continue;
         append_repeated(parser, &program, &atom, parse_repeat(parser));
     }
     return program;
@@ -197,9 +278,9 @@ static Program parse_alternatives(Parser *parser) {
     parser->failed |= ++parser->depth > MAX_GROUPS;
     Program program = {0}, branch = parse_sequence(parser);
     for (; accept(parser, "|"); branch = parse_sequence(parser)) {
-        emit(parser, &program, (Step){FORK, branch.count + 2, {0}});
+        emit(parser, &program, (Step){FORK, .argument = branch.count + 2});
         append(parser, &program, &branch);
-        emit(parser, &program, (Step){JUMP, 0, {0}});
+        emit(parser, &program, (Step){JUMP, .argument = 0});
     }
     append(parser, &program, &branch);
     for (int i = 0; i < program.count; i++)
@@ -209,21 +290,41 @@ static Program parse_alternatives(Parser *parser) {
     return program;
 }
 
-static bool is_word(Bytes text, size_t at) {
-    return at < text.size && text.data[at] < 128 &&
-           (isalnum(text.data[at]) || text.data[at] == '_');
+/* Returns why the pattern is refused, or NULL. */
+static const char *compile(Bytes pattern, Program *program, Arena *arena) {
+    Parser parser = {pattern, .arena = arena, .budget = MAX_STEPS};
+    *program = parse_alternatives(&parser);
+    if (!parser.failed && parser.at == pattern.size)
+        return NULL;
+    return string_format(arena, "the pattern is invalid, too large or not supported near byte %zu",
+                         parser.at);
 }
 
-static bool passes(int check, Bytes text, size_t at) {
-    if (check == '^' || check == '$')
-        return at == (check == '^' ? 0 : text.size);
+const char *regex_refusal(Bytes pattern, Arena *arena) {
+    return compile(pattern, &(Program){0}, arena);
+}
+
+static bool passes(const Step *step, Bytes text, size_t at) {
+    int check = step->argument;
+    bool by_line = step->flags & HAS_LINES && (check == '^' || check == '$');
+    if (check == '^' || check == 'A')
+        return at == 0 || (by_line && text.data[at - 1] == '\n');
+    if (check == '$' || check == 'z')
+        return at == text.size || (by_line && text.data[at] == '\n');
     return ((at && is_word(text, at - 1)) != is_word(text, at)) == (check == 'b');
 }
 
 static bool consumes(const Step *step, int32_t character) {
+    enum { LONG_S = 0x17F, KELVIN = 0x212A }; /* which fold to letters of ASCII */
+    int32_t twin = character;
+    if (step->flags & IGNORES_CASE) {
+        character = character == LONG_S ? 's' : character == KELVIN ? 'k' : character;
+        twin = character < 128 && isalpha(character) ? character ^ ('a' - 'A') : character;
+    }
     bool inside = false;
     LIST_EACH (span, &step->spans) {
-        inside |= character >= span->first && character <= span->last;
+        inside |= (character >= span->first && character <= span->last) ||
+                  (twin >= span->first && twin <= span->last);
     }
     return step->kind == CONSUME && inside != step->argument;
 }
@@ -241,8 +342,7 @@ static bool matches(const Program *program, Bytes text, Arena *arena) {
             reached[i] = true;
             if (step && (step->kind == FORK || step->kind == JUMP))
                 pending[count++] = i + step->argument;
-            if (step &&
-                (step->kind == FORK || (step->kind == CHECK && passes(step->argument, text, at))))
+            if (step && (step->kind == FORK || (step->kind == CHECK && passes(step, text, at))))
                 pending[count++] = i + 1;
         }
         if (at == text.size)
@@ -261,14 +361,11 @@ static bool regex_infer(Inference *inference, const Node *node) {
 
 static bool regex_evaluate(Evaluation *evaluation, const Node *node) {
     Attribute pattern = node_value(node, "pattern");
-    Parser parser = {{(const uint8_t *)pattern.string, pattern.count},
-                     .arena = evaluation->scratch,
-                     .budget = MAX_STEPS};
-    Program program = parse_alternatives(&parser);
-    if (parser.failed || parser.at < parser.pattern.size)
-        return evaluation_fail(evaluation,
-                               "the pattern is invalid, too large or not supported near byte %zu",
-                               parser.at);
+    Program program;
+    const char *refusal = compile((Bytes){(const uint8_t *)pattern.string, pattern.count}, &program,
+                                  evaluation->scratch);
+    if (refusal)
+        return evaluation_fail(evaluation, "%s", refusal);
     const Tensor *x = node_tensor(node, 0);
     Arena *arena = arena_create(evaluation->scratch);
     for (int64_t i = 0; i < tensor_count(x); i++, arena_reset(arena))

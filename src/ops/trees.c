@@ -1,4 +1,6 @@
 /* Tree ensembles: TreeEnsemble, and the regressor and classifier that came before it. */
+#include "ops/trees.h"
+
 #include "base/text.h"
 #include "ops/scores.h"
 
@@ -12,12 +14,14 @@ typedef struct Vote {
     const struct Vote *next;
 } Vote;
 
+/* How a feature compares with a threshold, as a bit for each outcome. */
+enum { UNORDERED = 1, GREATER = 2, LESS = 4, EQUAL = 8 };
+
 typedef struct TreeNode {
     double threshold;
-    struct TreeNode *children[2]; /* for a test that fails, and one that holds */
-    int64_t feature;
-    Test test;
-    bool holds_for_nan;
+    int32_t children[2]; /* offsets, for a test that fails and one that holds; 0 if there is none */
+    int32_t feature;
+    uint8_t test, outcomes; /* for which it holds */
     union {
         const double *members; /* ends with NaN */
         const Vote *votes;     /* of a leaf */
@@ -25,10 +29,13 @@ typedef struct TreeNode {
 } TreeNode;
 
 typedef struct Forest {
+    Arena *arena;
     TreeNode *nodes;
-    int64_t node_count, targets;
+    int64_t node_count, targets, features;
     LIST(const TreeNode *) roots;
     Aggregate aggregate;
+    bool votes_for_one_target, has_negative_votes;
+    int64_t last_target; /* of a vote, or -1 */
 } Forest;
 
 /* Reads lists that must all have one length; the first failure sticks. */
@@ -58,21 +65,44 @@ static const double *reals(const Columns *columns, const char *name) {
     return tensor_reals(column(columns, name), columns->evaluation->scratch);
 }
 
-static void read_tests(const Columns *columns, const char *thresholds, TreeNode *nodes) {
+/* The nodes come with their `test`. */
+static void read_tests(const Columns *columns, const char *thresholds, Forest *forest) {
+    static const uint8_t outcomes[LEAF] = {LESS | EQUAL, LESS,  GREATER | EQUAL,
+                                           GREATER,      EQUAL, LESS | GREATER | UNORDERED};
     const int64_t *features = integers(columns, "nodes_featureids");
     const int64_t *missing = integers(columns, "nodes_missing_value_tracks_true");
     const double *values = reals(columns, thresholds);
-    for (int64_t i = 0; i < columns->count; i++)
-        nodes[i] = (TreeNode){values[i], .feature = features[i], .holds_for_nan = missing[i]};
+    for (int64_t i = 0; i < columns->count; i++) {
+        TreeNode *node = &forest->nodes[i];
+        if (node->test == LEAF)
+            continue;
+        if (features[i] < 0 || features[i] > INT32_MAX) {
+            evaluation_fail(columns->evaluation, "node %lld names no feature", (long long)i);
+            return;
+        }
+        node->feature = (int32_t)features[i];
+        forest->features = integer_max(forest->features, features[i] + 1);
+        /* Any number compares with a threshold of NaN as NaN does with a number. */
+        node->threshold = isnan(values[i]) ? 0 : values[i];
+        node->outcomes = isnan(values[i]) && node->test != DIFFERS ? 0 : outcomes[node->test];
+        node->outcomes |=
+            (isnan(values[i]) && node->test == DIFFERS ? EQUAL : 0) | (missing[i] ? UNORDERED : 0);
+    }
 }
 
-static bool add_vote(Evaluation *evaluation, const Forest *forest, TreeNode *leaf, int64_t target,
+static void set_child(TreeNode *node, int side, const TreeNode *child) {
+    node->children[side] = child ? (int32_t)(child - node) : 0;
+}
+
+static bool add_vote(Evaluation *evaluation, Forest *forest, TreeNode *leaf, int64_t target,
                      double weight) {
     if (!leaf || target < 0 || target >= forest->targets)
         return evaluation_fail(evaluation, "a weight names a node or target that does not exist");
+    forest->votes_for_one_target &= forest->last_target < 0 || forest->last_target == target;
+    forest->has_negative_votes |= !(weight >= 0);
+    forest->last_target = target;
     if (leaf->test == LEAF)
-        leaf->votes =
-            ARENA_COPY(evaluation->scratch, Vote, (&(Vote){target, weight, leaf->votes}), 1);
+        leaf->votes = ARENA_COPY(forest->arena, Vote, (&(Vote){target, weight, leaf->votes}), 1);
     return true;
 }
 
@@ -88,8 +118,7 @@ static bool read_named(Evaluation *evaluation, const Node *node, const char *pre
     Arena *arena = evaluation->scratch;
     Attribute modes = node_value(node, "nodes_modes");
     Columns columns = {evaluation, node, forest->node_count = modes.count};
-    TreeNode *nodes = forest->nodes = ARENA_ARRAY(arena, TreeNode, modes.count);
-    read_tests(&columns, "nodes_values", nodes);
+    TreeNode *nodes = forest->nodes = ARENA_ARRAY(forest->arena, TreeNode, modes.count);
     const int64_t *trees = integers(&columns, "nodes_treeids"),
                   *ids = integers(&columns, "nodes_nodeids");
     const int64_t *children[] = {integers(&columns, "nodes_falsenodeids"),
@@ -99,15 +128,16 @@ static bool read_named(Evaluation *evaluation, const Node *node, const char *pre
         *table_slot(&table, (int64_t[]){trees[i], ids[i]}, 2 * sizeof(int64_t)) = &nodes[i];
         void **root = table_slot(&table, &trees[i], sizeof *trees);
         if (!*root)
-            LIST_PUSH(arena, &forest->roots, *root = &nodes[i]);
+            LIST_PUSH(forest->arena, &forest->roots, *root = &nodes[i]);
         while (!names[nodes[i].test] ||
                !string_equal((const char *)modes.strings[i].data, names[nodes[i].test]))
             if (++nodes[i].test > LEAF)
                 return evaluation_fail(evaluation, "node %d has an unknown mode", i);
     }
+    read_tests(&columns, "nodes_values", forest);
     for (int i = 0; i < modes.count; i++)
         for (int side = 0; side < 2 && nodes[i].test != LEAF; side++)
-            nodes[i].children[side] = find_node(&table, trees[i], children[side][i]);
+            set_child(&nodes[i], side, find_node(&table, trees[i], children[side][i]));
     const char *targets_name = string_format(arena, "%s_ids", prefix);
     columns.count = node_value(node, targets_name).count;
     const int64_t *targets = integers(&columns, targets_name);
@@ -126,7 +156,7 @@ static bool read_members(Evaluation *evaluation, const Node *node, Forest *fores
     const Tensor *given =
         attribute_tensor_among(node, NAMES("membership_values"), evaluation->scratch);
     int64_t count = element_is(given->element, CLASS_REAL) ? tensor_count(given) : 0, next = 0;
-    const double *members = count ? tensor_reals(given, evaluation->scratch) : NULL;
+    const double *members = count ? tensor_reals(given, forest->arena) : NULL;
     for (int64_t i = 0; i < forest->node_count; i++) {
         if (forest->nodes[i].test != IS_MEMBER)
             continue;
@@ -145,9 +175,7 @@ static bool read_numbered(Evaluation *evaluation, const Node *node, Forest *fore
     Columns tests = {evaluation, node, node_value(node, "nodes_featureids").count};
     Columns leaves = {evaluation, node, node_value(node, "leaf_targetids").count};
     forest->node_count = tests.count + leaves.count;
-    TreeNode *nodes = forest->nodes =
-        ARENA_ARRAY(evaluation->scratch, TreeNode, forest->node_count);
-    read_tests(&tests, "nodes_splits", nodes);
+    TreeNode *nodes = forest->nodes = ARENA_ARRAY(forest->arena, TreeNode, forest->node_count);
     const int64_t *modes = integers(&tests, "nodes_modes");
     const int64_t *children[] = {integers(&tests, "nodes_falsenodeids"),
                                  integers(&tests, "nodes_truenodeids")};
@@ -160,9 +188,10 @@ static bool read_numbered(Evaluation *evaluation, const Node *node, Forest *fore
         for (int side = 0; side < 2; side++)
             if (children[side][i] >= 0 &&
                 children[side][i] < (is_leaf[side][i] ? leaves : tests).count)
-                nodes[i].children[side] =
-                    nodes + children[side][i] + (is_leaf[side][i] ? tests.count : 0);
+                set_child(&nodes[i], side,
+                          nodes + children[side][i] + (is_leaf[side][i] ? tests.count : 0));
     }
+    read_tests(&tests, "nodes_splits", forest);
     const int64_t *targets = integers(&leaves, "leaf_targetids");
     const double *weights = reals(&leaves, "leaf_weights");
     for (int64_t i = 0; i < leaves.count; i++) {
@@ -173,72 +202,119 @@ static bool read_numbered(Evaluation *evaluation, const Node *node, Forest *fore
     for (int i = 0; i < roots.count; i++) {
         if (roots.integers[i] < 0 || roots.integers[i] >= tests.count)
             return evaluation_fail(evaluation, "the root of tree %d does not exist", i);
-        LIST_PUSH(evaluation->scratch, &forest->roots, nodes + roots.integers[i]);
+        LIST_PUSH(forest->arena, &forest->roots, nodes + roots.integers[i]);
     }
     return !evaluation->error->failed && read_members(evaluation, node, forest);
 }
 
+static Aggregate read_aggregate(const Node *node) {
+    static const char *const names[] = {"AVERAGE", "SUM", "MIN", "MAX"};
+    Attribute given = node_value(node, "aggregate_function");
+    for (int i = 0; i < COUNT_OF(names); i++)
+        if (given.type == ATTRIBUTE_INT ? given.integer == i : string_equal(given.string, names[i]))
+            return i;
+    return SUM;
+}
+
+/* NULL, with an error, if the attributes describe no forest. */
+static const Forest *forest_read(Evaluation *evaluation, const Node *node, Arena *arena) {
+    Forest forest = {arena, .aggregate = SUM, .votes_for_one_target = true, .last_target = -1};
+    bool classifies = operator_find_spec(node->op, "class_ids");
+    if (classifies) {
+        forest.targets = tensor_count(class_labels(node, evaluation->scratch));
+    } else {
+        forest.targets = node_int(node, "n_targets");
+        forest.aggregate = read_aggregate(node);
+    }
+    bool read = node->op->until
+                    ? read_named(evaluation, node, classifies ? "class" : "target", &forest)
+                    : read_numbered(evaluation, node, &forest);
+    return read ? ARENA_COPY(arena, Forest, &forest, 1) : NULL;
+}
+
+static const Forest *forest_of(Evaluation *evaluation, const Node *node) {
+    return node->op->data ? node->op->data : forest_read(evaluation, node, evaluation->scratch);
+}
+
 static bool holds(const TreeNode *node, double x) {
-    if (node->holds_for_nan && isnan(x))
-        return true;
-    switch (node->test) {
-    case AT_MOST:
-        return x <= node->threshold;
-    case BELOW:
-        return x < node->threshold;
-    case AT_LEAST:
-        return x >= node->threshold;
-    case ABOVE:
-        return x > node->threshold;
-    case IS_MEMBER:
+    if (node->test == IS_MEMBER)
         for (const double *member = node->members; !isnan(*member); member++)
             if (*member == x)
                 return true;
-        return false;
-    default:
-        return (x == node->threshold) == (node->test == EQUALS);
+    return node->outcomes >> ((x >= node->threshold) + 2 * (x <= node->threshold)) & 1;
+}
+
+/* One sample's way through one tree. */
+typedef struct Walk {
+    const TreeNode *node;
+    const double *features;
+    int64_t first_score;
+    int tree;
+} Walk;
+
+/* So many walks take their steps in turn, without a branch, so that their loads overlap. */
+enum { WALKS = 8 };
+
+/* Each ends at a leaf, unless its way leads out of the tree or in a circle. */
+static void finish_walks(const Forest *forest, Walk *walks, int count) {
+    int32_t moved = forest->features > 0;
+    for (int64_t steps = 0; moved && steps < forest->node_count; steps++) {
+        moved = 0;
+        for (Walk *walk = walks; walk < walks + count; walk++) {
+            const TreeNode *node = walk->node;
+            int32_t offset = node->children[holds(node, walk->features[node->feature])];
+            walk->node += offset;
+            moved |= offset;
+        }
     }
 }
 
-/* NULL if the way leads out of the tree, in a circle, or to a feature that is not there. */
-static const TreeNode *find_leaf(const Forest *forest, const TreeNode *node, const double *features,
-                                 int64_t width) {
-    for (int64_t steps = 0; node && node->test != LEAF; steps++) {
-        if (steps > forest->node_count || node->feature < 0 || node->feature >= width)
-            return NULL;
-        node = node->children[holds(node, features[node->feature])];
+static void count_votes(const Forest *forest, const Vote *vote, double *scores, bool *scored) {
+    for (; vote; vote = vote->next) {
+        double *score = &scores[vote->target];
+        if (forest->aggregate <= SUM)
+            *score += vote->weight;
+        else if (!scored[vote->target] || (vote->weight < *score) == (forest->aggregate == MINIMUM))
+            *score = vote->weight;
+        scored[vote->target] = true;
     }
-    return node;
 }
 
 /* A row of scores for each sample, or NULL. Each tree sees all samples while it is in the cache. */
 static double *forest_score(Evaluation *evaluation, const Node *node, const Forest *forest) {
     Samples samples = samples_read(node, evaluation->scratch);
-    int64_t count = integer_multiply(samples.count, forest->targets);
+    if (samples.width < forest->features) {
+        evaluation_fail(evaluation, "the trees need %lld features, but the input has %lld",
+                        (long long)forest->features, (long long)samples.width);
+        return NULL;
+    }
+    int64_t count = integer_multiply(samples.count, forest->targets), sample = 0;
     double *scores = ARENA_ARRAY(evaluation->scratch, double, count);
     bool *scored = ARENA_ARRAY(evaluation->scratch, bool, count);
-    double share = forest->aggregate == AVERAGE ? 1.0 / forest->roots.count : 1;
-    for (int tree = 0; tree < forest->roots.count; tree++)
-        for (int64_t sample = 0; sample < samples.count; sample++) {
-            const TreeNode *leaf =
-                find_leaf(forest, forest->roots.items[tree],
-                          samples.features + sample * samples.width, samples.width);
-            if (!leaf) {
-                evaluation_fail(
-                    evaluation,
-                    "tree %d has a cycle, or needs a node or feature that does not exist", tree);
+    for (int tree = 0; samples.count && tree < forest->roots.count;) {
+        Walk walks[WALKS];
+        int begun = 0;
+        for (; begun < WALKS && tree < forest->roots.count; begun++) {
+            walks[begun] =
+                (Walk){forest->roots.items[tree], samples.features + sample * samples.width,
+                       sample * forest->targets, tree};
+            sample = sample + 1 < samples.count ? sample + 1 : 0;
+            tree += sample == 0;
+        }
+        finish_walks(forest, walks, begun);
+        for (const Walk *walk = walks; walk < walks + begun; walk++) {
+            if (walk->node->test != LEAF) {
+                evaluation_fail(evaluation,
+                                "tree %d has a cycle, or needs a node that does not exist",
+                                walk->tree);
                 return NULL;
             }
-            for (const Vote *vote = leaf->votes; vote; vote = vote->next) {
-                int64_t at = sample * forest->targets + vote->target;
-                if (forest->aggregate <= SUM)
-                    scores[at] += share * vote->weight;
-                else if (!scored[at] ||
-                         (vote->weight < scores[at]) == (forest->aggregate == MINIMUM))
-                    scores[at] = vote->weight;
-                scored[at] = true;
-            }
+            count_votes(forest, walk->node->votes, scores + walk->first_score,
+                        scored + walk->first_score);
         }
+    }
+    for (int64_t i = 0; forest->aggregate == AVERAGE && forest->roots.count && i < count; i++)
+        scores[i] /= forest->roots.count;
     return scores;
 }
 
@@ -260,20 +336,13 @@ static bool regressor_infer(Inference *inference, const Node *node) {
 }
 
 static bool regressor_evaluate(Evaluation *evaluation, const Node *node) {
-    static const char *const names[] = {"AVERAGE", "SUM", "MIN", "MAX"};
-    Forest forest = {.targets = node_int(node, "n_targets"), .aggregate = SUM};
-    Attribute aggregate = node_value(node, "aggregate_function");
-    for (int i = 0; i < COUNT_OF(names); i++)
-        if (node->op->until ? string_equal(aggregate.string, names[i]) : aggregate.integer == i)
-            forest.aggregate = i;
-    bool read = node->op->until ? read_named(evaluation, node, "target", &forest)
-                                : read_numbered(evaluation, node, &forest);
-    double *scores = read ? forest_score(evaluation, node, &forest) : NULL;
+    const Forest *forest = forest_of(evaluation, node);
+    double *scores = forest ? forest_score(evaluation, node, forest) : NULL;
     const Tensor *base = base_values(node, evaluation->scratch);
     ScoreTransform transform = node_score_transform(node);
     for (int64_t sample = 0; scores && sample < evaluation->outputs[0]->dims[0]; sample++) {
-        add_base(base, scores + sample * forest.targets, forest.targets);
-        scores_transform(transform, scores + sample * forest.targets, forest.targets);
+        add_base(base, scores + sample * forest->targets, forest->targets);
+        scores_transform(transform, scores + sample * forest->targets, forest->targets);
     }
     return scores && evaluation_store(evaluation, node, 0, scores);
 }
@@ -286,32 +355,40 @@ static bool classifier_infer(Inference *inference, const Node *node) {
 static bool classifier_evaluate(Evaluation *evaluation, const Node *node) {
     const Tensor *labels = class_labels(node, evaluation->scratch),
                  *base = base_values(node, evaluation->scratch);
-    Forest forest = {.targets = tensor_count(labels), .aggregate = SUM};
-    double *scores = read_named(evaluation, node, "class", &forest)
-                         ? forest_score(evaluation, node, &forest)
-                         : NULL;
+    const Forest *forest = forest_of(evaluation, node);
+    double *scores = forest ? forest_score(evaluation, node, forest) : NULL;
     if (!scores)
         return false;
-    Attribute classes = node_value(node, "class_ids");
-    const double *weights = reals(&(Columns){evaluation, node, classes.count}, "class_weights");
     ScoreTransform transform = node_score_transform(node);
-    bool is_binary = forest.targets == 2, is_probability = transform != SCORES_LOGISTIC;
-    for (int i = 0; i < classes.count; i++) {
-        is_binary &= classes.integers[i] == classes.integers[0];
-        is_probability &= weights[i] >= 0;
-    }
-    for (int64_t i = 0; i < evaluation->outputs[0]->dims[0]; i++, scores += forest.targets) {
-        add_base(base, scores, is_binary ? 1 : forest.targets);
+    bool is_binary = forest->targets == 2 && forest->votes_for_one_target;
+    bool is_probability = transform != SCORES_LOGISTIC && !forest->has_negative_votes;
+    for (int64_t i = 0; i < evaluation->outputs[0]->dims[0]; i++, scores += forest->targets) {
+        add_base(base, scores, is_binary ? 1 : forest->targets);
         int64_t label = is_binary ? (scores[0] += scores[1]) > (is_probability ? 0.5 : 0)
-                                  : scores_best(scores, forest.targets);
+                                  : scores_best(scores, forest->targets);
         if (is_binary)
             scores_complete_pair(transform, is_probability, scores);
         else
-            scores_transform(transform, scores, forest.targets);
+            scores_transform(transform, scores, forest->targets);
         classified_store(evaluation, node, labels, i, label, scores);
     }
     tensor_own_strings(evaluation->outputs[0], evaluation->results);
     return true;
+}
+
+/* The node gets a descriptor of its own, whose `data` is the forest. A fault is left for evaluation
+ * to report, as the node may never run. */
+void node_build_forest(Node *node) {
+    const Operator *op = node->op;
+    if (!op || (op->evaluate != regressor_evaluate && op->evaluate != classifier_evaluate))
+        return;
+    Arena *arena = node->graph->model->arena;
+    Error ignored = {0};
+    Evaluation reading = {.scratch = arena_create(arena), .error = &ignored};
+    Operator own = *op;
+    own.data = forest_read(&reading, node, arena);
+    node->op = ARENA_COPY(arena, Operator, &own, 1);
+    arena_destroy(reading.scratch);
 }
 
 #define INTS(name)                                                                                 \

@@ -1,7 +1,9 @@
 #include "runtime/prepare.h"
 
 #include "base/file.h"
+#include "evaluate/runnable.h"
 #include "graph/builder.h"
+#include "ops/trees.h"
 #include "optimize/optimize.h"
 #include "runtime/constants.h"
 #include "runtime/integer_products.h"
@@ -28,7 +30,7 @@ static Node *expand_node(Node *node) {
 static bool expand_graph(void *user, Graph *graph) {
     (void)user;
     for (Node *node = graph->first; node;)
-        node = node_is_worth_expanding(node) ? expand_node(node) : node->next;
+        node = node->op && node_is_worth_expanding(node) ? expand_node(node) : node->next;
     graph_widen_halves(graph);
     return true;
 }
@@ -43,6 +45,14 @@ static bool fold_graph(void *user, Graph *graph) {
             node_compute_constants(node, monitor, graph->model->arena, &error);
     }
     graph_detach_constants(graph);
+    return true;
+}
+
+static bool build_forests(void *user, Graph *graph) {
+    (void)user;
+    GRAPH_EACH_NODE (node, graph) {
+        node_build_forest(node);
+    }
     return true;
 }
 
@@ -63,10 +73,14 @@ Model *model_prepare(const Model *model, const SessionOptions *options, Arena *a
     if (!options->no_rewrites && !optimize_model(prepared, &optimizing, NULL, error))
         return NULL;
     graph_visit(prepared->graph, expand_graph, NULL);
+    /* The attributes that callers pass to functions are known only now. */
+    if (model->functions.count && !model_check_runnable(prepared, error))
+        return NULL;
     if (!options->no_rewrites)
         model_use_integer_products(prepared);
     graph_visit(prepared->graph, fold_graph, (void *)options->monitor);
     model_remove_dead(prepared);
+    graph_visit(prepared->graph, build_forests, NULL);
     file_release_all(model->arena); /* what was read to compute other constants */
     prepared->node_count = 0;
     graph_visit(prepared->graph, number_nodes, &prepared->node_count);

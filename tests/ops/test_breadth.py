@@ -222,6 +222,36 @@ def test_index_out_of_range(node, index):
         gimbal.Session(model).run(None, draw_inputs(model) | {"i": np.array([[index]])})
 
 
+def test_forest_with_every_test_and_missing_values():
+    random, trees, size = np.random.default_rng(0), 11, 15
+    ids, owners = np.tile(np.arange(size), trees), np.repeat(np.arange(trees), size)
+    is_leaf = ids >= size // 2
+    tests = random.choice(["LEQ", "LT", "GTE", "GT", "EQ", "NEQ"], ids.size)
+    lists = {
+        "nodes_treeids": owners,
+        "nodes_nodeids": ids,
+        "nodes_modes": np.where(is_leaf, "LEAF", np.char.add("BRANCH_", tests)),
+        "nodes_featureids": random.integers(0, 3, ids.size),
+        "nodes_values": random.choice([-1, 0, 1, np.nan], ids.size),
+        "nodes_missing_value_tracks_true": random.integers(0, 2, ids.size),
+        "nodes_truenodeids": (2 * ids + 1) * ~is_leaf,
+        "nodes_falsenodeids": (2 * ids + 2) * ~is_leaf,
+        "target_treeids": owners[is_leaf],
+        "target_nodeids": ids[is_leaf],
+        "target_ids": 0 * ids[is_leaf],
+        "target_weights": random.standard_normal(is_leaf.sum()),
+    }
+    model = parse(graph("float[N,3] x", "ai.onnx.ml.TreeEnsembleRegressor <n_targets = 1> (x)"))
+    for name, values in lists.items():
+        model.graph.node[0].attribute.append(onnx.helper.make_attribute(name, values.tolist()))
+    for rows in (1, 37):
+        x = random.choice(np.array([-1, 0, 0.5, 1, np.nan], np.float32), (rows, 3))
+        assert_runs_like_oracle(model, {"x": x})
+    with pytest.raises(Exception, match="need 3 features"):
+        model.graph.input[0].type.tensor_type.shape.dim[1].dim_value = 2
+        gimbal.Session(model).run(None, {"x": np.zeros((1, 2), np.float32)})
+
+
 def test_tree_with_a_cycle():
     node = REGRESSOR.replace("[1, 0, 0, 0], nodes_false", "[0, 0, 0, 0], nodes_false")
     model = parse(graph("float[1,2] x", f"ai.onnx.ml.{node}> (x)"))
@@ -244,6 +274,7 @@ def test_draws_have_their_distribution(node, mean, deviation):
 
 
 WORDS = ["", "a", "ab", "aab", "abab", "b1", "é", "aé", "A_9", "a b", "a\n", "-", "aaaa"]
+WORDS += ["Ab", "aB", "a\nb", "\u212a", "K"]
 
 
 @pytest.mark.parametrize(
@@ -259,6 +290,16 @@ WORDS = ["", "a", "ab", "aab", "abab", "b1", "é", "aé", "A_9", "a b", "a\n", "
         r"(a*)*",
         r"[\Da]\S",
         r"\x61{4}",
+        r"(?i)ab|k",
+        r"(?i:a)b|(?i)[^a]",
+        r"(?i)a(?-i)b",
+        r"(?s)a.b?",
+        r"(?ms)a$.^b",
+        r"(?m)a\z\nb",
+        r"(?P<first>a)(?<second>b)",
+        r"[[:upper:]][[:^alpha:]]*",
+        r"(?i)[[:^lower:][:cntrl:]]+",
+        r"[[:ascii:]][[:space:][:punct:]]?",
     ],
 )
 def test_regex(pattern):
