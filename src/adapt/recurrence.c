@@ -13,7 +13,7 @@ typedef struct Pass {
     Value *new_weights; /* of that gate, as is the next */
     Value *new_bias;
     Value *peepholes[3];
-    Value *lengths; /* [batch, 1], or NULL */
+    bool has_lengths;
     int state_count;
 } Pass;
 
@@ -92,23 +92,27 @@ static void step_lstm(Builder *builder, const Pass *pass, Value *projected, Valu
                              build_gate(builder, pass, 2, states[1])));
 }
 
-/* From the states, the projected input and the time, to the next states and the output. Past the
- * end of its sequence a row keeps its states and gives zeros. */
+/* From the states and the projected input, to the next states and the output. With lengths, a last
+ * column of the input says whether the row's sequence goes on; if not, it keeps its states and
+ * gives zeros. */
 static void build_step(Builder *builder, const Pass *pass, Value *const *inputs, Value **outputs) {
     int count = pass->state_count;
+    Value *projected =
+        pass->has_lengths ? build_slice(builder, inputs[count], 1, 0, -1) : inputs[count];
     for (int i = 0; i < count; i++)
         outputs[i] = inputs[i];
     if (pass->layer->cell == CELL_LSTM)
-        step_lstm(builder, pass, inputs[count], outputs);
+        step_lstm(builder, pass, projected, outputs);
     else if (pass->layer->cell == CELL_GRU)
-        step_gru(builder, pass, inputs[count], outputs);
+        step_gru(builder, pass, projected, outputs);
     else
         outputs[0] = build_gate(builder, pass, 0,
-                                build_affine(builder, inputs[0], pass->weights, inputs[count]));
+                                build_affine(builder, inputs[0], pass->weights, projected));
     outputs[count] = outputs[0];
-    if (!pass->lengths)
+    if (!pass->has_lengths)
         return;
-    Value *is_live = build(builder, "Less", VALUES(inputs[count + 1], pass->lengths));
+    Value *is_live =
+        build_cast(builder, build_slice(builder, inputs[count], 1, -1, INT64_MAX), ELEMENT_BOOL);
     for (int i = 0; i <= count; i++)
         outputs[i] =
             build(builder, "Where",
@@ -121,34 +125,34 @@ static Value *build_item(Builder *builder, Value *value, int axis, int position)
     return build(builder, "Squeeze", VALUES(slice, build_axes(builder, 1U << axis)));
 }
 
-/* Returns the last states and the outputs of all steps. A single step needs no Scan. */
-static Value **build_steps(Builder *builder, const Pass *pass, Value **inputs, bool is_backward) {
-    int state_count = pass->state_count;
-    int input_count = state_count + 1 + !!pass->lengths;
-    Value **outputs = ARENA_ARRAY(builder_arena(builder), Value *, state_count + 1);
+/* Stores the last states and the outputs of all steps. A single step needs no Scan. */
+static void build_steps(Builder *builder, const Pass *pass, Value **inputs, int64_t is_backward,
+                        Value **outputs) {
+    int last = pass->state_count;
     if (dim_is(pass->layer->steps, 1)) {
-        for (int i = state_count; i < input_count; i++)
-            inputs[i] = build_item(builder, inputs[i], 0, 0);
+        inputs[last] = build_item(builder, inputs[last], 0, 0);
         build_step(builder, pass, inputs, outputs);
-        outputs[state_count] = build_unsqueeze(builder, outputs[state_count], 1);
-        return outputs;
+        outputs[last] = build_unsqueeze(builder, outputs[last], 1);
+        return;
     }
     Builder body = {graph_create(builder->graph->model, "step"), .error = builder->error};
-    for (int i = 0; i < input_count; i++) {
-        Shape shape = shape_reduce(&inputs[i]->type.shape, i >= state_count, false);
+    for (int i = 0; i <= last; i++) {
+        Shape shape = shape_reduce(&inputs[i]->type.shape, i == last, false);
         graph_add_input(body.graph, NULL, type_tensor(inputs[i]->type.element, &shape));
     }
     build_step(&body, pass, body.graph->inputs.items, outputs);
-    for (int i = 0; i <= state_count; i++)
+    if (builder->error->failed)
+        return;
+    for (int i = 0; i <= last; i++)
         graph_add_output(body.graph, (Port){.type = outputs[i]->type}, outputs[i]);
-    int64_t directions[] = {is_backward, is_backward};
-    return build_outputs(
-        builder, "Scan", (Values){inputs, input_count},
-        ATTRIBUTES(attribute_graph("body", body.graph),
-                   attribute_int("num_scan_inputs", input_count - state_count),
-                   attribute_ints("scan_input_directions", directions, input_count - state_count),
-                   attribute_ints("scan_output_directions", directions, 1)),
-        state_count + 1);
+    Value **results = build_outputs(
+        builder, "Scan", (Values){inputs, last + 1},
+        ATTRIBUTES(attribute_graph("body", body.graph), attribute_int("num_scan_inputs", 1),
+                   attribute_ints("scan_input_directions", &is_backward, 1),
+                   attribute_ints("scan_output_directions", &is_backward, 1)),
+        last + 1);
+    for (int i = 0; i <= last; i++)
+        outputs[i] = results[i];
 }
 
 /* Fills in the weights, and returns what is added to the product of the input. */
@@ -178,10 +182,11 @@ static Value *read_weights(Builder *builder, const Node *node, int direction, Pa
 
 static Value **build_pass(Builder *builder, const Node *node, const Recurrent *layer, Value *input,
                           int direction) {
-    Pass pass = {layer, layer->activations[direction],
+    Value *lengths = node_input(node, RECURRENT_LENGTHS);
+    Pass pass = {layer, layer->activations[direction], .has_lengths = lengths,
                  .state_count = 1 + (layer->cell == CELL_LSTM)};
     Value *bias = read_weights(builder, node, direction, &pass);
-    Value *inputs[4] = {0};
+    Value *inputs[3] = {0};
     for (int i = 0; i < pass.state_count; i++)
         inputs[i] = node_input(node, RECURRENT_HIDDEN + i)
                         ? build_item(builder, node_input(node, RECURRENT_HIDDEN + i),
@@ -192,16 +197,20 @@ static Value **build_pass(Builder *builder, const Node *node, const Recurrent *l
     Value *weights = build_matrix_transpose(
         builder, build_item(builder, node_input(node, RECURRENT_W), 0, direction));
     inputs[pass.state_count] = build_affine(builder, input, weights, bias);
-    if (node_input(node, RECURRENT_LENGTHS)) {
-        pass.lengths = build_unsqueeze(
-            builder, build_cast(builder, node_input(node, RECURRENT_LENGTHS), ELEMENT_INT64), 2);
-        inputs[pass.state_count + 1] = build_positions(builder, input, 0);
+    if (lengths) {
+        lengths = build_unsqueeze(builder, build_cast(builder, lengths, ELEMENT_INT64), 2);
+        Value *times =
+            build_unsqueeze(builder, build_positions(builder, input, 0), axes_between(1, 3));
+        Value *is_live = build_cast(builder, build(builder, "Less", VALUES(times, lengths)),
+                                    input->type.element);
+        inputs[pass.state_count] =
+            build_concat(builder, VALUES(inputs[pass.state_count], is_live), 2);
     }
-    Value **results = build_steps(builder, &pass, inputs, layer->backward[direction]);
-    Value **outputs = ARENA_COPY(builder_arena(builder), Value *, results, pass.state_count + 1);
-    for (int i = 0; i < pass.state_count && pass.lengths; i++)
+    Value **outputs = ARENA_ARRAY(builder_arena(builder), Value *, pass.state_count + 1);
+    build_steps(builder, &pass, inputs, layer->backward[direction], outputs);
+    for (int i = 0; i < pass.state_count && lengths; i++)
         outputs[i] = build_formula(builder, "x * (0 < y)", outputs[i],
-                                   build_cast(builder, pass.lengths, input->type.element), NULL);
+                                   build_cast(builder, lengths, input->type.element), NULL);
     return outputs;
 }
 
