@@ -27,11 +27,12 @@ bool job_finish_page(Job *job, const Command *command, Output *page) {
     monitor_progress(&job->monitor, "drawing", 0);
     Text html = {.arena = job->arena};
     model_page(command->about.name, &job->shown, &job->report,
-               job->error->failed ? job->error->message : "", &html);
+               job->error->failed ? job->error->message : "", &job->monitor, &html);
     Rope contents = {.arena = job->arena};
     rope_append(&contents, html.data, html.size);
     Error error = {0};
-    if (!output_write(page, NULL, &contents, &error) || !output_commit(page, &error))
+    if (!monitor_continue(&job->monitor, &error) || !output_write(page, NULL, &contents, &error) ||
+        !output_commit(page, &error))
         return error_set(job->error, "%s", error.message);
     report_set(&job->report, "html", report_name(&job->report, job->options.html));
     text_format(&job->report.text, "wrote %s\n", string_printable(job->arena, job->options.html));

@@ -169,6 +169,10 @@ static bool apply(void *argument) {
             return assign(setting, option, fields + option->offset);
         suggestion_consider(&suggestion, option->name);
     }
+    /* With dashes it comes from the command line, which adds these to every command. */
+    static const char *const everywhere[] = {"json", "quiet", "help"};
+    for (int i = 0; *name == '-' && i < COUNT_OF(everywhere); i++)
+        suggestion_consider(&suggestion, everywhere[i]);
     if (suggestion.best && *name == '-')
         suggestion.best = string_format(request->arena, "--%s", suggestion.best);
     return error_set(&request->mistake, "%s has no option %s%s", command->about.name,

@@ -11,6 +11,7 @@ extern const char asset_model_css[], asset_elements_js[], asset_charts_js[], ass
 /* Rows refer to tensors by their place in the list, and links to what they do in the same way. */
 typedef struct Describer {
     const Report *report;
+    const Monitor *monitor;
     const Node *fault;
     Arena *scratch; /* for one node */
     int *places;    /* of each value, plus one */
@@ -123,7 +124,7 @@ static void add_graph(Describer *describer, const Graph *graph, int depth) {
     GRAPH_EACH_NODE (node, graph) {
         if (!node_is_literal(node))
             add_node(describer, node, depth);
-        if (node == describer->fault)
+        if (node == describer->fault || !monitor_continue(describer->monitor, &(Error){0}))
             return;
         for (int i = 0; node_subgraph(node, i); i++)
             add_graph(describer, node_subgraph(node, i), depth + 1);
@@ -132,10 +133,11 @@ static void add_graph(Describer *describer, const Graph *graph, int depth) {
         add_port(describer, "output", graph->outputs.items[i].name, graph_output(graph, i), depth);
 }
 
-static json_t *model_json(const Report *report, const ShownModel *shown) {
+static json_t *model_json(const Report *report, const ShownModel *shown, const Monitor *monitor) {
     Arena *arena = report->scratch;
     Figures figures = figures_of(shown->model, arena);
     Describer describer = {report,
+                           monitor,
                            shown->fault,
                            arena_create(arena),
                            ARENA_ARRAY(arena, int, shown->model->value_count),
@@ -151,11 +153,11 @@ static json_t *model_json(const Report *report, const ShownModel *shown) {
 }
 
 void model_page(const char *command, const ShownModels *models, const Report *report,
-                const char *error, Text *html) {
+                const char *error, const Monitor *monitor, Text *html) {
     Arena *arena = html->arena;
     json_t *list = json_array();
     LIST_EACH (shown, models)
-        json_array_append_new(list, model_json(report, shown));
+        json_array_append_new(list, model_json(report, shown, monitor));
     /* The listing is left out, as the page has its own. */
     json_t *facts = report->json ? json_copy(report->json) : json_object();
     json_object_del(facts, "nodes");

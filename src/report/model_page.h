@@ -2,6 +2,7 @@
  * The page holds them as JSON, and the scripts in assets/ draw it. */
 #pragma once
 
+#include "base/monitor.h"
 #include "graph/model.h"
 #include "report/report.h"
 
@@ -13,6 +14,7 @@ typedef struct ShownModel {
 
 typedef LIST(ShownModel) ShownModels;
 
-/* With two models, the second is compared with the first. `error` is "" if the job succeeded. */
+/* With two models, the second is compared with the first. `error` is "" if the job succeeded.
+ * An interruption leaves the page incomplete. */
 void model_page(const char *command, const ShownModels *models, const Report *report,
-                const char *error, Text *html);
+                const char *error, const Monitor *monitor, Text *html);

@@ -48,6 +48,7 @@ def test_bash_completes_commands_and_options():
         ("optimize m.onnx -o", '"output" needs a value'),
         ("optimize m.onnx n.onnx -o x.onnx", 'no further operand, such as "n.onnx"'),
         ("run m.onnx --thraeds 2", 'no option "--thraeds"; did you mean "--threads"'),
+        ("ops --jsno", 'did you mean "--json"'),
         ("run m.onnx --threads two", 'takes a whole number from 0 to 2147483647, not "two"'),
         ("run m.onnx -x", 'no option "-x"'),
         ("inspect m.onnx --input x.npz", 'no option "--input"'),
