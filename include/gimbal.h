@@ -242,6 +242,7 @@ typedef struct gimbal_convert_job {
     const char *output;
     const char *backend;       /* NULL for that of the output's format */
     gimbal_list channels_last; /* as for adapt */
+    bool fp16;                 /* store the weights of a TFLite file as float16 */
 } gimbal_convert_job;
 
 const gimbal_result *gimbal_convert(const gimbal_convert_job *job, const gimbal_options *options);

@@ -27,6 +27,7 @@ class AdaptOptions(WritingOptions, total=False):
 
 class ConvertOptions(AdaptOptions, total=False):
     backend: Path
+    fp16: bool
 
 
 @overload

@@ -7,13 +7,16 @@ static bool convert(Job *job, const void *argument) {
     AdaptRequest request = {&arguments->model, arguments->output, arguments->backend,
                             arguments->channels_last};
     const Backend *backend = NULL;
+    if (arguments->fp16 && !(arguments->output && string_has_suffix(arguments->output, ".tflite")))
+        return job_misuse(job, "--fp16 is for a .tflite output; for ONNX, use optimize --fp16");
     Model *original = job_load_to_adapt(job, &request, &backend);
     if (!original)
         return false;
     /* The readers of other formats leave a Transpose at every change of layout. */
     bool stays = original->origin && !backend && !arguments->channels_last;
     const Model *model = stays ? original : job_adapt(job, original, backend, false);
-    return model && job_write_verified(job, original, model, arguments->output);
+    return model && (arguments->fp16 ? job_write_verified_in_half
+                                     : job_write_verified)(job, original, model, arguments->output);
 }
 
 static const gimbal_option convert_options[] = {
@@ -21,6 +24,8 @@ static const gimbal_option convert_options[] = {
     OUTPUT_OPTION(gimbal_convert_job),
     BACKEND_OPTION(gimbal_convert_job, false, "adapt to this in place of the format's own backend"),
     CHANNELS_LAST_OPTION(gimbal_convert_job),
+    {"fp16", GIMBAL_OPTION_FLAG, offsetof(gimbal_convert_job, fp16),
+     .help = "store the weights of a .tflite output as float16"},
     {0},
 };
 

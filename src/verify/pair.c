@@ -48,6 +48,15 @@ static bool note_precision(void *user, Graph *graph) {
     return true;
 }
 
+static bool has_no_half_weights(void *user, Graph *graph) {
+    (void)user;
+    GRAPH_EACH_NODE (node, graph)
+        if (node_is(node, "Cast") && node_tensor(node, 0) &&
+            node_tensor(node, 0)->element == ELEMENT_FLOAT16)
+            return false;
+    return true;
+}
+
 bool pair_match(Pair *pair, Arena *arena, Error *error) {
     Graph *original = pair->original->graph;
     Graph *other = pair->other->graph;
@@ -67,6 +76,10 @@ bool pair_match(Pair *pair, Arena *arena, Error *error) {
                              string_quote(arena, wanted.items[position]));
     graph_visit(original, note_precision, &pair->tolerance.precision);
     graph_visit(other, note_precision, &pair->tolerance.precision);
+    /* So does storing weights in float16, where only the other model does. */
+    if (graph_visit(original, has_no_half_weights, NULL) &&
+        !graph_visit(other, has_no_half_weights, NULL))
+        pair->tolerance.precision = precision_coarser(pair->tolerance.precision, ELEMENT_FLOAT16);
     return true;
 }
 
