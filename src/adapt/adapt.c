@@ -162,6 +162,8 @@ bool model_adapt(Model *model, const Backend *backend, const AdaptOptions *optio
         model_convert_opset(model, NEWEST_OPSET, &(Error){0});
     if (!optimize(&adapter, false) || !decompose(&adapter, STAGE_LOWERING))
         return false;
+    if (options->only_lowers)
+        return true;
     for (int round = 0; round < MAX_ASSIGNMENTS; round++) {
         if (!assign_layouts(&adapter) || !decompose(&adapter, STAGE_VIEWS) ||
             !decompose(&adapter, STAGE_FINAL))

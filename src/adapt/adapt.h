@@ -10,6 +10,7 @@ typedef struct AdaptOptions {
     const Monitor *monitor;
     bool keeps_calls;   /* the layout calls that the model has stay, whatever the backend */
     Refusals *refusals; /* optional: receives the whole list, of which an error holds the start */
+    bool only_lowers;   /* stops at the backend's operators, still in ONNX's layouts */
 } AdaptOptions;
 
 /* The model must be inferred, and stays so, with the same interface. Afterwards each node is a

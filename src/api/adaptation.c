@@ -59,7 +59,8 @@ Model *job_adapt(Job *job, Model *original, const Backend *backend, bool explain
     Figures before = figures_of(original, job->arena);
     Model *model = job->options.no_verify ? original : model_clone(original, job->arena);
     Refusals refusals = {0};
-    AdaptOptions options = {job->options.no_optimize, &job->monitor, !backend, &refusals};
+    AdaptOptions options = {job->options.no_optimize, &job->monitor, !backend,
+                            .refusals = &refusals};
     backend = backend ? backend : &backend_onnx;
     if (!model_adapt(model, backend, &options, job->error)) {
         if (refusals.count)

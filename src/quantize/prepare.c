@@ -1,13 +1,13 @@
 #include "quantize/prepare.h"
 
+#include "adapt/adapt.h"
 #include "base/text.h"
 #include "optimize/decompose.h"
 #include "optimize/optimize.h"
 #include "quantize/layers.h"
 #include "quantize/smooth.h"
 
-/* The first opsets with scales for each channel, and with 16-bit codes. LiteRT's kernels are those
- * of operators that older opsets spell in pieces. */
+/* The first opsets with scales for each channel, and with 16-bit codes. */
 enum { PER_CHANNEL_OPSET = 13, WIDE_OPSET = 21 };
 
 static bool divides_by_constant(const Node *node) {
@@ -51,20 +51,27 @@ static void name_layers(Model *model, Arena *arena) {
                 string_format(arena, "%s@%td", layer->node->op_type, layer - layers.items);
 }
 
+/* Whatever the backend puts in place of a node must be there in time to get its coding. */
+static bool lower(Model *model, const Monitor *monitor, Error *error) {
+    OptimizeOptions optimizing = {.only = (const char *const[]){"fold-constants", NULL},
+                                  .monitor = monitor};
+    AdaptOptions adapting = {.monitor = monitor, .only_lowers = true};
+    return model_decompose(model, &integer_kernels, error) &&
+           model_adapt(model, backend_named("tflite"), &adapting, error) &&
+           model_decompose(model, &integer_kernels, error) &&
+           optimize_model(model, &optimizing, NULL, error);
+}
+
 const Model *quantize_prepare(const Model *model, const QuantizeOptions *options, Arena *arena,
                               Error *error) {
     Model *prepared = model_clone(model, arena);
     bool is_wide = options->activations == ELEMENT_INT16 || options->input_type == ELEMENT_INT16 ||
                    options->output_type == ELEMENT_INT16;
-    int opset = is_wide || options->is_for_litert ? WIDE_OPSET : PER_CHANNEL_OPSET;
+    int opset = is_wide ? WIDE_OPSET : PER_CHANNEL_OPSET;
     OptimizeOptions optimizing = {.opset = opsets_version(&model->opsets, "") < opset ? opset : 0,
                                   .monitor = options->session.monitor};
-    if (!optimize_model(prepared, &optimizing, NULL, error))
-        return NULL;
-    optimizing = (OptimizeOptions){.target = &integer_kernels, .monitor = optimizing.monitor};
-    if (options->is_for_litert && !options->weights_only &&
-        !(model_decompose(prepared, &integer_kernels, error) &&
-          optimize_model(prepared, &optimizing, NULL, error)))
+    if (!optimize_model(prepared, &optimizing, NULL, error) ||
+        (options->is_for_litert && !lower(prepared, optimizing.monitor, error)))
         return NULL;
     name_layers(prepared, arena);
     bool smooths = !options->no_smoothing && !options->weights_only;

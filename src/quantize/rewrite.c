@@ -22,9 +22,13 @@ typedef struct Rewriter {
     Table weights; /* the last encoding of each tensor, which other layers may share */
 } Rewriter;
 
+/* Verification finds the same rounding in the written file by its name. */
 static Value *named(Value *value, const Value *source, const char *suffix) {
-    if (source && source->name && value->graph)
-        value->name = string_format(value->graph->model->arena, "%s_%s", source->name, suffix);
+    if (!value->graph)
+        return value;
+    Arena *arena = value->graph->model->arena;
+    value->name = source && source->name ? string_format(arena, "%s_%s", source->name, suffix)
+                                         : string_format(arena, "%s_%d", suffix, value->id);
     return value;
 }
 
