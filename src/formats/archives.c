@@ -98,7 +98,8 @@ static la_ssize_t collect(struct archive *archive, void *user, const void *data,
 }
 
 static bool write_member(struct archive *archive, struct archive_entry *entry,
-                         const WrittenFile *file) {
+                         const WrittenFile *file, const Monitor *monitor, Error *error) {
+    const size_t between_checks = 1 << 20;
     archive_entry_clear(entry);
     archive_entry_set_pathname(entry, file->name);
     archive_entry_set_filetype(entry, AE_IFREG);
@@ -108,8 +109,10 @@ static bool write_member(struct archive *archive, struct archive_entry *entry,
         return false;
     LIST_EACH (piece, &file->contents.pieces)
         for (size_t done = 0; done < piece->size;) {
-            la_ssize_t step = archive_write_data(archive, piece->data + done, piece->size - done);
-            if (step <= 0)
+            size_t rest = piece->size - done;
+            la_ssize_t step = archive_write_data(archive, piece->data + done,
+                                                 rest < between_checks ? rest : between_checks);
+            if (step <= 0 || !monitor_continue(monitor, error))
                 return false;
             done += (size_t)step;
         }
@@ -117,7 +120,7 @@ static bool write_member(struct archive *archive, struct archive_entry *entry,
 }
 
 bool archive_pack(ArchiveKind kind, const WrittenFile *files, int count, Rope *contents,
-                  Error *error) {
+                  const Monitor *monitor, Error *error) {
     Arena *work = begin_work(contents->arena);
     struct archive *archive = own(work, free_archive, archive_write_new());
     struct archive_entry *entry = own(work, free_entry, archive_entry_new());
@@ -129,10 +132,11 @@ bool archive_pack(ArchiveKind kind, const WrittenFile *files, int count, Rope *c
     }
     if (kind == ARCHIVE_KIND_TAR_GZIP)
         archive_write_add_filter_gzip(archive);
+    monitor_progress(monitor, "packing", 0);
     archive_write_set_bytes_per_block(archive, 0);
     bool done = archive_write_open(archive, contents, NULL, collect, NULL) == ARCHIVE_OK;
     for (int position = 0; done && position < count; position++)
-        done = write_member(archive, entry, &files[position]);
+        done = write_member(archive, entry, &files[position], monitor, error);
     done = (done && archive_write_close(archive) == ARCHIVE_OK) ||
            fail(archive, "cannot make the archive", work, error);
     arena_destroy(work);

@@ -21,4 +21,4 @@ typedef enum ArchiveKind { ARCHIVE_KIND_ZIP, ARCHIVE_KIND_TAR, ARCHIVE_KIND_TAR_
 
 /* Appends an archive of the files; a zip stores them uncompressed. */
 bool archive_pack(ArchiveKind kind, const WrittenFile *files, int count, Rope *contents,
-                  Error *error);
+                  const Monitor *monitor, Error *error);

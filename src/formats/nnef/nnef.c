@@ -38,7 +38,8 @@ static bool write(const Model *model, Destination *destination, Error *error) {
     WrittenFile archive = {NULL, {.arena = arena}};
     bool done =
         archive_pack(string_has_suffix(suffix, ".tar") ? ARCHIVE_KIND_TAR : ARCHIVE_KIND_TAR_GZIP,
-                     destination->files.items, destination->files.count, &archive.contents, error);
+                     destination->files.items, destination->files.count, &archive.contents,
+                     destination->options.monitor, error);
     destination->files.items[0] = archive;
     destination->files.count = 1;
     return done;

@@ -53,5 +53,5 @@ bool npz_write(const NamedTensors *tensors, Rope *contents, Error *error) {
     LIST_EACH (named, tensors)
         if (!add_value(named->name, named->tensor, &members, contents->arena, error))
             return false;
-    return archive_pack(ARCHIVE_KIND_ZIP, members.items, members.count, contents, error);
+    return archive_pack(ARCHIVE_KIND_ZIP, members.items, members.count, contents, NULL, error);
 }
