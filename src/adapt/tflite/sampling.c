@@ -46,7 +46,7 @@ static Taps build_taps(Builder *builder, Value *place, Value *extent, Mode mode,
                                    build_float(builder, edge == EDGE_REFLECT));
         }
         taps.sources[tap] = build_cast(
-            builder, build_formula(builder, "min(max(x, 0), y - 1)", source, extent, NULL),
+            builder, build_formula(builder, "max(min(x, y - 1), 0)", source, extent, NULL),
             ELEMENT_INT32);
         taps.weights[tap] = weight;
     }
@@ -56,6 +56,7 @@ static Taps build_taps(Builder *builder, Value *place, Value *extent, Mode mode,
 /* An image with its channels last and all other axes merged, so that a pixel is a row. */
 typedef struct Sampler {
     Value *pixels;
+    Value *last_row; /* set if the image may be empty: a row of zeros, which then stands for all */
     Taps taps[MAX_RANK];
     int rank;
     const char *reducer;
@@ -64,12 +65,19 @@ typedef struct Sampler {
 static Sampler start_sampler(Builder *builder, Value *image) {
     Value *pixels = build_moved(builder, build_real(builder, image), 1, value_rank(image) - 1);
     pixels = build_with(builder, "Flatten", VALUES(pixels), ATTRIBUTES(attribute_int("axis", -1)));
-    return (Sampler){pixels, .rank = value_rank(image) - 2, .reducer = "Add"};
+    Value *last_row = NULL;
+    if (dim_lowest(shape_product(&image->type.shape, 2, value_rank(image))) < 1) {
+        last_row = build_cast(builder, build_size_scalar(builder, pixels, 0), ELEMENT_INT32);
+        pixels = build_pad_axis(builder, pixels, 0, 0, 1, NULL);
+    }
+    return (Sampler){pixels, last_row, .rank = value_rank(image) - 2, .reducer = "Add"};
 }
 
 /* The samples have the shape that `row` and the taps broadcast to, and then the channels. */
 static Value *build_samples(Builder *builder, const Sampler *sampler, int axis, Value *row,
                             Value *weight) {
+    if (axis == sampler->rank && sampler->last_row)
+        row = build(builder, "Min", VALUES(row, sampler->last_row));
     if (axis == sampler->rank)
         return build(builder, "Mul",
                      VALUES(build_gather(builder, sampler->pixels, row, 0),

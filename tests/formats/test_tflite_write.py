@@ -1,0 +1,291 @@
+"""ONNX to TFLite: LiteRT, with and without XNNPACK, against onnxruntime."""
+
+import numpy as np
+import onnx
+import pytest
+
+import gimbal
+from support import litert
+from support.litert import assert_converts, count_builtins
+from support.models import assert_same, cli, draw_inputs, oracle, parse, save
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.tflite"
+
+
+def model_of(inputs, body, outputs="float[] y", **constants):
+    """Inputs whose names start with w become weights, and `constants` initializers."""
+    text = f"g ({inputs}) => ({outputs}) {{\n{body}\n}}"
+    names = [value.name for value in parse(text).graph.input]
+    model = parse(text, weights=[name for name in names if name.startswith("w")])
+    for name, value in constants.items():
+        array = np.asarray(value)
+        array = array.astype(np.float32) if array.dtype == np.float64 else array
+        model.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
+    return model
+
+
+def feeds_of(model):
+    return [draw_inputs(model, N=1, H=9, W=8, T=3), draw_inputs(model, N=2, H=12, W=11, T=7)]
+
+
+def test_matmul_between_convolutions_contracts_time_when_all_sizes_are_equal(path):
+    body = """a = Conv <pads = [1, 1]> (x, w1)
+              b = MatMul(a, w2)
+              y = Conv(b, w3)"""
+    inputs = "float[1,6,6] x, float[6,6,3] w1, float[6,6] w2, float[6,6,1] w3"
+    assert_converts(model_of(inputs, body), path)
+
+
+def test_chain_of_convolutions_is_transposed_only_at_its_ends(path):
+    body = """a = Conv <pads = [1, 1, 1, 1]> (x, w1)
+              b = Relu(a)
+              c = Conv <group = 4, strides = [2, 2], pads = [1, 1, 1, 1]> (b, w2)
+              d = Clip(c, low, high)
+              y = Conv(d, w3)"""
+    inputs = "float[N,3,8,8] x, float[4,3,3,3] w1, float[4,1,3,3] w2, float[5,4,1,1] w3"
+    model = model_of(inputs, body, low=0.0, high=6.0)
+    counts = assert_converts(model, path, feeds_of(model))
+    assert counts == {"TRANSPOSE": 2, "CONV_2D": 2, "PAD": 1, "DEPTHWISE_CONV_2D": 1}
+    gimbal.convert(model, path, channels_last=True)
+    assert not count_builtins(path)["TRANSPOSE"]
+
+
+def test_convolution_over_one_position_keeps_its_axes_and_odd_names(path):
+    model = model_of('float[1,4,1] "a;b/c", float[3,4,1] w', 'y = Conv("a;b/c", w)')
+    assert not assert_converts(model, path)["TRANSPOSE"]
+
+
+def test_linear_layer_with_symbolic_sizes_is_one_operator(path):
+    body = "p = MatMul(x, w)\nq = Add(p, wb)\ny = Relu(q)"
+    model = model_of("float[N,T,4] x, float[4,5] w, float[5] wb", body)
+    assert assert_converts(model, path, feeds_of(model)) == {"FULLY_CONNECTED": 1}
+
+
+def test_stated_shapes_fit_the_windows_before_any_resize(path):
+    gimbal.convert(model_of("float[1,2,T] x, float[2,2,5] w", "y = Conv(x, w)"), path)
+    engine = litert.load(path)
+    engine.allocate_tensors()
+    assert engine.get_input_details()[0]["shape"].tolist() == [1, 2, 8]
+
+
+WINDOWS = [
+    "Conv <strides = [2, 2], pads = [1, 1, 1, 1]> (x, w)",
+    'Conv <strides = [2, 3], auto_pad = "SAME_LOWER"> (x, w)',
+    'Conv <strides = [2, 2], auto_pad = "SAME_UPPER"> (x, w)',
+    "Conv <dilations = [2, 1], pads = [2, 0, 1, 3]> (x, w)",
+    "ConvTranspose <strides = [2, 2], pads = [1, 1, 1, 1], output_padding = [1, 1]> (x, w)",
+    "ConvTranspose <strides = [2, 3], output_padding = [1, 2]> (x, w)",
+    "ConvTranspose <strides = [2, 1], dilations = [2, 2], group = 2> (x, w)",
+    "MaxPool <kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]> (x)",
+    "MaxPool <kernel_shape = [3, 2], strides = [2, 2], ceil_mode = 1> (x)",
+    "MaxPool <kernel_shape = [2, 2], dilations = [2, 3]> (x)",
+    "AveragePool <kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]> (x)",
+    "AveragePool <kernel_shape = [3, 3], pads = [1, 1, 1, 1], count_include_pad = 1> (x)",
+    "AveragePool <kernel_shape = [3, 3], strides = [2, 2], ceil_mode = 1> (x)",
+    "LpPool <kernel_shape = [2, 3], p = 3> (x)",
+    'Resize <mode = "nearest"> (x, "", twice)',
+    'Resize <mode = "nearest"> (x, "", uneven)',
+    'Resize <mode = "linear"> (x, "", twice)',
+    'Resize <mode = "linear", coordinate_transformation_mode = "pytorch_half_pixel"> (x, "", uneven)',
+    'Resize <mode = "linear", coordinate_transformation_mode = "align_corners"> (x, "", "", sizes)',
+    'Resize <mode = "cubic"> (x, "", twice)',
+    'Pad <mode = "edge"> (x, amounts)',
+    'Pad <mode = "reflect"> (x, amounts)',
+    'GridSample <padding_mode = "reflection"> (x, grid)',
+    'GridSample <mode = "cubic", align_corners = 1> (x, grid)',
+]
+
+
+@pytest.mark.parametrize("sizes", ["8,8", "H,W"])
+@pytest.mark.parametrize("node", WINDOWS)
+def test_windows(path, node, sizes):
+    model = model_of(
+        f"float[1,2,{sizes}] x, float[2,2,3,3] w, float[1,3,4,2] grid",
+        f"y = {node}",
+        twice=[1.0, 1, 2, 2],
+        uneven=[1.0, 1, 0.7, 1.6],
+        sizes=[1, 2, 5, 13],
+        amounts=[0, 0, 1, 2, 0, 0, 3, 0],
+    )
+    assert_converts(model, path, feeds_of(model))
+
+
+@pytest.mark.parametrize("steps", ["4", "T"])
+@pytest.mark.parametrize(("cell", "rows"), [("RNN", 3), ("GRU", 9), ("LSTM", 12)])
+def test_recurrent_layers(path, cell, rows, steps):
+    inputs = f"float[{steps},N,2] x, float[2,{rows},2] w, float[2,{rows},3] wr"
+    body = f'y, h = {cell} <hidden_size = 3, direction = "bidirectional"> (x, w, wr)'
+    model = model_of(inputs, body, "float[] y, float[] h")
+    assert bool(assert_converts(model, path, feeds_of(model))["WHILE"]) == (steps == "T")
+
+
+def test_branch_on_an_empty_cache(path):
+    body = """n = Size(cache)
+              empty = Equal(n, zero)
+              y = If(empty) <
+                  then_branch = a () => (float[] p) { p = Neg(x) },
+                  else_branch = b () => (float[] q) { q = Concat <axis = 0> (cache, x) }>"""
+    model = model_of("float[T,3] cache, float[1,3] x", body, zero=0)
+    assert_converts(model, path, [draw_inputs(model, T=size) for size in (0, 2)])
+
+
+def test_loop_captures_carries_and_stacks(path):
+    body = """y, all = Loop(n, "", x) <body = b (int64 i, bool go, float[N] a)
+                  => (bool again, float[N] next, float[N] seen) {
+                  next = Add(a, x)
+                  seen = Mul(a, next)
+                  again = Less(i, three)
+              }>"""
+    model = model_of("float[N] x, int64 n", body, "float[] y, float[] all", three=3)
+    feeds = [{**draw_inputs(model, N=2), "n": np.array(trips)} for trips in (1, 9)]
+    assert_converts(model, path, feeds)
+
+
+@pytest.mark.parametrize("classes", ["1,1", "N,3"])
+def test_suppression_orders_equal_scores_as_onnx_does(path, classes):
+    model = model_of(
+        f"float[{classes[0]},40,4] boxes, float[{classes},40] scores",
+        "rounded = Round(scores)\ny = NonMaxSuppression(boxes, rounded, most, overlap, least)",
+        "int64[] y",
+        most=[2**63 - 1],
+        overlap=[0.2],
+        least=[0.0],
+    )
+    assert_converts(model, path, feeds_of(model))
+
+
+@pytest.mark.parametrize("node", ["Div", "Mod <fmod = 0>", "BitwiseAnd", "BitwiseXor"])
+def test_int64_arithmetic_is_exact_over_its_range(path, node):
+    model = model_of("int64[64] a, int64[64] b", f"y = {node} (a, b)", "int64[] y")
+    a, b = np.random.default_rng(0).integers(-(2**63), 2**63, (2, 64))
+    assert_converts(model, path, [{"a": a, "b": b >> np.arange(64) | 1}])
+
+
+@pytest.mark.parametrize(
+    "name", ["Erf", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Atanh", "Softplus"]
+)
+def test_functions_that_tflite_lacks(path, name):
+    x = np.float32([-0.99, -0.3, -1e-3, 0, 1e-6, 0.124, 0.126, 0.9])
+    assert_converts(model_of("float[8] x", f"y = {name}(x)"), path, [{"x": x}], atol=1e-7)
+
+
+INDEXING = [
+    "y = Gather <axis = 1> (x, i)",
+    "y = GatherElements <axis = 1> (x, i)",
+    "y = GatherND <batch_dims = 1> (x, column)",
+    'u = Neg(x)\ny = ScatterElements <axis = 1, reduction = "add"> (x, i, u)',
+    "u = Neg(x)\ny = ScatterND(x, column, u)",
+    "y, p = TopK <axis = 0, largest = 0> (x, two)",
+    "y = Trilu(x)",
+    "y = Det(x)",
+    "u = Round(x)\ny = Unique <sorted = 0> (u)",
+]
+
+
+@pytest.mark.parametrize("body", INDEXING)
+def test_indexing_with_negative_indices(path, body):
+    model = model_of("float[3,3] x, int64[3,3] i, int64[3,1] column", body, two=[2])
+    indices = np.array([[0, -1, -1], [2, 1, -3], [-2, 0, 1]])
+    feed = {**draw_inputs(model), "i": indices, "column": np.array([[-1], [0], [1]])}
+    assert_converts(model, path, [feed])
+
+
+def quantized_model(activations, zero):
+    """Conv with a scale for each channel, Relu, MaxPool, a residual Add and Gemm."""
+    random = np.random.default_rng(0)
+    scale = 0.05 if activations != np.int16 else 0.05 / 256
+
+    def through(name):
+        return f"{name}q = QuantizeLinear({name}, s, z)\n{name}d = DequantizeLinear({name}q, s, z)"
+
+    body = f"""{through("x")}
+        k = DequantizeLinear <axis = 0> (kq, ks)
+        b = DequantizeLinear <axis = 0> (bq, bs)
+        c = Conv <strides = [2, 2], pads = [1, 1, 1, 1]> (xd, k, b)
+        r = Relu(c)
+        {through("r")}
+        p = MaxPool <kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]> (rd)
+        {through("p")}
+        a = Add(pd, pd)
+        {through("a")}
+        f = Flatten(ad)
+        m = DequantizeLinear <axis = 1> (mq, ks)
+        g = Gemm(f, m)
+        {through("g")}
+        y = Identity(gd)"""
+    scales = np.float32([1, 2, 3, 4]) / 2000
+    return model_of(
+        "float[1,3,8,8] x",
+        body,
+        s=scale,
+        z=activations(zero),
+        kq=random.integers(-127, 128, (4, 3, 3, 3), np.int8),
+        mq=random.integers(-127, 128, (16, 4), np.int8),
+        ks=scales,
+        bq=random.integers(-999, 999, 4, np.int32),
+        bs=scales * np.float32(scale),
+    )
+
+
+@pytest.mark.parametrize(("activations", "zero"), [(np.int8, -3), (np.uint8, 120), (np.int16, 0)])
+def test_quantized_model_computes_in_integers(path, activations, zero):
+    counts = assert_converts(quantized_model(activations, zero), path, atol=0.06)
+    assert (counts["QUANTIZE"], counts["DEQUANTIZE"]) == (1, 1)
+    kinds = litert.schema.TensorType
+    wanted = (kinds.INT16, kinds.INT64) if activations == np.int16 else (kinds.INT8, kinds.INT32)
+    x, weights, bias = dict(litert.operators(path))["CONV_2D"]
+    assert (x.type, bias.type, weights.type) == (*wanted, kinds.INT8)
+    np.testing.assert_array_equal(
+        bias.quantization.scale, x.quantization.scale * weights.quantization.scale
+    )
+
+
+def test_quantized_weights_alone_stay_bytes(path):
+    codes = np.random.default_rng(0).integers(-127, 128, (64, 96), np.int8)
+    body = "m = DequantizeLinear <axis = 1> (codes, scales)\ny = MatMul(x, m)"
+    model = model_of("float[2,64] x", body, codes=codes, scales=np.linspace(0.01, 0.02, 96))
+    assert_converts(model, path)
+    assert path.stat().st_size < 2 * codes.size
+
+
+def test_half_weights(path):
+    model = model_of("float[2,64] x, float[64,96] w", "y = MatMul(x, w)")
+    assert assert_converts(model, path, atol=2e-3, fp16=True)["DEQUANTIZE"] == 1
+    assert path.stat().st_size < 2.5 * 64 * 96
+
+
+def test_weights_after_the_flatbuffer(path):
+    model = model_of("float[2,8] x, float[8,4] w", "y = MatMul(x, w)")
+    assert_converts(model, path, external_data=True)
+    assert litert.unpack(path).buffers[1].offset > 1
+
+
+def test_gpu_backend_keeps_to_four_axes_and_equal_ranks(path):
+    body = "a = Reshape(x, five)\nb = Transpose <perm = [0, 2, 1, 3, 4]> (a)\n"
+    body += "c = Reshape(b, four)\ny = Mul(c, gate)"
+    model = model_of(
+        "float[1,6,4,4] x, float[4] gate", body, five=[1, 2, 3, 4, 4], four=[1, 6, 4, 4]
+    )
+    assert_converts(model, path, backend="tflite-gpu")
+    assert max(len(tensor.shape) for tensor in litert.unpack(path).subgraphs[0].tensors) <= 4
+    assert [len(x.shape) for x in dict(litert.operators(path))["MUL"]] == [4, 4]
+
+
+def test_outputs_that_are_inputs_constants_or_each_other(path):
+    body = "a = Identity(x)\nb = Neg(x)\nc = Identity(b)\nd = Identity(k)"
+    model = model_of("float[2] x", body, "float[] a, float[] b, float[] c, float[] d", k=[1.0])
+    assert_converts(model, path)
+    feed = draw_inputs(model)
+    assert_same(oracle(gimbal.convert(path)).run(None, feed), oracle(model).run(None, feed))
+
+
+def test_every_node_that_cannot_be_expressed_is_listed(tmp_path, path):
+    body = "[first] y = Cos(x)\n[second] z = my.Own(x)"
+    source = save(model_of("double[2] x", body, "double[2] y, double[2] z"), tmp_path / "m.onnx")
+    message = cli("convert", source, "-o", path, status=1).stderr
+    assert 'node "first"' in message
+    assert 'node "second"' in message
+    assert not path.exists()
