@@ -52,6 +52,7 @@ static const Flag flags[] = {
     {"-oqd", "--output_quant_dtype", ONE, ONNX2TF_OUTPUT_TYPE, NULL},
     {"-n", "--non_verbose", SWITCH, ONNX2TF_QUIET, NULL},
     {"-v", "--verbosity", ONE, ONNX2TF_VERBOSITY, NULL},
+    {"-q", "--quiet", SWITCH, ONNX2TF_QUIET, NULL},
     {"--no-verify", "--no_verify", SWITCH, ONNX2TF_NO_VERIFY, NULL},
 
     /* What these ask for is always so. */
