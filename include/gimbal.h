@@ -276,6 +276,19 @@ typedef struct gimbal_quantize_job {
 
 const gimbal_result *gimbal_quantize(const gimbal_quantize_job *job, const gimbal_options *options);
 
+typedef struct gimbal_export_job {
+    size_t size;
+    gimbal_source model;
+    const char *output;  /* the folder */
+    const char *prefix;  /* of its files and functions; NULL for "model" */
+    const char *max_ram; /* optional: such as "48000" or "64K" */
+    const char *backend; /* optional: a description of the caller's own kernels */
+    bool external_io;    /* inputs and outputs lie outside the arena */
+    bool scalar;         /* the target has no vector registers */
+} gimbal_export_job;
+
+const gimbal_result *gimbal_export(const gimbal_export_job *job, const gimbal_options *options);
+
 typedef struct gimbal_onnx2tf_job {
     size_t size;
     gimbal_list arguments; /* an onnx2tf command line, word by word, without the program's name */

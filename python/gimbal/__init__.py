@@ -8,6 +8,7 @@ from . import onnx2tf, stream
 from ._accelerator import schedule, tiles
 from ._errors import Error, GimbalWarning, Report, UsageError
 from ._examine import bench, inspect, ops, run, tract, verify
+from ._export import export
 from ._native import version as __version__
 from ._operator import Operator, TensorType
 from ._quantize import quantize
@@ -32,6 +33,7 @@ __all__ = [
     "bench",
     "check_rule",
     "convert",
+    "export",
     "inspect",
     "list_rules",
     "onnx2tf",

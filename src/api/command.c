@@ -4,9 +4,10 @@
 #include "base/list.h"
 
 static const Command *const commands[] = {
-    &command_optimize, &command_convert, &command_adapt,    &command_quantize, &command_run,
-    &command_bench,    &command_verify,  &command_inspect,  &command_ops,      &command_check_rule,
-    &command_reduce,   &command_tiles,   &command_schedule, &command_onnx2tf,  &command_tract,
+    &command_optimize, &command_convert,  &command_adapt,      &command_quantize,
+    &command_export,   &command_run,      &command_bench,      &command_verify,
+    &command_inspect,  &command_ops,      &command_check_rule, &command_reduce,
+    &command_tiles,    &command_schedule, &command_onnx2tf,    &command_tract,
 };
 
 #define SHARED(name, kind, field) name, GIMBAL_OPTION_##kind, offsetof(gimbal_options, field)
@@ -50,9 +51,9 @@ static const struct {
     {OPTIONS_COMPARING,
      {SHARED("rtol", REAL, rtol), "X",
       .help = "the relative tolerance (default: by element type)"}},
-    {OPTIONS_WRITING,
+    {OPTIONS_WRITING | OPTIONS_VERIFYING,
      {SHARED("no-verify", FLAG, no_verify), .help = "do not compare the result with the original"}},
-    {OPTIONS_WRITING,
+    {OPTIONS_WRITING | OPTIONS_VERIFYING,
      {SHARED("keep-failed", FLAG, keep_failed),
       .help = "write the result even if it differs from the original"}},
     {OPTIONS_WRITING,

@@ -6,14 +6,15 @@
 
 /* Sets of the options in gimbal_options. */
 typedef enum OptionGroup {
-    OPTIONS_LOADING = 1,    /* --shape, --set, --inputs, --outputs, --freeze-inputs */
-    OPTIONS_RUNNING = 2,    /* --input, --seed, --threads */
-    OPTIONS_REWRITING = 4,  /* --no-optimize */
-    OPTIONS_COMPARING = 8,  /* --atol, --rtol */
-    OPTIONS_WRITING = 16,   /* --no-verify, --keep-failed, --external-data */
-    OPTIONS_SEARCHING = 32, /* --seed, --threads */
-    OPTIONS_STREAMING = 64, /* --pulse, --state */
-    OPTIONS_SHOWING = 128,  /* --html */
+    OPTIONS_LOADING = 1,     /* --shape, --set, --inputs, --outputs, --freeze-inputs */
+    OPTIONS_RUNNING = 2,     /* --input, --seed, --threads */
+    OPTIONS_REWRITING = 4,   /* --no-optimize */
+    OPTIONS_COMPARING = 8,   /* --atol, --rtol */
+    OPTIONS_WRITING = 16,    /* --no-verify, --keep-failed, --external-data */
+    OPTIONS_SEARCHING = 32,  /* --seed, --threads */
+    OPTIONS_STREAMING = 64,  /* --pulse, --state */
+    OPTIONS_SHOWING = 128,   /* --html */
+    OPTIONS_VERIFYING = 256, /* --no-verify, --keep-failed */
     OPTIONS_TRANSFORMING =
         OPTIONS_SHOWING | OPTIONS_LOADING | OPTIONS_RUNNING | OPTIONS_COMPARING | OPTIONS_WRITING,
 } OptionGroup;
@@ -41,9 +42,9 @@ typedef struct Command {
                                                                        .required = true            \
     }
 
-extern const Command command_optimize, command_convert, command_adapt, command_onnx2tf,
-    command_quantize, command_run, command_bench, command_verify, command_inspect, command_ops,
-    command_check_rule, command_reduce, command_tiles, command_schedule, command_tract;
+extern const Command command_export, command_optimize, command_convert, command_adapt,
+    command_onnx2tf, command_quantize, command_run, command_bench, command_verify, command_inspect,
+    command_ops, command_check_rule, command_reduce, command_tiles, command_schedule, command_tract;
 
 /* What a command's function in gimbal.h returns. */
 const gimbal_result *command_call(const Command *command, const void *arguments,

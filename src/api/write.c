@@ -53,18 +53,38 @@ static bool verify_draft(Job *job, const Model *original, const Draft *draft,
     return true;
 }
 
-static bool publish(Job *job, const Draft *draft, const char *output) {
-    if (!monitor_continue(&job->monitor, job->error))
-        return false;
-    if (!draft->file) {
-        job->result.model = (gimbal_bytes){draft->bytes.data, draft->bytes.size};
-        return true;
-    }
-    if (!output_commit(draft->file, job->error))
+bool job_commit(Job *job, Output *file, const char *output) {
+    if (!monitor_continue(&job->monitor, job->error) || !output_commit(file, job->error))
         return false;
     report_set(&job->report, "output", report_name(&job->report, output));
     text_format(&job->report.text, "wrote %s\n", string_printable(job->arena, output));
     return true;
+}
+
+static bool publish(Job *job, const Draft *draft, const char *output) {
+    if (draft->file)
+        return job_commit(job, draft->file, output);
+    if (!monitor_continue(&job->monitor, job->error))
+        return false;
+    job->result.model = (gimbal_bytes){draft->bytes.data, draft->bytes.size};
+    return true;
+}
+
+bool job_report_verdict(Job *job, const Verification *verification) {
+    text_append(&job->report.text, job->report.text.size ? "\n" : "");
+    report_verification(&job->report, verification, DETAIL_VERDICT);
+    if (verification->verdict == VERDICT_NOT_VERIFIED && !job->options.no_verify)
+        report_warn(&job->report, "not verified: %s", verification->reason);
+    return verification->verdict != VERDICT_DIFFERENT || job->options.keep_failed;
+}
+
+bool job_conclude(Job *job, const Model *original, const Verification *verification) {
+    if (verification->verdict != VERDICT_DIFFERENT)
+        return true;
+    error_set(job->error, "the result differs from the original: %s", verification->reason);
+    if (!job->options.keep_failed)
+        error_note(job->error, "nothing was written; --keep-failed writes it all the same");
+    return job_blame(job, original);
 }
 
 static bool write_verified(Job *job, const Model *original, const Model *result, const char *output,
@@ -77,19 +97,9 @@ static bool write_verified(Job *job, const Model *original, const Model *result,
     if (!write_draft(job, result, output, &draft) ||
         (!job->options.no_verify && !verify_draft(job, original, &draft, &verification)))
         return false;
-    text_append(&job->report.text, job->report.text.size ? "\n" : "");
-    report_verification(&job->report, &verification, DETAIL_VERDICT);
-    if (verification.verdict == VERDICT_NOT_VERIFIED && !job->options.no_verify)
-        report_warn(&job->report, "not verified: %s", verification.reason);
-    if (verification.verdict != VERDICT_DIFFERENT)
-        return publish(job, &draft, output);
-
-    if (job->options.keep_failed && !publish(job, &draft, output))
+    if (job_report_verdict(job, &verification) && !publish(job, &draft, output))
         return false;
-    error_set(job->error, "the result differs from the original: %s", verification.reason);
-    if (!job->options.keep_failed)
-        error_note(job->error, "nothing was written; --keep-failed writes it all the same");
-    return job_blame(job, original);
+    return job_conclude(job, original, &verification);
 }
 
 bool job_write_verified(Job *job, const Model *original, const Model *result, const char *output) {

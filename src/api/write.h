@@ -2,7 +2,8 @@
 #pragma once
 
 #include "api/job.h"
-#include "graph/model.h"
+#include "base/output.h"
+#include "verify/verify.h"
 
 /* Refuses an output that could not be written, before the work that leads to it. */
 bool job_check_output(Job *job, const char *output);
@@ -14,3 +15,9 @@ bool job_write_verified(Job *job, const Model *original, const Model *result, co
 /* The same for a TFLite file whose weights are float16. */
 bool job_write_verified_in_half(Job *job, const Model *original, const Model *result,
                                 const char *output);
+
+/* Its steps, for a job that writes something else. The first reports the verdict and says whether
+ * to go on to the second; the last fails the job if the results differ. */
+bool job_report_verdict(Job *job, const Verification *verification);
+bool job_commit(Job *job, Output *file, const char *output);
+bool job_conclude(Job *job, const Model *original, const Verification *verification);

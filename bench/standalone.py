@@ -1,0 +1,168 @@
+#!/usr/bin/env python3
+"""Usage: standalone.py MODEL.tflite... Exported C against tflite-micro's arena and Aidge's C++.
+
+Needs aidge-export-cpp, aidge-onnx, aidge-backend-cpu and tflite-micro, and GIMBAL for the program.
+"""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+GIMBAL = os.environ.get("GIMBAL", "build/gimbal")
+ROUNDS = 5
+
+# Prints the least seconds of a run, and then the outputs.
+TIMER = """#include <stdio.h>
+#include <time.h>
+#include "{header}"
+static {element} x[{inputs}], outputs[{outputs}], *y = outputs;
+int main(void) {{
+    double least = 1e9, spent = 0;
+    if (!fread(x, sizeof x, 1, stdin)) return 1;
+    while (spent < 0.1) {{
+        struct timespec a, b;
+        clock_gettime(CLOCK_MONOTONIC, &a);
+        {call};
+        clock_gettime(CLOCK_MONOTONIC, &b);
+        double seconds = (double)(b.tv_sec - a.tv_sec) + (double)(b.tv_nsec - a.tv_nsec) * 1e-9;
+        least = seconds < least ? seconds : least;
+        spent += seconds;
+    }}
+    printf("%g", least);
+    for (int i = 0; i < {outputs}; i++) printf(" %g", (double)y[i]);
+}}
+"""
+
+MICRO = """import sys
+from tflite_micro.python.tflite_micro import runtime
+runtime.Interpreter.from_file(sys.argv[1]).print_allocations()
+"""
+
+AIDGE = """import sys
+import aidge_backend_cpu, aidge_core, aidge_export_cpp, aidge_onnx, numpy
+from aidge_core.export_utils import ExportConfig, export
+sample = aidge_core.Tensor(numpy.load(sys.argv[3]))
+export(aidge_onnx.load_onnx(sys.argv[1]), ExportConfig(export_folder=sys.argv[2], dtype=sys.argv[4]), [sample])
+"""
+
+
+def run(*command: object, **keywords: Any) -> str:
+    done = subprocess.run(
+        list(map(str, command)), capture_output=True, check=True, timeout=300, **keywords
+    )
+    return str((done.stdout + done.stderr).decode())
+
+
+def sizes(value: onnx.ValueInfoProto) -> list[int]:
+    return [d.dim_value or 1 for d in value.type.tensor_type.shape.dim]
+
+
+def micro_arena(model: Path) -> tuple[int, int]:
+    """All of tflite-micro's arena, and the part that holds tensors."""
+    printed = run(sys.executable, "-c", MICRO, model)
+    total, head = (
+        int(re.findall(rf"allocation {part} (\d+)", printed)[0]) for part in ("total", "head")
+    )
+    return total, head
+
+
+def convert(model: Path, folder: Path) -> onnx.ModelProto:
+    """At batch 1 and channels-first, as Aidge takes it."""
+    path = folder / "model.onnx"
+    run(GIMBAL, "convert", model, "-o", path, "--no-verify")
+    source = onnx.load(path).graph.input[0]
+    shape = f"{source.name}:{','.join(map(str, sizes(source)))}"
+    run(GIMBAL, "optimize", path, "--shape", shape, "-o", path)
+    return onnx.load(path)
+
+
+def build_timer(folder: Path, compiler: list[object], **fields: object) -> Path:
+    (folder / "timer.c").write_text(TIMER.format(**fields))
+    run(*compiler, "-O2", folder / "timer.c", "-lm", "-o", folder / "timer")
+    return folder / "timer"
+
+
+def compare(model: Path, folder: Path) -> list[str]:
+    graph = convert(model, folder).graph
+    is_float = graph.input[0].type.tensor_type.elem_type == onnx.TensorProto.FLOAT
+    sample = (
+        np.random.default_rng(0)
+        .uniform(0, 100, sizes(graph.input[0]))
+        .astype(np.float32 if is_float else np.int8)
+    )
+    np.save(folder / "sample.npy", sample)
+    fields = {
+        "element": "float" if is_float else "int8_t",
+        "inputs": sample.size,
+        "outputs": np.prod(sizes(graph.output[0])),
+    }
+    ours, theirs = folder / "gimbal", folder / "aidge"
+    report = json.loads(run(GIMBAL, "export", folder / "model.onnx", "-o", ours, "--json"))
+    timers = [
+        build_timer(
+            ours, ["cc", ours / "model.c"], header="model.h", call="model_run(x, y)", **fields
+        )
+    ]
+    try:
+        run(
+            sys.executable,
+            "-c",
+            AIDGE,
+            folder / "model.onnx",
+            theirs,
+            folder / "sample.npy",
+            "float32",
+            cwd=folder,
+        )
+        compiler = [
+            "c++",
+            "-std=c++17",
+            f"-I{theirs}",
+            f"-I{theirs}/dnn",
+            f"-I{theirs}/dnn/include",
+            *theirs.glob("dnn/src/**/*.cpp"),
+        ]
+        timers.append(
+            build_timer(
+                theirs, compiler, header="forward.hpp", call="model_forward(x, &y)", **fields
+            )
+        )
+    except subprocess.CalledProcessError as failure:
+        print(
+            f"Aidge fails on {model.name}: {failure.stderr.decode().strip().splitlines()[-1:]}",
+            file=sys.stderr,
+        )
+    rounds = np.array(
+        [[run(timer, input=sample.tobytes()).split() for timer in timers] for _ in range(ROUNDS)],
+        float,
+    )
+    seconds = rounds[:, :, 0].min(axis=0)
+    agrees = np.allclose(rounds[0, 0, 1:], rounds[0, -1, 1:], atol=1e-3)
+    peer = (
+        [
+            f"{seconds[1] * 1e3:.3f}",
+            f"{seconds[1] / seconds[0]:.1f}x{'' if agrees else ' (differs)'}",
+        ]
+        if len(timers) > 1
+        else ["fails", ""]
+    )
+    memory = [report["peak_bytes"], report["arena_bytes"], *micro_arena(model)]
+    return [model.stem, *(f"{size:,}" for size in memory), f"{seconds[0] * 1e3:.3f}", *peer]
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    print("| Model | Live peak | Arena | tflite-micro | its tensors | ms | Aidge's ms | Ratio |")
+    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    for name in sys.argv[1:]:
+        with tempfile.TemporaryDirectory() as scratch:
+            print(f"| {' | '.join(compare(Path(name).resolve(), Path(scratch)))} |", flush=True)

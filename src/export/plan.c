@@ -1,0 +1,60 @@
+#include "export/export.h"
+#include "export/memory.h"
+#include "export/translate.h"
+
+#include <inttypes.h>
+
+int64_t arrays_bytes(const Arrays *arrays) {
+    int64_t bytes = 0;
+    LIST_EACH (array, arrays)
+        bytes += array_bytes(*array);
+    return bytes;
+}
+
+static int64_t ram_of(const Program *program) {
+    return program->arena_size + arrays_bytes(&program->states);
+}
+
+static bool has_shared_part(const Graph *graph) {
+    GRAPH_EACH_NODE (node, graph) {
+        for (int i = 0; node_is(node, "Concat") && i < node->input_count; i++)
+            if (node_input(node, i)->uses->next)
+                return true;
+    }
+    return false;
+}
+
+/* The smaller of the plans with and without shared joins, each interleaved down to `limit`. */
+static Program *plan_within(const Model *model, const ExportOptions *options, int64_t limit,
+                            Arena *arena) {
+    Program *best = NULL;
+    for (int shares_joins = has_shared_part(model->graph); shares_joins >= 0; shares_joins--) {
+        Program *program = model_translate(model, options->library, shares_joins, arena);
+        program->has_external_io = options->has_external_io;
+        program_order_stages(program);
+        program_interleave_lines(program, limit - arrays_bytes(&program->states));
+        program_place_arrays(program);
+        best = best && ram_of(best) <= ram_of(program) ? best : program;
+    }
+    return best;
+}
+
+Program *export_plan(const Model *model, const ExportOptions *options, Arena *arena, Error *error) {
+    int64_t limit = options->max_ram ? options->max_ram : INT64_MAX;
+    Program *program = plan_within(model, options, limit, arena);
+    /* What is alive fits, but the gaps between the arrays do not. */
+    if (ram_of(program) > limit && program_peak(program) < program->arena_size) {
+        Program *least = plan_within(model, options, 0, arena);
+        program = ram_of(least) < ram_of(program) ? least : program;
+    }
+    if (ram_of(program) <= limit)
+        return program;
+    error_set(error,
+              "it does not fit in %" PRId64 " bytes of RAM; the least that was found is %" PRId64,
+              limit, ram_of(program));
+    if (!options->has_external_io)
+        error_note(
+            error,
+            "that includes the inputs and outputs, which --external-io leaves to the caller");
+    return NULL;
+}
