@@ -1,12 +1,16 @@
 /* Every truncation of a few files, and seeded changes to them, through the fuzzing target. */
 #include "support/models.h"
 
+#include "adapt/adapt.h"
+#include "adapt/tflite/tflite.h"
 #include "base/bytes.h"
 #include "base/random.h"
 #include "formats/formats.h"
 #include "formats/fuzz_readers.h"
 #include "formats/numpy/numpy.h"
 #include "formats/onnx/onnx.h"
+#include "formats/tflite/tflite.h"
+#include "graph/inference.h"
 
 enum { CHANGES = 400 };
 
@@ -44,6 +48,26 @@ static void damaged_models_are_survived(void **state) {
     damage(bytes_of_string(model_text), *state);
 }
 
+static void damaged_tflite_is_survived(void **state) {
+    Model *model =
+        testing_model(*state, "<ir_version: 10, opset_import: [\"\": 21]>\n"
+                              "g (float[N,1,4,4] x, bool c) => (float[N,1,2,2] y)\n"
+                              "<float[1,1,1,2] w = {1, 2}, float s = {0.5}> {\n"
+                              "  a = Conv<strides = [2, 2], pads = [0, 1, 0, 0]>(x, w)\n"
+                              "  q = QuantizeLinear(a, s)\n"
+                              "  d = DequantizeLinear(q, s)\n"
+                              "  y = If<then_branch = t () => (r) { r = MatMul(d, d) },\n"
+                              "         else_branch = f () => (r) { r = Softmax(d) }>(c)\n"
+                              "}");
+    Bytes file = {0};
+    Error error = {0};
+    testing_check(graph_infer(model->graph, &error) &&
+                      model_adapt(model, &backend_tflite, &(AdaptOptions){0}, &error) &&
+                      model_write_bytes(model, &format_tflite, &file, *state, &error),
+                  &error);
+    damage(file, *state);
+}
+
 static void damaged_tensors_are_survived(void **state) {
     Bytes strings[] = {bytes_of_string("é"), bytes_of_string("two")};
     NamedTensor value = {"x", tensor_wrap(*state, ELEMENT_STRING, (int64_t[]){1, 2}, 2, strings)};
@@ -60,6 +84,7 @@ static void damaged_tensors_are_survived(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(damaged_models_are_survived),
+        ARENA_TEST(damaged_tflite_is_survived),
         ARENA_TEST(damaged_tensors_are_survived),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

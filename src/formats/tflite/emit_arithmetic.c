@@ -62,6 +62,17 @@ static LiteTensor *emit_floored_mod(Emitter *emitter, const Node *node) {
                        emit_operand(emitter, node, 1));
 }
 
+/* A normalization divides many elements by few roots, and multiplying is faster. */
+static LiteTensor *emit_division(Emitter *emitter, const Node *node) {
+    const LiteOperator *root = lite_made_by(emit_operand(emitter, node, 1), LITE_SQRT);
+    if (!root || shape_equal(node_input_shape(node, 1), result_shape(node)))
+        return emit_twin(emitter, node);
+    LiteTensor *factor =
+        emit_move(emitter, LITE_RSQRT, root->inputs, NULL, node_input_shape(node, 1));
+    return emit_result(emitter, node, LITE_MUL, TENSORS(emit_operand(emitter, node, 0), factor),
+                       NULL);
+}
+
 /* XNNPACK has no POW. */
 static LiteTensor *emit_power(Emitter *emitter, const Node *node) {
     LiteTensor *x = emit_operand(emitter, node, 0);
@@ -268,7 +279,7 @@ static LiteTensor *emit_suppression(Emitter *emitter, const Node *node) {
 }
 
 const EmitRow arithmetic_emitters[] = {
-    {"Add|Sub|Mul|Div|PRelu|Equal|Less|LessOrEqual|Greater|GreaterOrEqual|And|Or|BitwiseXor|Where|"
+    {"Add|Sub|Mul|PRelu|Equal|Less|LessOrEqual|Greater|GreaterOrEqual|And|Or|BitwiseXor|Where|"
      "Abs|Ceil|Cos|Elu|Exp|Floor|HardSwish|Log|LogSoftmax|Not|Sigmoid|Neg|Relu|Round|Sign|Sin|Sqrt|"
      "Tanh",
      emit_twin},
@@ -280,6 +291,7 @@ const EmitRow arithmetic_emitters[] = {
     {"Cast", emit_cast_node},
     {"Atan", emit_atan},
     {"Mod", emit_floored_mod},
+    {"Div", emit_division},
     {"Pow", emit_power},
     {"Clip", emit_clip},
     {"ReduceSum|ReduceMean|ReduceProd|ReduceMax|ReduceMin", emit_reduction},
