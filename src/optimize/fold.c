@@ -20,7 +20,8 @@ static bool is_packed_through(const Node *node) {
         if (!node_is(use->node, "MatMul") && !node_is(use->node, "Gemm"))
             return false;
     }
-    return true;
+    /* A patch's new node has no readers yet, and would be copied without end if it stayed. */
+    return node->outputs[0]->uses;
 }
 
 bool node_may_fold(const Optimizer *optimizer, const Node *node) {

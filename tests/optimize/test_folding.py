@@ -2,7 +2,8 @@
 
 import pytest
 
-from support.rewrites import assert_rewrites
+from support.models import assert_runs_like_oracle
+from support.rewrites import assert_rewrites, with_weights
 
 
 @pytest.mark.parametrize(
@@ -115,3 +116,8 @@ def test_merged_reshapes_still_take_an_empty_tensor():
         "Reshape",
         sizes=(0, 3),
     )
+
+
+def test_the_runtime_folds_a_large_view_that_no_product_reads():
+    text = "g (float[200,100] x, float[100,200] w) => (float[200,100] y) { t = Transpose(w)  y = Add(x, t) }"
+    assert_runs_like_oracle(with_weights(text))
