@@ -38,6 +38,8 @@ static bool has_stride(const AxisLink *link) {
 }
 
 const char *link_phrase(const AxisLink *link, Arena *arena) {
+    if (link->change == AXIS_DROPPED && dim_is(axis_size(link->from), 1))
+        return "drops or broadcasts it";
     const char *action = changes[link->change].action;
     return has_stride(link) ? string_format(arena, "%s (stride %" PRId64 ")", action, link->stride)
                             : action;
