@@ -218,6 +218,53 @@ static void expand_microsoft_rotary(Builder *builder, const Node *node, Value **
     outputs[0] = rotate(builder, node, heads, 2, positions);
 }
 
+/* Gives the access's leading axes the output's batch and token. */
+static void index_tokens(const IndexMap *map, Access *access) {
+    int loops[] = {0, map->rank - 2};
+    for (int axis = 0; axis < 2; axis++)
+        access->index[axis] =
+            index_broadcast(index_map_variable(map, loops[axis]),
+                            map->loops.items[loops[axis]].extent, access->shape.dims[axis]);
+}
+
+/* An element needs itself and, if it turns, the other of its pair and that pair's angle. */
+static bool index_rotary(const Node *node, int output, IndexMap *map) {
+    int first_table = node->op->domain ? 2 : 1, positions = node->op->domain ? 1 : 3,
+        last = map->rank - 1;
+    /* Counted from one position, the angle depends on where a token lies, which no map says. */
+    if (node_input(node, positions) && value_rank(node_input(node, positions)) != 2)
+        return false;
+    const Shape *table = node_input_shape(node, first_table);
+    int64_t turned = node_int(node, "rotary_embedding_dim"), heads = node_int(node, "num_heads");
+    Dim pairs = table->dims[table->rank - 1], two = dim_of(2);
+    pairs = turned > 0 ? dim_min(pairs, dim_of(turned / 2)) : pairs;
+    Dim span = dim_scale(pairs, 2), element = index_map_variable(map, last);
+    if (map->rank == 3)
+        element = dim_modulo(
+            element, heads ? dim_floor_divide(map->loops.items[last].extent, dim_of(heads)) : span);
+    bool interleaved = node_int(node, "interleaved");
+    Dim apart = interleaved ? dim_of(1) : pairs;
+    Dim side = interleaved ? dim_modulo(element, two) : dim_floor_divide(element, pairs);
+    index_if_given(map, node, 0);
+    Access *other = index_map_add_broadcast(map, 0, node_input_shape(node, 0));
+    other->index[last] =
+        dim_add(other->index[last], dim_multiply(apart, dim_offset(dim_scale(side, -2), 1)));
+    access_require(map, other, element, span);
+    for (int input = first_table; input < first_table + 2; input++) {
+        Access *angle = index_map_add_access(map, input, node_input_shape(node, input));
+        if (angle->shape.rank == 3)
+            index_tokens(map, angle);
+        else
+            angle->index[0] = index_map_add_loop(map, LOOP_DATA, angle->shape.dims[0]);
+        angle->index[angle->shape.rank - 1] =
+            interleaved ? dim_floor_divide(element, two) : dim_modulo(element, pairs);
+        access_require(map, angle, element, span);
+    }
+    if (node_input(node, positions))
+        index_tokens(map, index_map_add_access(map, positions, node_input_shape(node, positions)));
+    return output == 0;
+}
+
 #define ROTARY_SPECS                                                                               \
     {"interleaved", .type = ATTRIBUTE_INT}, {"num_heads", .type = ATTRIBUTE_INT}, {                \
         "rotary_embedding_dim", .type = ATTRIBUTE_INT                                              \
@@ -239,10 +286,10 @@ const Operator attention_operators[] = {
                {"score_mod", .type = ATTRIBUTE_GRAPH}, {"prob_mod", .type = ATTRIBUTE_GRAPH}),
      .expand = expand_flex_attention},
     {"RotaryEmbedding", .since = 23, .inputs = "TTTi", .classes = CLASS_REAL,
-     .attributes = SPECS(ROTARY_SPECS), .expand = expand_rotary_embedding},
+     .attributes = SPECS(ROTARY_SPECS), .index = index_rotary, .expand = expand_rotary_embedding},
     {"RotaryEmbedding", "com.microsoft", .since = 1, .inputs = "TITT", .classes = CLASS_REAL,
      .attributes = SPECS(ROTARY_SPECS, {"scale", .type = ATTRIBUTE_REAL},
                          {"is_packed_batching", .type = ATTRIBUTE_INT}),
-     .expand = expand_microsoft_rotary},
+     .index = index_rotary, .expand = expand_microsoft_rotary},
     {0},
 };

@@ -1,5 +1,5 @@
 /* Conv and ConvTranspose. Conv also takes integers, for the quantised forms that expand to it. */
-#include "ops/arithmetic_parts.h"
+#include "ops/operands.h"
 #include "ops/window.h"
 
 #include <inttypes.h>
@@ -70,6 +70,59 @@ static bool index_conv_transpose(const Node *node, int output, IndexMap *map) {
 
 static Arithmetic choose_convolution(const Node *node) {
     return (Arithmetic){"x * y", FORMULA_ADD, node_input(node, 2) ? "total + z" : NULL};
+}
+
+/* Where one tap puts each position of an input plane in an output plane, or -1. */
+static void place_tap(const Window *window, const int64_t *tap, const Tensor *x, int64_t *places) {
+    int64_t position[MAX_RANK] = {0};
+    do {
+        int64_t place = 0;
+        for (int i = 0; i < window->rank && place >= 0; i++) {
+            const WindowAxis *axis = &window->axes[i];
+            int64_t at =
+                position[i] * axis->stride + tap[i] * axis->dilation - axis->pad_begin.constant;
+            place = at >= 0 && at < axis->output.constant ? place * axis->output.constant + at : -1;
+        }
+        *places++ = place;
+    } while (position_next(position, x->dims + 2, window->rank));
+}
+
+static void add_plane(const double *x, double weight, const int64_t *places, int64_t count,
+                      double *y) {
+    for (int64_t i = 0; i < count; i++)
+        if (places[i] >= 0)
+            y[places[i]] += x[i] * weight;
+}
+
+/* Scatters the input. Following the map would also visit every gap that the strides leave. */
+static bool evaluate_conv_transpose(Evaluation *evaluation, const Node *node) {
+    const Tensor *x = node_tensor(node, 0), *w = node_tensor(node, 1), *y = evaluation->outputs[0];
+    Window window;
+    if (!element_is(x->element, CLASS_REAL) || !tensor_count(x) || !node_window(node, &window) ||
+        !tensor_count(y))
+        return arithmetic_evaluate(evaluation, node);
+    Arena *arena = evaluation->scratch;
+    const double *inputs = tensor_reals(x, arena), *weights = tensor_reals(w, arena),
+                 *bias = input_reals(node, 2, arena);
+    int64_t size = tensor_product(x, 2, x->rank), y_size = tensor_product(y, 2, y->rank),
+            taps = tensor_product(w, 2, w->rank), outputs = w->dims[1];
+    int64_t *places = ARENA_ARRAY(arena, int64_t, size), tap[MAX_RANK] = {0};
+    double *sums = ARENA_ARRAY(arena, double, tensor_count(y));
+    for (int64_t t = 0; t < taps; t++, position_next(tap, w->dims + 2, window.rank)) {
+        if (evaluation->host && !monitor_continue(evaluation->host->monitor, evaluation->error))
+            return false;
+        place_tap(&window, tap, x, places);
+        for (int64_t plane = 0; plane < x->dims[0] * x->dims[1]; plane++) {
+            int64_t group = plane / (x->dims[1] / window.group); /* counted across the batch */
+            for (int64_t o = 0; o < outputs; o++)
+                add_plane(inputs + plane * size,
+                          weights[(plane % x->dims[1] * outputs + o) * taps + t], places, size,
+                          sums + (group * outputs + o) * y_size);
+        }
+    }
+    for (int64_t i = 0; bias && i < tensor_count(y); i++)
+        sums[i] += bias[i / y_size % y->dims[1]];
+    return evaluation_store(evaluation, node, 0, sums);
 }
 
 /* A depthwise Conv over the input joined to what came before it. */
@@ -147,6 +200,7 @@ static bool index_causal_conv(const Node *node, int output, IndexMap *map) {
 const Operator convolution_operators[] = {
     {"Conv", CONVOLUTION, .index = index_conv, .attributes = SPECS(CONVOLUTION_SPECS)},
     {"ConvTranspose", CONVOLUTION, .index = index_conv_transpose,
+     .evaluate = evaluate_conv_transpose,
      .attributes = SPECS(CONVOLUTION_SPECS, {"output_padding", .type = ATTRIBUTE_INTS},
                          {"output_shape", .type = ATTRIBUTE_INTS})},
     {"CausalConvWithState", .since = 27, .inputs = "TTtt", .classes = CLASS_REAL, .max_outputs = 2,

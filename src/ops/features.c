@@ -1,6 +1,8 @@
 /* The scalers, encoders and maps of ai.onnx.ml. */
 #include "ops/scores.h"
 
+#include <stdlib.h>
+
 static Value *build_attribute(Builder *builder, const Node *node, const char *const *names,
                               ElementType element) {
     const Tensor *tensor = attribute_tensor_among(node, names, builder_arena(builder));
@@ -49,6 +51,11 @@ static void normalizer_expand(Builder *builder, const Node *node, Value **output
     Value *norm =
         build_reduce(builder, name, x, value_rank(x) > 0 ? 1U << (value_rank(x) - 1) : 0, true);
     outputs[0] = build_formula(builder, "select(y == 0, x, x / y)", x, norm, NULL);
+}
+
+static bool normalizer_index(const Node *node, int output, IndexMap *map) {
+    index_along(map, node, 0, map->rank ? 1U << (map->rank - 1) : 0, LOOP_WHOLE);
+    return output == 0;
 }
 
 static void extractor_expand(Builder *builder, const Node *node, Value **outputs) {
@@ -180,6 +187,11 @@ static bool one_hot_infer(Inference *inference, const Node *node) {
     return infer_output(inference, 0, ELEMENT_FLOAT, &shape);
 }
 
+static bool one_hot_index(const Node *node, int output, IndexMap *map) {
+    index_along(map, node, 0, 0, LOOP_WHOLE);
+    return output == 0;
+}
+
 static bool one_hot_evaluate(Evaluation *evaluation, const Node *node) {
     const Tensor *categories = vocabulary_of(node, evaluation->scratch), *x = node_tensor(node, 0);
     const int64_t *positions = look_up(evaluation, categories, x);
@@ -210,6 +222,60 @@ static bool dictionary_evaluate(Evaluation *evaluation, const Node *node) {
             tensor_move(evaluation->outputs[0], positions[i], map[1], i, 1);
     tensor_own_strings(evaluation->outputs[0], evaluation->results);
     return positions;
+}
+
+static bool cast_map_infer(Inference *inference, const Node *node) {
+    const Type *map = &node_input(node, 0)->type;
+    if (map->container != CONTAINER_UNKNOWN &&
+        (map->container != CONTAINER_MAP || map->element != ELEMENT_INT64))
+        return infer_fail(inference, "the input must be a map with int64 keys");
+    ElementType element = node_string_is(node, "cast_to", "TO_FLOAT")   ? ELEMENT_FLOAT
+                          : node_string_is(node, "cast_to", "TO_INT64") ? ELEMENT_INT64
+                                                                        : ELEMENT_STRING;
+    Dim width = node_string_is(node, "map_form", "SPARSE") ? dim_of(node_int(node, "max_map"))
+                                                           : dim_fresh_size(inference->symbols);
+    return infer_output(inference, 0, element, SHAPE(dim_of(1), width));
+}
+
+/* What Cast makes of the tensor, or NULL. */
+static const Tensor *cast_tensor(Evaluation *evaluation, const Node *node, const Tensor *tensor,
+                                 ElementType element) {
+    Builder builder = {.graph = node->graph, .error = evaluation->error};
+    const Node *cast = build_cast(&builder, build_constant(&builder, tensor), element)->producer;
+    const Tensor *result = tensor;
+    if (cast)
+        node_evaluate(cast, &tensor, &result, NULL, evaluation->scratch, evaluation->error);
+    return evaluation->error->failed ? NULL : result;
+}
+
+static int compare_keys(const void *a, const void *b) {
+    return (*(const int64_t *)a > *(const int64_t *)b) -
+           (*(const int64_t *)a < *(const int64_t *)b);
+}
+
+/* A dense result has the values in the order of their keys, and a sparse one has each at its key.
+ */
+static bool cast_map_evaluate(Evaluation *evaluation, const Node *node) {
+    const Tensor *const *map = tensor_items(node_tensor(node, 0));
+    ElementType element = node->outputs[0]->type.element;
+    const Tensor *values = cast_tensor(evaluation, node, map[1], element);
+    int64_t count = tensor_count(map[0]);
+    int64_t(*entries)[2] = arena_allocate(evaluation->scratch, count, sizeof *entries);
+    for (int64_t i = 0; i < count; i++) {
+        entries[i][0] = tensor_integer(map[0], i);
+        entries[i][1] = i;
+    }
+    qsort(entries, count, sizeof *entries, compare_keys);
+    bool is_sparse = node_string_is(node, "map_form", "SPARSE");
+    Tensor *y = is_sparse ? evaluation->outputs[0]
+                          : evaluation_allocate(evaluation, 0, element, INTEGERS(1, count));
+    if (!values || !y)
+        return false;
+    if (is_sparse && count && entries[0][0] < 0)
+        return evaluation_fail(evaluation, "the key %lld is negative", (long long)entries[0][0]);
+    for (int64_t i = 0; i < count && (!is_sparse || entries[i][0] < y->dims[1]); i++)
+        tensor_move(y, is_sparse ? entries[i][0] : i, values, entries[i][1], 1);
+    return true;
 }
 
 static bool zip_infer(Inference *inference, const Node *node) {
@@ -264,19 +330,20 @@ static bool zip_evaluate(Evaluation *evaluation, const Node *node) {
 const Operator feature_operators[] = {
     {"Scaler", FIRST, .inputs = "N",
      .attributes = SPECS({"offset", .type = ATTRIBUTE_REALS}, {"scale", .type = ATTRIBUTE_REALS}),
-     .expand = scaler_expand},
+     .index = index_like_input, .expand = scaler_expand},
     {"Binarizer", FIRST, .flags = OPERATOR_JUMPS, .inputs = "N",
-     .attributes = SPECS({"threshold", .type = ATTRIBUTE_REAL}), .expand = binarizer_expand},
+     .attributes = SPECS({"threshold", .type = ATTRIBUTE_REAL}), .index = index_like_input,
+     .expand = binarizer_expand},
     {"Imputer", FIRST, .inputs = "N",
      .attributes = SPECS({"imputed_value_floats", .type = ATTRIBUTE_REALS},
                          {"imputed_value_int64s", .type = ATTRIBUTE_INTS},
                          {"replaced_value_float", .type = ATTRIBUTE_REAL},
                          {"replaced_value_int64", .type = ATTRIBUTE_INT}),
-     .expand = imputer_expand},
+     .index = index_like_input, .expand = imputer_expand},
     {"Normalizer", FIRST, .inputs = "N",
      .attributes =
          SPECS({"norm", .type = ATTRIBUTE_STRING, .string = "MAX", .choices = "MAX|L1|L2"}),
-     .expand = normalizer_expand},
+     .index = normalizer_index, .expand = normalizer_expand},
     {"ArrayFeatureExtractor", FIRST, .inputs = "AI", .expand = extractor_expand},
     {"FeatureVectorizer", FIRST, .inputs = "N*",
      .attributes = SPECS({"inputdimensions", .type = ATTRIBUTE_INTS}), .expand = vectorizer_expand},
@@ -288,11 +355,18 @@ const Operator feature_operators[] = {
     {"CategoryMapper", FIRST, ENCODER, .attributes = SPECS(DEFAULT_SPECS, CATEGORY_SPECS)},
     {"OneHotEncoder", FIRST, .inputs = "T", .classes = CLASS_NUMBER | CLASS_STRING,
      .attributes = SPECS(CATEGORY_SPECS, {"zeros", .type = ATTRIBUTE_INT, .number = 1}),
-     .infer = one_hot_infer, .evaluate = one_hot_evaluate},
+     .infer = one_hot_infer, .index = one_hot_index, .evaluate = one_hot_evaluate},
     {"DictVectorizer", FIRST, .flags = OPERATOR_UNRANKED, .inputs = "V",
      .attributes = SPECS({"int64_vocabulary", .type = ATTRIBUTE_INTS},
                          {"string_vocabulary", .type = ATTRIBUTE_STRINGS}),
      .infer = dictionary_infer, .evaluate = dictionary_evaluate},
+    {"CastMap", FIRST, .flags = OPERATOR_UNRANKED, .inputs = "V",
+     .attributes =
+         SPECS({"cast_to", .type = ATTRIBUTE_STRING, .string = "TO_FLOAT",
+                .choices = "TO_FLOAT|TO_STRING|TO_INT64"},
+               {"map_form", .type = ATTRIBUTE_STRING, .string = "DENSE", .choices = "DENSE|SPARSE"},
+               {"max_map", .type = ATTRIBUTE_INT, .number = 1}),
+     .infer = cast_map_infer, .evaluate = cast_map_evaluate},
     {"ZipMap", FIRST, .inputs = "R", .attributes = SPECS(LABEL_SPECS("classlabels_int64s")),
      .infer = zip_infer, .evaluate = zip_evaluate},
     {0},

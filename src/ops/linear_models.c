@@ -6,6 +6,25 @@ static bool check_count(Evaluation *evaluation, Attribute list, int64_t count) {
                                                   list.name, list.count, (long long)count);
 }
 
+static double pair_term(double x, double y, bool is_distance) {
+    return is_distance ? (x - y) * (x - y) : x * y;
+}
+
+/* The sum of the products, or else of the squared differences, in lanes that can be vectors. */
+static inline double sum_pairs(const double *x, const float *y, int64_t count, bool is_distance) {
+    enum { LANES = 8 };
+    double sums[LANES] = {0}, total = 0;
+    int64_t k = 0;
+    for (; k + LANES <= count; k += LANES)
+        for (int lane = 0; lane < LANES; lane++)
+            sums[lane] += pair_term(x[k + lane], y[k + lane], is_distance);
+    for (; k < count; k++)
+        total += pair_term(x[k], y[k], is_distance);
+    for (int lane = 0; lane < LANES; lane++)
+        total += sums[lane];
+    return total;
+}
+
 /* Rows of `targets` scores, or NULL. */
 static double *linear_scores(Evaluation *evaluation, const Node *node, const char *offsets_name,
                              int64_t targets) {
@@ -14,12 +33,12 @@ static double *linear_scores(Evaluation *evaluation, const Node *node, const cha
     if (!check_count(evaluation, weights, integer_multiply(targets, samples.width)))
         return NULL;
     double *scores = ARENA_ARRAY(evaluation->scratch, double, samples.count *targets);
-    for (int64_t i = 0; i < samples.count * targets; i++) {
-        scores[i] = offsets.count ? offsets.reals[i % targets % offsets.count] : 0;
-        for (int64_t k = 0; k < samples.width; k++)
-            scores[i] += samples.features[i / targets * samples.width + k] *
-                         weights.reals[i % targets * samples.width + k];
-    }
+    for (int64_t sample = 0; sample < samples.count; sample++)
+        for (int64_t i = 0; i < targets; i++)
+            scores[sample * targets + i] =
+                (offsets.count ? offsets.reals[i % offsets.count] : 0) +
+                sum_pairs(samples.features + sample * samples.width,
+                          weights.reals + i * samples.width, samples.width, false);
     return scores;
 }
 
@@ -75,10 +94,9 @@ static void apply_kernel(const Node *node, const double *x, int64_t width, int64
     Attribute given = node_value(node, "kernel_params");
     const float *parameters = given.count == 3 ? given.reals : (float[3]){0};
     char kind = node_string(node, "kernel_type")[0];
-    for (int64_t i = 0; i < count; i++) {
-        double total = 0;
-        for (int64_t k = 0; k < width; k++, vector++)
-            total += kind == 'R' ? (x[k] - *vector) * (x[k] - *vector) : x[k] * *vector;
+    for (int64_t i = 0; i < count; i++, vector += width) {
+        double total =
+            kind == 'R' ? sum_pairs(x, vector, width, true) : sum_pairs(x, vector, width, false);
         double inner = parameters[0] * total + parameters[1];
         result[i] = kind == 'R'   ? exp(-parameters[0] * total)
                     : kind == 'P' ? pow(inner, parameters[2])

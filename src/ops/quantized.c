@@ -209,6 +209,26 @@ static void wrapped_expand(Builder *builder, const Node *node, Value **outputs) 
                                  node_element(node, 0));
 }
 
+/* Each input broadcasts against the result, but for scales and zero points that have more axes. */
+static bool pointwise_index(const Node *node, int output, IndexMap *map) {
+    for (int input = 0; input < node->input_count; input++)
+        if (node_input(node, input) && value_rank(node_input(node, input)) > map->rank)
+            index_whole(map, node, input);
+        else
+            index_if_given(map, node, input);
+    return output == 0;
+}
+
+static bool softmax_index(const Node *node, int output, IndexMap *map) {
+    int axis = node_axis(node, "axis", map->rank);
+    index_along(map, node, 0,
+                axes_between(axis, node_int(node, "opset") < 13 ? map->rank : axis + 1),
+                LOOP_WHOLE);
+    for (int input = 1; input < node->input_count; input++)
+        index_whole(map, node, input);
+    return output == 0;
+}
+
 /* Before opset 13, Softmax took all the axes from `axis` on together. */
 static void softmax_expand(Builder *builder, const Node *node, Value **outputs) {
     Value *x = real_input(builder, node, 0), *y = x;
@@ -365,10 +385,10 @@ const Operator quantized_operators[] = {
      .expand = dynamic_matmul_expand},
     {"QGemm", MICROSOFT, .flags = REQUANTIZES, .inputs = "IRIIRIiri",
      .attributes = SPECS(GEMM_SPECS), .expand = gemm_expand},
-    {"QLinearAdd", WRAPS("Add"), .inputs = "TRtTRtRt"},
-    {"QLinearMul", WRAPS("Mul"), .inputs = "TRtTRtRt"},
-    {"QLinearSigmoid", WRAPS("Sigmoid"), .inputs = "TRtRt"},
-    {"QLinearLeakyRelu", WRAPS("LeakyRelu"), .inputs = "TRtRt",
+    {"QLinearAdd", WRAPS("Add"), .index = pointwise_index, .inputs = "TRtTRtRt"},
+    {"QLinearMul", WRAPS("Mul"), .index = pointwise_index, .inputs = "TRtTRtRt"},
+    {"QLinearSigmoid", WRAPS("Sigmoid"), .index = pointwise_index, .inputs = "TRtRt"},
+    {"QLinearLeakyRelu", WRAPS("LeakyRelu"), .index = pointwise_index, .inputs = "TRtRt",
      .attributes = SPECS({"alpha", .type = ATTRIBUTE_REAL, .number = 0.01})},
     {"QLinearGlobalAveragePool", WRAPS("GlobalAveragePool"), .inputs = "TRtRt",
      .attributes = SPECS({"channels_last", .type = ATTRIBUTE_INT})},
@@ -379,12 +399,12 @@ const Operator quantized_operators[] = {
     {"QLinearSoftmax", MICROSOFT, .flags = REQUANTIZES, .inputs = "TRtRt",
      .attributes = SPECS({"axis", .type = ATTRIBUTE_INT, .number = -1},
                          {"opset", .type = ATTRIBUTE_INT, .required = true}),
-     .expand = softmax_expand},
+     .index = softmax_index, .expand = softmax_expand},
     {"QLinearConcat", MICROSOFT, .flags = REQUANTIZES, .inputs = "RIN*",
      .attributes = SPECS({"axis", .type = ATTRIBUTE_INT, .required = true}),
      .expand = concat_expand},
     {"QLinearWhere", MICROSOFT, .flags = REQUANTIZES, .inputs = "BTRTTRTRT",
-     .expand = where_expand},
+     .index = pointwise_index, .expand = where_expand},
     {"DynamicQuantizeLSTM", MICROSOFT, .inputs = "RIIrirrrRIRI", .max_outputs = 3,
      .attributes = SPECS(RECURRENT_SPECS, {"input_forget", .type = ATTRIBUTE_INT}),
      .expand = lstm_expand},

@@ -137,12 +137,21 @@ static bool unsqueeze_infer(Inference *inference, const Node *node) {
     return infer_output(inference, 0, input->element, &shape);
 }
 
+static int identity_oldest_opset(const Node *node) {
+    Container container = node_input(node, 0)->type.container;
+    return container == CONTAINER_OPTIONAL ? 16 : container == CONTAINER_SEQUENCE ? 14 : 0;
+}
+
 #define RESHAPING(extra_flags)                                                                     \
     .kind = OPERATOR_VIEW, .flags = OPERATOR_SHARES | (extra_flags), .index = reshape_index,       \
     .evaluate = reshape_evaluate
 
 const Operator reshaping_operators[] = {
-    {.name = "Identity", .inputs = "V", .infer = infer_like_input, RESHAPING(OPERATOR_UNRANKED)},
+    {.name = "Identity",
+     .inputs = "V",
+     .infer = infer_like_input,
+     RESHAPING(OPERATOR_UNRANKED),
+     .oldest_opset = identity_oldest_opset},
     {
         .name = "Reshape",
         .since = 5,

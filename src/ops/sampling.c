@@ -133,6 +133,15 @@ static bool affine_grid_infer(Inference *inference, const Node *node) {
            infer_output(inference, 0, node_element(node, 0), &shape);
 }
 
+/* y[n, ..., k] needs theta[n, k, *] */
+static bool affine_grid_index(const Node *node, int output, IndexMap *map) {
+    Access *theta = index_map_add_access(map, 0, node_input_shape(node, 0));
+    theta->index[0] = index_map_variable(map, 0);
+    theta->index[1] = index_map_variable(map, map->rank - 1);
+    theta->index[2] = index_map_add_loop(map, LOOP_WHOLE, theta->shape.dims[2]);
+    return output == 0;
+}
+
 static bool affine_grid_evaluate(Evaluation *evaluation, const Node *node) {
     Tensor *y = evaluation->outputs[0];
     int rank = y->rank - 2;
@@ -153,6 +162,14 @@ static bool affine_grid_evaluate(Evaluation *evaluation, const Node *node) {
     return true;
 }
 
+/* The places of a kernel along one of `rank` axes; less than 1 if it does not fit. */
+static Dim count_positions(const Node *node, Dim image, Dim kernel, int axis, int rank) {
+    int64_t pads = window_entry(node, "pads", axis, 0) + window_entry(node, "pads", rank + axis, 0);
+    Dim reach = dim_scale(dim_offset(kernel, -1), window_entry(node, "dilations", axis, 1));
+    Dim room = dim_subtract(dim_offset(image, pads - 1), reach);
+    return dim_offset(dim_floor_divide(room, dim_of(window_entry(node, "strides", axis, 1))), 1);
+}
+
 /* The window that the attributes give a kernel of these sizes over an image of these. */
 static bool infer_plain_window(Inference *inference, const Dim *image, const Dim *kernel, int rank,
                                Shape *positions) {
@@ -163,15 +180,9 @@ static bool infer_plain_window(Inference *inference, const Dim *image, const Dim
         return false;
     *positions = (Shape){.rank = rank};
     for (int axis = 0; axis < rank; axis++) {
-        int64_t pads =
-            window_entry(node, "pads", axis, 0) + window_entry(node, "pads", rank + axis, 0);
-        Dim reach =
-            dim_scale(dim_offset(kernel[axis], -1), window_entry(node, "dilations", axis, 1));
-        Dim room = dim_subtract(dim_offset(image[axis], pads - 1), reach);
-        if (dim_highest(room) < 0)
+        positions->dims[axis] = count_positions(node, image[axis], kernel[axis], axis, rank);
+        if (dim_highest(positions->dims[axis]) < 1)
             return infer_fail(inference, "the kernel is larger than the padded image");
-        positions->dims[axis] =
-            dim_offset(dim_floor_divide(room, dim_of(window_entry(node, "strides", axis, 1))), 1);
     }
     return true;
 }
@@ -311,6 +322,31 @@ static bool columns_infer(Inference *inference, const Node *node) {
            infer_output(inference, 0, node_element(node, 0), &image);
 }
 
+/* y[n,c,p] += x[n, (c,i), (p + pad - i*dilation) / stride], as in a ConvTranspose */
+static bool columns_index(const Node *node, int output, IndexMap *map) {
+    if (!node_tensor(node, 2))
+        return false;
+    Window window = {.rank = map->rank - 2};
+    Shape image = index_map_output_shape(map), positions = image, rows = image;
+    for (int axis = 0; axis < window.rank; axis++) {
+        window.axes[axis] = (WindowAxis){tensor_integer(node_tensor(node, 2), axis),
+                                         window_entry(node, "strides", axis, 1),
+                                         window_entry(node, "dilations", axis, 1),
+                                         .pad_begin = dim_of(window_entry(node, "pads", axis, 0))};
+        rows.dims[2 + axis] = dim_of(window.axes[axis].kernel);
+        positions.dims[2 + axis] =
+            count_positions(node, image.dims[2 + axis], rows.dims[2 + axis], axis, window.rank);
+    }
+    Dim row[MAX_RANK] = {[1] = index_map_variable(map, 1)};
+    Access *x = index_map_add_access(map, 0, &positions);
+    index_window_reverse(map, x, &window, row + 2);
+    x->index[2] = index_flatten(x->index, &positions, 2, map->rank);
+    x->index[1] = index_flatten(row, &rows, 1, map->rank);
+    x->index[0] = index_map_variable(map, 0);
+    x->shape = *node_input_shape(node, 0);
+    return output == 0;
+}
+
 static bool columns_evaluate(Evaluation *evaluation, const Node *node) {
     const Tensor *x = node_tensor(node, 0);
     Tensor *y = evaluation->outputs[0];
@@ -319,10 +355,9 @@ static bool columns_evaluate(Evaluation *evaluation, const Node *node) {
     int64_t taps = 1;
     for (int axis = 0; axis < sweep.rank; axis++) {
         taps *= sweep.kernel[axis] = tensor_integer(node_tensor(node, 2), axis);
-        int64_t padded =
-            y->dims[2 + axis] + sweep.pad[axis] + window_entry(node, "pads", sweep.rank + axis, 0);
-        sweep.positions[axis] =
-            (padded - (sweep.kernel[axis] - 1) * sweep.dilation[axis] - 1) / sweep.stride[axis] + 1;
+        sweep.positions[axis] = count_positions(node, dim_of(y->dims[2 + axis]),
+                                                dim_of(sweep.kernel[axis]), axis, sweep.rank)
+                                    .constant;
     }
     const double *columns = tensor_reals(x, evaluation->scratch);
     double *sums = ARENA_ARRAY(evaluation->scratch, double, tensor_count(y));
@@ -361,7 +396,7 @@ const Operator sampling_operators[] = {
                                       .choices = "nearest|bilinear|bicubic"})},
     {"AffineGrid", .since = 20, .inputs = "RI",
      .attributes = SPECS({"align_corners", .type = ATTRIBUTE_INT}), .infer = affine_grid_infer,
-     .evaluate = affine_grid_evaluate},
+     .index = affine_grid_index, .evaluate = affine_grid_evaluate},
     {"DeformConv", .since = 19, .inputs = "TTTtt", .classes = CLASS_REAL,
      .attributes = SPECS(SWEEP_SPECS, {"group", .type = ATTRIBUTE_INT, .number = 1},
                          {"kernel_shape", .type = ATTRIBUTE_INTS},
@@ -369,6 +404,6 @@ const Operator sampling_operators[] = {
      .infer = deform_infer, .index = deform_index, .evaluate = deform_evaluate,
      .oldest_opset = bfloat16_since_22},
     {"Col2Im", .since = 18, .inputs = "NII", .attributes = SPECS(SWEEP_SPECS),
-     .infer = columns_infer, .evaluate = columns_evaluate},
+     .infer = columns_infer, .index = columns_index, .evaluate = columns_evaluate},
     {0},
 };

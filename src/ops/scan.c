@@ -1,4 +1,5 @@
 /* Scan, and its form of opset 8, whose inputs all have a batch axis first. */
+#include "graph/copy.h"
 #include "ops/subgraph.h"
 
 /* The inputs are (states..., scanned...) and the outputs (states..., stacked...). */
@@ -266,6 +267,65 @@ static bool batched_evaluate(Evaluation *evaluation, const Node *node) {
     return true;
 }
 
+/* Scans one sequence, whose `inputs` lack the batch axis. Its items are zeros past its length. */
+static Value **build_sequence_scan(Builder *builder, const Node *node, int states, Value **inputs) {
+    int count = node->input_count - 1;
+    Value *zero = build_vector_of(builder, 0), *length = inputs[0], *missing = NULL;
+    if (length) {
+        length = build_unsqueeze(builder, build_cast(builder, length, ELEMENT_INT64), 1);
+        missing = build(builder, "Sub", VALUES(build_sizes(builder, inputs[count], 0, 1), length));
+    }
+    for (int i = 1 + states; length && i <= count; i++)
+        inputs[i] = build(builder, "Slice", VALUES(inputs[i], zero, length));
+    Attribute body = node_value(node, "body"), directions = node_value(node, "directions");
+    Copier copier = copier_start(builder->graph->model, builder_arena(builder));
+    body.graph = copier_add_graph(&copier, body.graph);
+    Attribute attributes[] = {
+        body, node_value(node, "num_scan_inputs"),
+        attribute_ints("scan_input_directions", directions.integers, directions.count)};
+    Value **outputs = build_outputs(builder, "Scan", (Values){inputs + 1, count},
+                                    (Attributes){attributes, directions.count ? 3 : 2},
+                                    body.graph->outputs.count);
+    outputs = ARENA_COPY(builder_arena(builder), Value *, outputs, body.graph->outputs.count);
+    for (int i = states; length && i < node->output_count; i++) {
+        Value *items = outputs[i];
+        if (!build_check_rank(builder, items, 1, MAX_RANK, "a scanned output"))
+            break;
+        Value *padding =
+            build_zeros(builder, items->type.element,
+                        VALUES(missing, build_sizes(builder, items, 1, value_rank(items))));
+        outputs[i] = build_concat(builder, VALUES(items, padding), 0);
+    }
+    return outputs;
+}
+
+/* A Scan over the batch, around one along each sequence. */
+static void batched_expand(Builder *builder, const Node *node, Value **outputs) {
+    int states = 0, first = !node_input(node, 0), count = node->input_count - first;
+    if (!count_states(node, node->input_count - 1, &states, builder->error))
+        return;
+    Graph *body = graph_create(builder->graph->model, "sequence");
+    Builder inner = {.graph = body, .error = builder->error};
+    Value **rows = ARENA_ARRAY(builder_arena(builder), Value *, node->input_count);
+    for (int i = first; i < node->input_count; i++) {
+        Shape shape = shape_reduce(node_input_shape(node, i), 1, false);
+        rows[i] = graph_add_input(body, NULL, type_tensor(node_element(node, i), &shape));
+    }
+    Value **results = build_sequence_scan(&inner, node, states, rows);
+    if (builder->error->failed) {
+        builder_undo(&inner);
+        return;
+    }
+    for (int i = 0; i < node->output_count; i++)
+        graph_add_output(body, (Port){.name = "", .type = results[i]->type}, results[i]);
+    results = build_outputs(
+        builder, "Scan", (Values){node_inputs(node, builder_arena(builder)).items + first, count},
+        ATTRIBUTES(attribute_graph("body", body), attribute_int("num_scan_inputs", count)),
+        node->output_count);
+    for (int i = 0; i < node->output_count; i++)
+        outputs[i] = results[i];
+}
+
 #define SCAN_SPECS                                                                                 \
     {"body", .type = ATTRIBUTE_GRAPH, .required = true}, {                                         \
         "num_scan_inputs", .type = ATTRIBUTE_INT, .required = true                                 \
@@ -291,6 +351,7 @@ const Operator scan_operators[] = {
      .max_outputs = ANY_OUTPUTS,
      .attributes = SPECS(SCAN_SPECS, {"directions", .type = ATTRIBUTE_INTS}),
      .infer = batched_infer,
-     .evaluate = batched_evaluate},
+     .evaluate = batched_evaluate,
+     .expand = batched_expand},
     {0},
 };

@@ -8,7 +8,8 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 import gimbal
-from support.models import assert_runs_like_oracle, draw_inputs, parse
+from ops.operator_cases import check_cases, write_case
+from support.models import assert_runs_like_oracle, assert_same, draw_inputs, oracle, parse
 
 
 def graph(inputs, node, outputs="float[] y", constants=""):
@@ -16,13 +17,17 @@ def graph(inputs, node, outputs="float[] y", constants=""):
     return f"g ({inputs}) => ({outputs}) {f'<{constants}>' if constants else ''} {{ {names} = {node} }}"
 
 
-def check(text, opset=21, **tolerances):
-    model, random = parse(text, opset), np.random.default_rng(0)
-    feed = draw_inputs(model)
+def draw_with_bytes(model):
+    feed, random = draw_inputs(model), np.random.default_rng(0)
     for name, value in feed.items():
         if value.dtype.itemsize == 1 and value.dtype != bool:
             feed[name] = random.integers(0, 256, value.shape).astype(value.dtype)
-    assert_runs_like_oracle(model, feed, **tolerances)
+    return feed
+
+
+def check(text, opset=21, **tolerances):
+    model = parse(text, opset)
+    assert_runs_like_oracle(model, draw_with_bytes(model), **tolerances)
 
 
 IMAGE = "float[N,2,5,7] x"
@@ -36,6 +41,19 @@ IMAGE = "float[N,2,5,7] x"
 def test_resize(mode, places):
     node = f'Resize <mode = "{mode}", coordinate_transformation_mode = "{places}"> (x, , s)'
     check(graph(IMAGE, node, constants="float[4] s = {1, 1, 2.5, 0.7}"))
+
+
+@pytest.mark.parametrize(
+    ("element", "mode"),
+    [("uint8", "nearest"), ("int32", "nearest"), ("uint8", "linear"), ("int8", "linear")],
+)
+def test_resize_of_integers(element, mode):
+    node = f'Resize <mode = "{mode}"> (x, , s)'
+    model = parse(
+        graph(f"{element}[1,2,5,7] x", node, f"{element}[] y", "float[4] s = {1, 1, 2, 4}")
+    )
+    feed = draw_with_bytes(model)  # onnxruntime truncates what the reference rounds
+    assert_same(gimbal.Session(model).run(None, feed), ReferenceEvaluator(model).run(None, feed))
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear"])
@@ -163,10 +181,46 @@ def test_zip_map():
     assert_runs_like_oracle(model)
 
 
+@pytest.mark.parametrize(
+    ("node", "element"),
+    [
+        ("DictVectorizer <int64_vocabulary = [7, 5, 0]>", "float"),
+        ("CastMap", "float"),
+        ('CastMap <cast_to = "TO_INT64", map_form = "SPARSE", max_map = 6>', "int64"),
+        ('CastMap <map_form = "SPARSE", max_map = 9>', "float"),
+    ],
+)
+def test_maps_as_inputs(node, element):
+    model = parse(graph("map(int64, float) x", f"ai.onnx.ml.{node} (x)", f"{element}[] y"))
+    assert_runs_like_oracle(model, {"x": {7: 2.5, 0: -1.25, 3: 4.0}})
+
+
+def test_cast_map_reads_strings():
+    model = parse(graph("map(int64, string) x", "ai.onnx.ml.CastMap (x)"))
+    assert gimbal.Session(model).run(None, {"x": {7: "2.5", 0: "-1"}})[0].tolist() == [[-1, 2.5]]
+
+
+@pytest.mark.parametrize(
+    ("given", "result", "x"),
+    [
+        ("int64", "string", np.array([4, 1, 9])),
+        ("string", "int64", np.array(["b", "", "a"], object)),
+    ],
+)
+def test_category_mapper(given, result, x):
+    node = 'CategoryMapper <cats_strings = ["a", "b"], cats_int64s = [9, 4], default_int64 = 7, default_string = "?">'
+    model = parse(graph(f"{given}[3] x", f"ai.onnx.ml.{node} (x)", f"{result}[] y"))
+    assert_runs_like_oracle(model, {"x": x})
+
+
 SCALES = "float s = {0.0371}, float t = {0.0913}, float u = {7.31}, uint8 z = {121}"
+SCALES += ", float p = {0.00390625}, uint8 o = {0}"
 QUANTIZED = [
     ("uint8[3,4] a, uint8[4] b", "QLinearAdd(a, s, z, b, t, z, t, z)", "uint8"),
     ("uint8[3,4] a, uint8[4] b", "QLinearMul(a, s, z, b, t, z, t, z)", "uint8"),
+    ("uint8[2,3,4] a", "QLinearSoftmax <axis = 1, opset = 13> (a, s, z, p, o)", "uint8"),
+    ("uint8[2,3,4] a", "QLinearSoftmax <axis = 1, opset = 11> (a, s, z, p, o)", "uint8"),
+    ("bool[3,1] c, uint8[3,4] a, uint8[4] b", "QLinearWhere(c, a, s, z, b, t, z, t, z)", "uint8"),
     ("uint8[3,4] a", "QLinearSigmoid(a, s, z, s, z)", "uint8"),
     ("uint8[1,3,3,5] a", "QLinearGlobalAveragePool <channels_last = 1> (a, s, z, t, z)", "uint8"),
     ("uint8[3,4] a, uint8[3,2] b", "QLinearConcat <axis = 1> (t, z, a, s, z, b, t, z)", "uint8"),
@@ -203,6 +257,60 @@ QUANTIZED = [
 @pytest.mark.parametrize(("inputs", "node", "element"), QUANTIZED)
 def test_quantized(inputs, node, element):
     check(graph(inputs, f"com.microsoft.{node}", f"{element}[] y", SCALES), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "node"),
+    [
+        ("uint8[N,5,70] a, uint8[70,19] b, uint8 y0, uint8[19] y1", "MatMulInteger"),
+        ("uint8[2,3,5,9] a, uint8[2,3,9,7] b, uint8 y0, uint8 y1", "MatMulInteger"),
+        ("uint8[5,9] a, uint8[1,9,7] b, uint8 y0, uint8 y1", "MatMulInteger"),
+        ("uint8[2,1,5,9] a, uint8[3,9,7] b, uint8 y0, uint8 y1", "MatMulInteger"),
+        ("int8[9] a, int8[9,7] b, int8 y0, int8 y1", "MatMulInteger"),
+        (
+            "uint8[2,6,7,5] a, uint8[4,3,3,2] b, uint8 y0, uint8 y1",
+            "ConvInteger <group = 2, pads = [1, 0, 1, 1]>",
+        ),
+        ("uint8[1,6,7,5] a, uint8[6,1,3,3] b, uint8 y0, uint8 y1", "ConvInteger <group = 6>"),
+    ],
+)
+def test_integer_products_of_two_inputs(inputs, node):
+    check(graph(inputs, f"{node} (a, b, y0, y1)", "int32[] y"))
+
+
+TABLES = "float[2,2] c, float[2,2] s"
+MAPPED = [
+    graph(
+        "float[2,12,9] x",
+        "Col2Im <strides = [2, 1], dilations = [1, 2], pads = [1, 0, 0, 1]> (x, i, b)",
+        constants="int64[2] i = {5, 6}, int64[2] b = {2, 3}",
+    ),
+    graph("float[2,2,3] x", "AffineGrid(x, s)", constants="int64[4] s = {2, 1, 3, 2}"),
+    graph(
+        f"float[2,2,12] x, {TABLES}, int64[2,2] p",
+        "RotaryEmbedding <num_heads = 2, rotary_embedding_dim = 4> (x, c, s, p)",
+    ),
+    graph(
+        "float[2,2,3,4] x, float[2,3,2] c, float[2,3,2] s",
+        "RotaryEmbedding <interleaved = 1> (x, c, s)",
+    ),
+    graph(f"float[2,2,8] x, {TABLES}, int64[2,2] p", "com.microsoft.RotaryEmbedding(x, p, c, s)"),
+    *(graph("float[3,2] x", f"ai.onnx.ml.{node} (x)") for node in REGRESSORS[5:]),
+    *(
+        graph(inputs, f"com.microsoft.{node}", "uint8[] y", SCALES)
+        for inputs, node, _ in QUANTIZED[:6]
+    ),
+]
+
+
+def test_index_maps_hold(tmp_path):
+    for number, text in enumerate(MAPPED):
+        model = parse(text, 23)
+        feed = draw_with_bytes(model)
+        write_case(tmp_path / str(number), model, feed.values(), oracle(model).run(None, feed))
+    failures, checked = check_cases(tmp_path)
+    assert failures == {}
+    assert checked["disturbances"] > 10 * len(MAPPED)
 
 
 def test_lstm_with_quantized_weights():
@@ -271,6 +379,16 @@ def test_draws_have_their_distribution(node, mean, deviation):
     session = gimbal.Session(parse(graph("float[N] x", f"{node} (x)")))
     (y,) = session.run(None, {"x": np.full(20000, 0.2, np.float32)})
     assert (y.mean(), y.std()) == pytest.approx((mean, deviation), rel=0.05)
+
+
+def test_multinomial_draws_in_proportion():
+    chances = np.array([[0.1, 0.6, 0.3], [0.5, 0.01, 0.49]], np.float32)
+    model = parse(graph("float[2,3] x", "Multinomial <sample_size = 20000> (x)", "int32[] y"))
+    feed = {"x": np.log(chances) + 3}
+    for session in (gimbal.Session(model), oracle(model)):
+        (y,) = session.run(None, feed)
+        assert y.dtype == np.int32
+        np.testing.assert_allclose([np.bincount(row) / 20000 for row in y], chances, atol=0.02)
 
 
 WORDS = ["", "a", "ab", "aab", "abab", "b1", "é", "aé", "A_9", "a b", "a\n", "-", "aaaa"]

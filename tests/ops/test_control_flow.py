@@ -1,10 +1,11 @@
 """If, Loop, Scan and sequences, against onnxruntime."""
 
 import numpy as np
+import onnx
 import pytest
 
 import gimbal
-from support.models import assert_runs_like_oracle, draw_inputs, parse
+from support.models import assert_runs_like_oracle, assert_same, draw_inputs, oracle, parse
 
 GROWING = """g (int64 n, float[1,K] x) => (float[] all, float[] doubled) {
     grown, doubled = Loop(n, "", x) <body = b (int64 i, bool go, float[] a) => (bool again, float[] c, float[K] s) {
@@ -81,3 +82,26 @@ def test_scan_of_opset_8():
         opset=8,
     )
     assert_runs_like_oracle(model, draw_inputs(model) | {"n": np.array([3, 2])})
+
+
+@pytest.mark.parametrize(("lengths", "opset"), [("", 9), ("n", 11), ("n", 21)])
+def test_scan_of_opset_8_moves_to_later_ones(lengths, opset):
+    model = parse(
+        f"""g (int64[B] n, float[B,2] s, float[B,3,2] x, float[2] k) => (float[B,2] t, float[B,3,2] y) {{
+        t, y = Scan("{lengths}", s, x) <num_scan_inputs = 1, directions = [1],
+                                       {SUMS.replace("Neg(c)", "Mul(c, k)")}>
+    }}""",
+        opset=8,
+    )
+    moved = gimbal.optimize(model, opset=opset, no_verify=True)
+    onnx.checker.check_model(moved, full_check=True)
+    feed = draw_inputs(model) | {"n": np.array([3, 2])}
+    assert_same(oracle(moved).run(None, feed), oracle(model).run(None, feed))
+
+
+@pytest.mark.parametrize(("kind", "oldest"), [("seq", 14), ("optional", 16)])
+def test_identity_of_a_container_needs_its_opset(kind, oldest):
+    model = parse(f"g ({kind}(float[2]) x) => ({kind}(float[2]) y) {{ y = Identity(x) }}")
+    onnx.checker.check_model(gimbal.optimize(model, opset=oldest, no_verify=True), full_check=True)
+    with pytest.raises(gimbal.Error, match=f"Identity needs opset {oldest}"):
+        gimbal.optimize(model, opset=oldest - 1, no_verify=True)

@@ -132,6 +132,16 @@ static NodeProto *add_node(Exporter *exporter, NodeProtos *nodes, const char *op
 }
 
 /* Runtimes refuse two nodes of one name in a graph, and inlining makes such. */
+/* Only an Identity can give a value a second name, and old ones take nothing but tensors. */
+static void check_renaming(Exporter *exporter, Value *value) {
+    const Operator *op = vocabulary_find(exporter->model->vocabulary, "", "Identity", 0);
+    int oldest = op->oldest_opset(&(Node){.inputs = &(Use){.value = value}, .input_count = 1});
+    int opset = opsets_version(&exporter->opsets, "");
+    if (opset && opset < oldest)
+        error_set(exporter->error, "to pass on %s, Identity needs opset %d",
+                  value_label(value, exporter->arena), oldest);
+}
+
 static NodeProtos export_nodes(Exporter *exporter, const Graph *graph, const NameScope *scope) {
     Arena *arena = exporter->arena;
     NodeProtos nodes = {0};
@@ -151,6 +161,7 @@ static NodeProtos export_nodes(Exporter *exporter, const Graph *graph, const Nam
         const char *source = read_value(exporter, graph_output(graph, position));
         if (string_equal(port, source) || table_get_name(&joined, port))
             continue;
+        check_renaming(exporter, graph_output(graph, position));
         NodeProto *identity = add_node(exporter, &nodes, "Identity", port);
         LIST_PUSH(arena, &identity->input, source);
         *table_name_slot(&joined, port) = identity;

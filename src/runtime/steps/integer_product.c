@@ -1,9 +1,9 @@
-/* ConvInteger and MatMulInteger with constant weights. Every other quantised product expands to one
- * of them and a chain of the form
+/* ConvInteger and MatMulInteger. Every other quantised product expands to one of them and a chain
+ * of the form
  *
  *     Add(bias)  Cast(float)  Mul(scale)  Relu or Clip  QuantizeLinear,
  *
- * of which the step takes as much as it finds. */
+ * of which the step takes as much as it finds, if the weights are constant. */
 #include "graph/numbers.h"
 #include "ops/quantize.h"
 #include "runtime/expression.h"
@@ -114,7 +114,8 @@ typedef struct Packing {
     const ConvolutionShape *shape;
     const Chain *chain;
     QuantizedWeights weights;
-    const Planner *planner;
+    Isa isa;
+    Arena *scratch;
 } Packing;
 
 static double channel_value(const Tensor *tensor, int64_t channel, double absent) {
@@ -124,7 +125,7 @@ static double channel_value(const Tensor *tensor, int64_t channel, double absent
 static const void *pack(const void *argument, Arena *arena) {
     const Packing *packing = argument;
     const Chain *chain = packing->chain;
-    Arena *scratch = packing->planner->scratch;
+    Arena *scratch = packing->scratch;
     int32_t *zero_points = ARENA_ARRAY(scratch, int32_t, chain->channels),
             *biases = ARENA_ARRAY(scratch, int32_t, chain->channels);
     float *scales = ARENA_ARRAY(scratch, float, chain->channels);
@@ -137,55 +138,139 @@ static const void *pack(const void *argument, Arena *arena) {
     weights.zero_points = zero_points;
     weights.biases = biases;
     weights.scales = scales;
-    return quantized_pack(packing->shape, &weights, packing->planner->workers.isa, arena);
+    return quantized_pack(packing->shape, &weights, packing->isa, arena);
+}
+
+static int64_t count_taps(const ConvolutionShape *shape) {
+    return shape->axes[0].taps * shape->axes[1].taps * shape->axes[2].taps;
+}
+
+static QuantizedWeights row_major_weights(const ConvolutionShape *shape, bool convolves,
+                                          const void *data, ElementType element) {
+    int64_t depth = shape->input_channels / shape->groups * count_taps(shape);
+    return (QuantizedWeights){data, convolves ? depth : 1,
+                              convolves ? count_taps(shape) : shape->output_channels,
+                              .is_signed = element == ELEMENT_INT8};
 }
 
 static const QuantizedFilter *find_filter(Planner *planner, const ConvolutionShape *shape,
                                           const Chain *chain, bool convolves) {
     View view = planner_input(planner, 1);
-    int64_t taps = shape->axes[0].taps * shape->axes[1].taps * shape->axes[2].taps;
-    Packing packing = {shape,
-                       chain,
-                       {view_data(&view), convolves ? view_count(&view) / chain->channels : 1,
-                        convolves ? taps : chain->channels,
-                        .is_signed = view.buffer->element == ELEMENT_INT8},
-                       planner};
+    Packing packing = {shape, chain,
+                       row_major_weights(shape, convolves, view_data(&view), view.buffer->element),
+                       planner->workers.isa, planner->scratch};
     WeightsKey key = {.derive = pack,
                       .details = {convolves, shape->groups, shape->input_channels, chain->channels,
-                                  taps, view.buffer->element}};
+                                  count_taps(shape), view.buffer->element}};
     const Tensor *parameters[] = {chain->zero_points, chain->biases, chain->scales};
     for (int i = 0; i < COUNT_OF(parameters); i++)
         key.details[6 + i] = parameters[i] ? (int64_t)tensor_hash(parameters[i]) : 0;
     return planner_derive(planner, &view, key, &packing);
 }
 
-/* False if the kernel cannot do the node. */
+/* How many matrices of weights a MatMulInteger has, or 0 if it has to broadcast over several. */
+static int64_t count_matrices(const View *x, const View *weights) {
+    int64_t count = weights->rank >= 2;
+    for (int axis = 0; axis < weights->rank - 2; axis++)
+        count *= weights->dims[axis];
+    for (int axis = 0; count > 1 && axis < weights->rank - 2; axis++)
+        if (x->rank != weights->rank || x->dims[axis] != weights->dims[axis])
+            return 0;
+    return count;
+}
+
+/* The shape for one set of weights. False if the kernel cannot do the node. */
 static bool read_shape(const Node *node, bool convolves, ConvolutionShape *shape) {
-    const Tensor *weights = node_tensor(node, 1), *zero_points = node_tensor(node, 3);
-    if (!weights || !value_has_bytes(node_input(node, 0)) ||
-        !value_has_bytes(node_input(node, 1)) || (node_input(node, 3) && !zero_points) ||
-        (!convolves && weights->rank != 2) ||
+    View x = layout_of(node_input(node, 0)), weights = layout_of(node_input(node, 1));
+    if (!value_has_bytes(node_input(node, 0)) || !value_has_bytes(node_input(node, 1)) ||
+        (!convolves && !count_matrices(&x, &weights)) ||
         (node_input(node, 2) && !dim_is(shape_count(node_input_shape(node, 2)), 1)))
         return false;
     for (int i = 0; i < 2; i++) {
         if (node_input(node, 2 + i) && node_element(node, 2 + i) != node_element(node, i))
             return false;
     }
-    View x = layout_of(node_input(node, 0));
     Window window;
     if (convolves) {
         if (!window_as_axes(node, &window, shape->axes))
             return false;
-        *shape = (ConvolutionShape){x.dims[0], window.group, x.dims[1], weights->dims[0],
+        *shape = (ConvolutionShape){x.dims[0], window.group, x.dims[1], weights.dims[0],
                                     .axes = {shape->axes[0], shape->axes[1], shape->axes[2]}};
     } else {
-        int64_t rows = view_count(&x) / weights->dims[0];
+        int64_t depth = weights.dims[weights.rank - 2];
+        int64_t rows = view_count(&x) / depth / count_matrices(&x, &weights);
         *shape = (ConvolutionShape){
-            1, 1, weights->dims[0], weights->dims[1],
+            1, 1, depth, weights.dims[weights.rank - 1],
             .axes = {CONVOLUTION_UNUSED_AXIS, CONVOLUTION_UNUSED_AXIS, {rows, rows, 1, 1, 1, 0}}};
     }
-    return !zero_points || tensor_count(zero_points) == 1 ||
-           (zero_points->rank == 1 && zero_points->dims[0] == shape->output_channels);
+    const Shape *zero_points = node_input(node, 3) ? node_input_shape(node, 3) : &(Shape){0};
+    return dim_is(shape_count(zero_points), 1) ||
+           (zero_points->rank == 1 && dim_is(zero_points->dims[0], shape->output_channels));
+}
+
+/* A product whose weights are packed each time. Its operands are x, its zero point and the sums,
+ * then the weights and their zero points. */
+typedef struct Varying {
+    QuantizedConvolution convolution;
+    bool convolves;
+    Tensor zero_points;                             /* without data, and of the weights' type */
+    int64_t matrices, x_size, weights_size, y_size; /* in elements, for each matrix */
+} Varying;
+
+static bool run_varying(const void *job, const Call *call) {
+    const Varying *varying = job;
+    QuantizedConvolution convolution = bind(&varying->convolution, call);
+    Tensor zero_points = varying->zero_points;
+    zero_points.data = call->data[4];
+    Chain chain = {.channels = convolution.shape.output_channels,
+                   .zero_points = zero_points.data ? &zero_points : NULL};
+    Workers workers = call->workers;
+    Arena *arena = arena_create(call->arena);
+    for (int64_t i = 0; i < varying->matrices; i++, arena_recycle(arena)) {
+        const uint8_t *weights = (const uint8_t *)call->data[3] + i * varying->weights_size;
+        Packing packing = {
+            &convolution.shape, &chain,
+            row_major_weights(&convolution.shape, varying->convolves, weights, zero_points.element),
+            workers.isa, arena};
+        convolution.filter = pack(&packing, arena);
+        workers.scratch = arena_reserve(arena, quantized_scratch_size(&convolution, &workers), 1);
+        quantized_run(&convolution, &workers);
+        convolution.x += varying->x_size;
+        convolution.y.data += varying->y_size;
+    }
+    arena_destroy(arena);
+    return true;
+}
+
+static const StepKind varying_step = {.name = "integer product", .run = run_varying};
+
+static View dense_layout(View view, bool convolves) {
+    return convolves ? layout_channels_last(view.dims, view.rank)
+                     : layout_ordered(view.dims, view.rank, NULL);
+}
+
+static bool plan_varying(Planner *planner, const Node *node, Varying varying) {
+    View x = planner_input(planner, 0),
+         y = dense_layout(layout_of(node->outputs[0]), varying.convolves);
+    View layout = dense_layout(x, varying.convolves), zero_points = planner_input(planner, 3);
+    View operands[] = {planner_arrange(planner, x, &layout), planner_input(planner, 2),
+                       planner_place(planner, node->outputs[0], &y),
+                       planner_row_major(planner, planner_input(planner, 1)),
+                       zero_points.buffer ? planner_row_major(planner, zero_points) : zero_points};
+    int64_t channels = varying.convolution.y.row_stride = varying.convolution.shape.output_channels;
+    varying.zero_points =
+        (Tensor){.element = node_element(node, 1), .rank = 1, .dims = {view_count(&zero_points)}};
+    varying.matrices = varying.convolves ? 1 : count_matrices(&x, &operands[3]);
+    varying.x_size = view_count(&x) / varying.matrices;
+    varying.weights_size = view_count(&operands[3]) / varying.matrices;
+    varying.y_size = view_count(&y) / varying.matrices;
+    Step step = step_create(planner, &varying_step, &varying, sizeof varying);
+    for (int i = 0; i < COUNT_OF(operands); i++)
+        step_add_operand(planner, &step, &operands[i]);
+    step.flops = 2.0 * (double)view_count(&y) * (double)varying.weights_size / (double)channels;
+    planner_add_step(planner, step);
+    planner_define(planner, node->outputs[0], operands[2]);
+    return true;
 }
 
 bool plan_integer_product(Planner *planner, const Node *node) {
@@ -194,6 +279,9 @@ bool plan_integer_product(Planner *planner, const Node *node) {
                                             node_element(node, 0) == ELEMENT_INT8};
     if (!read_shape(node, convolves, &convolution.shape))
         return false;
+    if (!node_tensor(node, 1) || (node_input(node, 3) && !node_tensor(node, 3)) ||
+        (!convolves && node_input_shape(node, 1)->rank != 2))
+        return plan_varying(planner, node, (Varying){convolution, .convolves = convolves});
     View x = planner_input(planner, 0), zero_point = planner_input(planner, 2),
          y = layout_of(node->outputs[0]);
     Chain chain = {.axes_after = convolves ? x.rank - 2 : 0,
