@@ -64,6 +64,16 @@ def test_linear_layer_with_symbolic_sizes_is_one_operator(path):
     assert assert_converts(model, path, feeds_of(model)) == {"FULLY_CONNECTED": 1}
 
 
+def test_tensor_is_not_overwritten_through_a_reshape_before_its_last_reader(path):
+    body = """a = Mul(x, x)
+              b = Add(a, x)
+              r = Reshape(b, rows)
+              y = Sub(r, other)
+              z = Div(x, b)"""
+    model = model_of("float[4] x, float[2,2] other", body, "float[] y, float[] z", rows=[2, 2])
+    assert assert_converts(model, path)["SLICE"] == 1
+
+
 def test_stated_shapes_fit_the_windows_before_any_resize(path):
     gimbal.convert(model_of("float[1,2,T] x, float[2,2,5] w", "y = Conv(x, w)"), path)
     engine = litert.load(path)

@@ -88,6 +88,46 @@ void lite_fuse(LiteGraph *graph, Arena *arena) {
     lite_prune(graph);
 }
 
+static bool overwrites(const LiteOperator *op) {
+    return op && (op->code == LITE_ADD || op->code == LITE_SUB || op->code == LITE_MUL ||
+                  op->code == LITE_DIV || op->code == LITE_SOFTMAX);
+}
+
+static bool is_shared_unseen(const LiteTensor *input) {
+    const LiteTensor *tensor = input;
+    while (tensor->readers == 1 && lite_made_by(tensor, LITE_RESHAPE))
+        tensor = lite_input(tensor->producer, 0);
+    return tensor != input && tensor->readers > 1 &&
+           (overwrites(tensor->producer) || lite_made_by(tensor, LITE_RESHAPE));
+}
+
+/* XNNPACK takes a SLICE, but that has at most five axes. */
+static LiteTensor *emit_real_copy(Emitter *emitter, LiteTensor *x) {
+    int rank = x->shape.rank;
+    if (rank > 5)
+        return emit_move(emitter, LITE_CONCATENATION, TENSORS(x), NULL, &x->shape);
+    LiteTensor *begin = emit_vector(emitter, (int64_t[]){0, 0, 0, 0, 0}, rank);
+    LiteTensor *size = emit_vector(emitter, (int64_t[]){-1, -1, -1, -1, -1}, rank);
+    return emit_move(emitter, LITE_SLICE, TENSORS(x, begin, size), NULL, &x->shape);
+}
+
+void lite_guard_shared(LiteGraph *graph, Arena *arena) {
+    LiteOperators operators = graph->operators;
+    graph->operators = (LiteOperators){0};
+    Emitter emitter = {.arena = arena, .graph = graph, .shared = &(Table){.arena = arena}};
+    LIST_EACH (op, &operators) {
+        for (int i = 0; overwrites(*op) && i < (*op)->inputs.count; i++) {
+            LiteTensor **input = &(*op)->inputs.items[i];
+            bool is_smaller =
+                dim_compare_less(shape_count(&(*input)->shape),
+                                 shape_count(&(*op)->outputs.items[0]->shape)) == TRUTH_YES;
+            if ((*input)->shape.rank && !is_smaller && is_shared_unseen(*input))
+                *input = emit_real_copy(&emitter, *input);
+        }
+        LIST_PUSH(arena, &graph->operators, *op);
+    }
+}
+
 /* NULL for a tensor that is too small to matter, as thresholds are, or that float16 cannot hold. */
 static const Tensor *halve(const Tensor *data, Table *halves) {
     enum { MIN_WEIGHTS = 16, HALF_MAX = 65504 };

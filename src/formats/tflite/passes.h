@@ -1,4 +1,4 @@
-/* What is done to the operators of a subgraph once all are emitted. Each leaves it pruned. */
+/* What is done to the operators of a subgraph once all are emitted.  */
 #pragma once
 
 #include "base/table.h"
@@ -13,6 +13,11 @@ void lite_fuse(LiteGraph *graph, Arena *arena);
 /* Turns each operator between DEQUANTIZE and QUANTIZE into its integer kernel, where LiteRT has
  * one that takes those scales. */
 void lite_quantize(LiteGraph *graph, Arena *arena);
+
+/* LiteRT lets RESHAPE share its input's memory, and lets arithmetic overwrite an input that has no
+ * other reader. It counts the readers only of the first and last tensors in such a chain, so one in
+ * the middle can be overwritten before it is read. This puts a copy where that could happen. */
+void lite_guard_shared(LiteGraph *graph, Arena *arena);
 
 /* Stores float weights as float16 behind a DEQUANTIZE. `halves` lasts for the whole file. */
 void lite_halve_weights(LiteGraph *graph, Table *halves);

@@ -136,6 +136,7 @@ bool tflite_write(const Model *model, Destination *destination, Error *error) {
     LIST_EACH (graph, &file.graphs) {
         lite_fuse(*graph, file.arena);
         lite_quantize(*graph, file.arena);
+        lite_guard_shared(*graph, file.arena);
         if (file.allows_half)
             lite_halve_weights(*graph, &halves);
     }
