@@ -2,6 +2,7 @@
  * that a model stays within what both Khronos and tract load. */
 #include "adapt/backend.h"
 #include "adapt/primitives.h"
+#include "adapt/tflite/tflite.h"
 #include "base/integer.h"
 #include "base/text.h"
 #include "graph/numbers.h"
@@ -53,10 +54,26 @@ static bool has_plain_equation(const Node *node, Error *why) {
            error_set(why, "its equation must have an arrow and no ellipsis");
 }
 
-static bool is_on_integers(const Node *node, Error *why) {
-    return (element_is(node_element(node, 0), CLASS_INTEGER) && !node_int(node, "fmod")) ||
+static bool is_of_sizes(const Node *node, Error *why) {
+    return (node->outputs[0]->contents && !node_int(node, "fmod")) ||
            error_set(why, "NNEF has no remainder");
 }
+
+static bool has_one_real_type(const Node *node, Error *why) {
+    return (element_is(node_element(node, 0), CLASS_REAL) &&
+            node_element(node, 0) == node_element(node, 1)) ||
+           error_set(why, "its operands must be reals of one type");
+}
+
+static const AttributeLimit plain_scatter[] = {{"reduction", .choices = "none|add|mul|min|max"},
+                                               {0}};
+
+/* TFLite lacks these too, and its spellings of them are in operators that NNEF has. */
+static const char spelled_as_for_tflite[] =
+    "Pow|Expm1|Log1p|BitShift|CumProd|HannWindow|HammingWindow|BlackmanWindow|CenterCropPad|"
+    "EyeLike|"
+    "OneHot|MaxUnpool|TensorScatter|Compress|QLinearConv|QLinearMatMul|ConvInteger|MatMulInteger|"
+    "DFT|STFT|Det|AffineGrid|RoiAlign|DeformConv|LpPool|Col2Im";
 
 static const AttributeLimit plain_resize[] = {
     {"coordinate_transformation_mode",
@@ -72,17 +89,18 @@ static const AttributeLimit plain_resize[] = {
      ELEMENT_BIT(UINT8) | ELEMENT_BIT(UINT16) | ELEMENT_BIT(UINT32) | ELEMENT_BIT(UINT64))
 
 static const Support supports[] = {
-    {.operators = "Add|Sub|Mul|Div|Pow|Min|Max|Neg|Abs|Sign|Floor|Ceil|Round|Sqrt|Exp|Log|Erf|Relu|"
+    {.operators = "Add|Sub|Mul|Div|Min|Max|Neg|Abs|Sign|Floor|Ceil|Round|Sqrt|Exp|Log|Erf|Relu|"
                   "LeakyRelu"},
     {.operators = "Sin|Cos|Tan|Asin|Acos|Atan|Sinh|Cosh|Tanh|Asinh|Acosh|Atanh|IsNaN|IsInf"},
     {.operators = "Less|LessOrEqual|Greater|GreaterOrEqual|Equal|And|Or|Not|Where|Cast|CastLike"},
     {.operators = "BitwiseAnd|BitwiseOr|BitwiseXor|BitwiseNot"},
     {"Sigmoid", .elements = ELEMENT_BIT(FLOAT) | ELEMENT_BIT(FLOAT16)},
-    {"Mod", .condition = is_on_integers},
+    {"Mod", .condition = is_of_sizes},
+    {"Pow", .condition = has_one_real_type},
+    {"ScatterElements|ScatterND", .limits = plain_scatter},
     {.operators =
          "Identity|Reshape|Flatten|Squeeze|Unsqueeze|Transpose|Concat|Split|Slice|Pad|Expand|Tile"},
-    {.operators = "Shape|Size|ConstantOfShape|Range|Gather|GatherElements|ScatterElements|"
-                  "ScatterND"},
+    {.operators = "Shape|Size|ConstantOfShape|Range|Gather|GatherElements"},
     {"ReduceSum|ReduceMean|ReduceMax|ReduceMin|ReduceProd", .constants = 2},
     {.operators =
          "GlobalAveragePool|GlobalMaxPool|ArgMax|ArgMin|Softmax|MatMul|Trilu|TopK|NonZero|Scan"},
@@ -283,6 +301,39 @@ static Value *build_flat_gather(Builder *builder, const Node *node) {
     return flat ? build(builder, "Gather", VALUES(rows, flat)) : NULL;
 }
 
+/* From the remainder of a division toward zero, or for reals of one rounded down. */
+static Value *build_remainder(Builder *builder, const Node *node) {
+    Value *x = node_input(node, 0);
+    Value *y = node_input(node, 1);
+    bool follows_dividend = node_int(node, "fmod");
+    if (element_is(x->type.element, CLASS_REAL))
+        return build_formula(builder,
+                             follows_dividend
+                                 ? "x - floor(abs(x / y)) * abs(y) * ((0 < x) - (x < 0))"
+                                 : "x - floor(x / y) * y",
+                             x, y, NULL);
+    Value *rest = build_formula(builder, "x - x / y * y", x, y, NULL);
+    return follows_dividend
+               ? rest
+               : build_formula(builder, "select(x < 0 && 0 < y || 0 < x && y < 0, x + y, x)", rest,
+                               y, NULL);
+}
+
+static Value *build_real_power(Builder *builder, const Node *node) {
+    ElementType element = node_element(node, 0);
+    return element_is(element, CLASS_REAL)
+               ? build(
+                     builder, "Pow",
+                     VALUES(node_input(node, 0), build_cast(builder, node_input(node, 1), element)))
+               : NULL;
+}
+
+static Value *build_wide_sigmoid(Builder *builder, const Node *node) {
+    return node_element(node, 0) == ELEMENT_DOUBLE
+               ? build_formula(builder, "1 / (1 + exp(-x))", node_input(node, 0), NULL, NULL)
+               : NULL;
+}
+
 static Value *build_summed(Builder *builder, const Node *node, const char *term,
                            const char *finish) {
     Value *terms = build_formula(builder, term, node_input(node, 0), NULL, NULL);
@@ -317,6 +368,9 @@ static bool respell(const Backend *backend, Builder *builder, const Node *node, 
         {"SpaceToDepth", build_blocks_moved},
         {"CumSum", build_cumulated},
         {"GatherND", build_flat_gather},
+        {"Mod", build_remainder},
+        {"Pow", build_real_power},
+        {"Sigmoid", build_wide_sigmoid},
     };
     static const struct {
         const char *name, *term, *finish;
@@ -328,24 +382,14 @@ static bool respell(const Backend *backend, Builder *builder, const Node *node, 
     if (!node_inputs_are_ranked(node))
         return false;
     for (int row = 0; row < COUNT_OF(spellings); row++)
-        if (node_is(node, spellings[row].name))
-            return (outputs[0] = spellings[row].build(builder, node));
+        if (node_is(node, spellings[row].name) &&
+            (outputs[0] = spellings[row].build(builder, node)))
+            return true;
     for (int row = 0; row < COUNT_OF(sums); row++)
         if (node_is(node, sums[row].name))
             return (outputs[0] = build_summed(builder, node, sums[row].term, sums[row].finish));
-    if (node_is(node, "Mod") && node_int(node, "fmod") &&
-        element_is(node_element(node, 0), CLASS_INTEGER))
-        return (outputs[0] = build_formula(builder, "x - x / y * y", node_input(node, 0),
-                                           node_input(node, 1), NULL));
-    if (node_is(node, "Mod"))
-        return (outputs[0] = build_formula(
-                    builder,
-                    node_int(node, "fmod") ? "x - floor(abs(x / y)) * abs(y) * ((0 < x) - (x < 0))"
-                                           : "x - floor(x / y) * y",
-                    node_input(node, 0), node_input(node, 1), NULL));
-    if (node_is(node, "Sigmoid") && node_element(node, 0) == ELEMENT_DOUBLE)
-        return (outputs[0] =
-                    build_formula(builder, "1 / (1 + exp(-x))", node_input(node, 0), NULL, NULL));
+    if (string_position_among(node->op_type, spelled_as_for_tflite) >= 0)
+        return backend_tflite.respell(&backend_tflite, builder, node, outputs);
     if (node_is(node, "If"))
         return node_is_pure(node) && build_both_branches(builder, node, outputs);
     return lower_resize_to_products(builder, node, outputs);

@@ -65,8 +65,9 @@ static void step_gru(Builder *builder, const Pass *pass, Value *projected, Value
                      pass->new_weights, pass->new_bias);
     sum = resets_last ? build(builder, "Mul", VALUES(reset, sum)) : sum;
     sum = build(builder, "Add", VALUES(sum, build_gates(builder, pass, projected, 2, 1)));
-    states[0] = build_formula(builder, "y + x * (z - y)", build_gates(builder, pass, gates, 0, 1),
-                              build_gate(builder, pass, 1, sum), hidden);
+    states[0] =
+        build_formula(builder, "(1 - x) * y + x * z", build_gates(builder, pass, gates, 0, 1),
+                      build_gate(builder, pass, 1, sum), hidden);
 }
 
 static Value *build_peeping(Builder *builder, const Pass *pass, Value *sums, int gate,

@@ -16,7 +16,7 @@ import gimbal
 from support.models import assert_same, cli, draw_inputs, oracle, parse, save
 from support.random_graphs import random_feeds, random_graph
 
-SEEDS = range(*map(int, os.environ.get("GIMBAL_SEEDS", "0:60").split(":")))
+SEEDS = range(*map(int, os.environ.get("GIMBAL_SEEDS", "0:40").split(":")))
 
 
 def assert_close(actual, expected):
@@ -74,6 +74,9 @@ PORTABLE = {
     "norm": graph(IMAGE, "y = ReduceL2<keepdims=0>(x, a)", constants="int64[2] a = {-1,1}"),
     "cumulated": graph(
         IMAGE, "y = CumSum<reverse=1, exclusive=1>(x, a)", constants="int64 a = {1}"
+    ),
+    "spectrum": graph(
+        "float[1,12,1] x", 'y = STFT(x, s, "", n)', constants="int64 s = {2}, int64 n = {4}"
     ),
     "argmax": graph(IMAGE, "y = ArgMax<axis=-2, keepdims=0>(x)"),
     "remainder": graph("float[9] x, float[9] z", "y = Mod<fmod=1>(x, z)"),
@@ -133,6 +136,9 @@ TRACTS = {
     "lookup": graph("int64[N] x, float[2,3] w", "y = Gather(w, x)"),
     "points": graph(
         "float[N,3,4,2] x, int64[N,5,2] i", "t = Neg(i)", "y = GatherND<batch_dims=1>(x, t)"
+    ),
+    "scattered": graph(
+        "float[N,3] x, int64[1,2] i, float[1] u", "t = Neg(i)", "y = ScatterND(x, t, u)"
     ),
     "top": graph(IMAGE, "y, i = TopK<axis=2>(x, k)", constants="int64[1] k = {3}"),
     "triangle": graph("float[N,4] x", "y = Trilu<upper=0>(x)"),

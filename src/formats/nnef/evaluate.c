@@ -94,13 +94,6 @@ static const Routine *find_routine(Reader *reader, const char *name) {
     return routine;
 }
 
-static bool has_parameter(const Parameters *parameters, const char *name) {
-    LIST_EACH (parameter, parameters)
-        if (string_equal(parameter->name, name))
-            return true;
-    return false;
-}
-
 static Scope bind(Reader *reader, const Parameters *parameters, const Expression *call,
                   Item arguments, const Item *first) {
     Scope scope = scope_create(reader);
@@ -108,7 +101,7 @@ static Scope bind(Reader *reader, const Parameters *parameters, const Expression
     reader_spend(reader, STEPS_OF_CALL + parameters->count * (1 + (int64_t)arguments.count / 16));
     for (int i = first ? -1 : 0; i < arguments.count && !reader_failed(reader); i++) {
         const char *name = i < 0 ? NULL : call->operands.items[i]->label;
-        if (name && !has_parameter(parameters, name))
+        if (name && !parameters_have(parameters, name))
             reader_fail(reader, "it has no parameter %s", string_quote(reader->arena, name));
         else if (!name && position == parameters->count)
             reader_fail(reader, "it takes only %d arguments", parameters->count);

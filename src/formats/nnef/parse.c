@@ -256,6 +256,13 @@ Parameters parse_parameters(Scanner *scanner) {
     return parameters;
 }
 
+bool parameters_have(const Parameters *parameters, const char *name) {
+    LIST_EACH (parameter, parameters)
+        if (string_equal(parameter->name, name))
+            return true;
+    return false;
+}
+
 /* Either side of an assignment may be a tuple without parentheses. */
 static Expression *parse_side(Scanner *scanner) {
     Expression *first = parse_expression(scanner);

@@ -89,6 +89,8 @@ bool parse_quantization(Scanner *scanner, Table *calls);
 /* Reads "name, name: type, name = default" and the closing parenthesis. */
 Parameters parse_parameters(Scanner *scanner);
 
+bool parameters_have(const Parameters *parameters, const char *name);
+
 /* Never NULL, even after a failure. */
 Expression *parse_expression(Scanner *scanner);
 

@@ -40,6 +40,9 @@ const char *write_plain(Writer *writer, const Node *node) {
     Parameters parameters = operation_parameters(operation, writer->arena, writer->error);
     Text arguments = {.arena = writer->arena};
     int input = 0;
+    LIST_EACH (attribute, &node->attributes)
+        if (!parameters_have(&parameters, attribute->name) && !node_has_default(node, attribute))
+            return writer_fail(writer, "%s has no attribute %s", operation->name, attribute->name);
     LIST_EACH (parameter, &parameters) {
         const AttributeSpec *spec = operator_find_spec(node->op, parameter->name);
         if (spec)
@@ -274,6 +277,25 @@ static const char *write_top(Writer *writer, const Node *node) {
     return NULL;
 }
 
+/* tract's scatter_nd takes no negative index. */
+static const char *write_scatter(Writer *writer, const Node *node) {
+    const Shape *shape = node_input_shape(node, 1);
+    const char *type = datum_name(node_element(node, 1));
+    const char *data = operand(writer, node_input(node, 0));
+    const char *indices = operand(writer, node_input(node, 1));
+    Dim depth = shape->dims[shape->rank - 1];
+    if (!dim_is_constant(depth))
+        return writer_fail(writer, "the number of indexed axes must be constant");
+    const char *sizes =
+        emit(writer, "tract_core_cast(%s, to = '%s')",
+             sizes_text(writer, node_input_shape(node, 0)->dims, (int)depth.constant), type);
+    sizes = emit_on_axes(writer, "unsqueeze", sizes, axes_between(0, shape->rank - 1));
+    indices = emit(writer, "select(lt(%s, tract_core_cast(0, to = '%s')), add(%s, %s), %s)",
+                   indices, type, indices, sizes, indices);
+    return phrase(writer, "tract_core_scatter_nd(%s, %s, %s, reduction = '%s')", data, indices,
+                  operand(writer, node_input(node, 2)), node_string(node, "reduction"));
+}
+
 static const char *write_nonzero(Writer *writer, const Node *node) {
     return phrase(writer, "tract_onnx_non_zero(%s, count_symbol = '%s')",
                   operand(writer, node_input(node, 0)),
@@ -294,6 +316,7 @@ const NodeWriter arithmetic_writers[] = {
     {"GridSample", write_grid_sample},
     {"Range", write_range},
     {"TopK", write_top},
+    {"ScatterND", write_scatter},
     {"NonZero", write_nonzero},
     {"Scan", write_scan},
     {0},
