@@ -48,9 +48,10 @@ runtime.Interpreter.from_file(sys.argv[1]).print_allocations()
 
 AIDGE = """import sys
 import aidge_backend_cpu, aidge_core, aidge_export_cpp, aidge_onnx, numpy
-from aidge_core.export_utils import ExportConfig, export
-sample = aidge_core.Tensor(numpy.load(sys.argv[3]))
-export(aidge_onnx.load_onnx(sys.argv[1]), ExportConfig(export_folder=sys.argv[2], dtype=sys.argv[4]), [sample])
+from aidge_core.export_utils import export
+from aidge_core.export_utils.config import ExportConfig, StaticAnalysisProfile
+sample = aidge_core.Tensor(numpy.ones(list(map(int, sys.argv[3:])), numpy.float32))
+export(aidge_onnx.load_onnx(sys.argv[1]), ExportConfig(export_folder=sys.argv[2], compile=False), [sample])
 """
 
 
@@ -75,13 +76,23 @@ def micro_arena(model: Path) -> tuple[int, int]:
 
 
 def convert(model: Path, folder: Path) -> onnx.ModelProto:
-    """At batch 1 and channels-first, as Aidge takes it."""
+    """As ONNX at batch 1."""
     path = folder / "model.onnx"
     run(GIMBAL, "convert", model, "-o", path, "--no-verify")
     source = onnx.load(path).graph.input[0]
     shape = f"{source.name}:{','.join(map(str, sizes(source)))}"
     run(GIMBAL, "optimize", path, "--shape", shape, "-o", path)
     return onnx.load(path)
+
+
+def export_with_aidge(graph: onnx.GraphProto, folder: Path) -> None:
+    """Aidge makes a model's input channels-last by itself, so it gets the model from the first Conv."""
+    start = next(node.input[0] for node in graph.node if node.op_type == "Conv")
+    run(GIMBAL, "optimize", folder / "model.onnx", "--inputs", start, "-o", folder / "cut.onnx")
+    shape = sizes(onnx.load(folder / "cut.onnx").graph.input[0])
+    run(sys.executable, "-c", AIDGE, "cut.onnx", "aidge", *shape, cwd=folder)
+    sources = (folder / "aidge").glob("dnn/src/**/*.cpp")
+    (folder / "aidge/all.cpp").write_text("".join(f'#include "{path}"\n' for path in sources))
 
 
 def build_timer(folder: Path, compiler: list[object], **fields: object) -> Path:
@@ -98,7 +109,6 @@ def compare(model: Path, folder: Path) -> list[str]:
         .uniform(0, 100, sizes(graph.input[0]))
         .astype(np.float32 if is_float else np.int8)
     )
-    np.save(folder / "sample.npy", sample)
     fields = {
         "element": "float" if is_float else "int8_t",
         "inputs": sample.size,
@@ -112,23 +122,14 @@ def compare(model: Path, folder: Path) -> list[str]:
         )
     ]
     try:
-        run(
-            sys.executable,
-            "-c",
-            AIDGE,
-            folder / "model.onnx",
-            theirs,
-            folder / "sample.npy",
-            "float32",
-            cwd=folder,
-        )
-        compiler = [
+        export_with_aidge(graph, folder)
+        compiler: list[object] = [
             "c++",
             "-std=c++17",
             f"-I{theirs}",
             f"-I{theirs}/dnn",
             f"-I{theirs}/dnn/include",
-            *theirs.glob("dnn/src/**/*.cpp"),
+            theirs / "all.cpp",
         ]
         timers.append(
             build_timer(

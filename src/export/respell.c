@@ -1,13 +1,12 @@
 #include "export/respell.h"
 
 #include "base/text.h"
-#include "ops/operands.h"
+#include "ops/moving_parts.h"
 #include "ops/resize.h"
 
 /* The positions along one axis, shaped to broadcast along it. */
 static Value *build_axis_positions(Builder *builder, Value *value, int axis) {
-    return build_unsqueeze(builder, build_positions(builder, value, axis),
-                           axes_between(1, value_rank(value) - axis));
+    return build_along(builder, build_positions(builder, value, axis), axis, value_rank(value));
 }
 
 static Value *build_table(Builder *builder, ElementType element, const void *entries,
@@ -36,8 +35,7 @@ static Value *build_resized_axis(Builder *builder, Value *x, int axis, const Res
     int64_t dims[MAX_RANK] = {table->output_size, table->taps};
     Value *sources =
         build_table(builder, ELEMENT_INT64, table->sources, dims, 1 + (table->taps > 1));
-    Value *taps =
-        build_with(builder, "Gather", VALUES(x, sources), ATTRIBUTES(attribute_int("axis", axis)));
+    Value *taps = build_gather(builder, x, sources, axis);
     if (table->taps == 1)
         return taps;
     Value *weights =
@@ -66,7 +64,7 @@ static bool respell_resize(Builder *builder, const Node *node, Value **outputs) 
         Value *outside =
             build_table(builder, ELEMENT_BOOL, tables[axis].outside, &tables[axis].output_size, 1);
         y = build(builder, "Where",
-                  VALUES(build_unsqueeze(builder, outside, axes_between(1, rank - axis)),
+                  VALUES(build_along(builder, outside, axis, rank),
                          build_number_like(builder, y, node_real(node, "extrapolation_value")), y));
     }
     outputs[0] = y;
@@ -89,9 +87,7 @@ static bool respell_one_hot(Builder *builder, const Node *node, Value **outputs)
     Value *depth = build_integer(builder, shape->dims[axis].constant);
     Value *chosen = build_unsqueeze(
         builder, build_cast(builder, node_input(node, 0), ELEMENT_INT64), 1U << axis);
-    Value *positions = build(builder, "Range",
-                             VALUES(build_integer(builder, 0), depth, build_integer(builder, 1)));
-    positions = build_unsqueeze(builder, positions, axes_between(1, shape->rank - axis));
+    Value *positions = build_along(builder, build_counting(builder, depth), axis, shape->rank);
     Value *is_on = build_formula(builder, "x == y || x + z == y", chosen, positions, depth);
     outputs[0] = build(builder, "Where",
                        VALUES(is_on, build_slice(builder, node_input(node, 2), 0, 1, 2),

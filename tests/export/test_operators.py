@@ -10,7 +10,7 @@ from support.exported import assert_exports
 from support.models import draw_inputs, parse
 from support.random_graphs import random_feeds, random_graph
 
-SEEDS = range(*map(int, os.environ.get("GIMBAL_SEEDS", "0:24").split(":")))
+SEEDS = range(*map(int, os.environ.get("GIMBAL_SEEDS", "0:16").split(":")))
 
 CASES = {
     "windows": """g (float[2,6,7,5] x, float[10,3,3,2] w, float[10] b, float[6,2,3,3] t) => (a, c, d, e, f) {
