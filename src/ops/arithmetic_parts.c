@@ -26,14 +26,19 @@ bool infer_fits(Inference *inference, int input, const Shape *shape) {
                       shape_text(own, inference->arena), shape_text(shape, inference->arena));
 }
 
-bool infer_element(Inference *inference, const char *attribute, ElementType *element) {
+bool infer_element(Inference *inference, const char *attribute, ElementType absent,
+                   unsigned classes, ElementType *element) {
     long long number = node_int(inference->node, attribute);
-    *element = element_from_number(number);
-    return *element != ELEMENT_UNKNOWN ||
-           infer_fail(inference, "%s is %lld, which names no element type", attribute, number);
+    *element = number ? element_from_number(number) : absent;
+    if (*element == ELEMENT_UNKNOWN)
+        return infer_fail(inference, "%s is %lld, which names no element type", attribute, number);
+    return element_is(*element, classes) || infer_fail(inference, "%s cannot be %s (%lld)",
+                                                       attribute, element_name(*element), number);
 }
 
 Access *index_across(IndexMap *map, const Node *node, int input, unsigned mask, LoopKind kind) {
+    if (!node_input(node, input))
+        return NULL;
     const Shape *shape = node_input_shape(node, input);
     Access *access = index_map_add_access(map, input, shape);
     for (int axis = 0, loop = 0; axis < shape->rank; axis++) {

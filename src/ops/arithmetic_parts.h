@@ -30,11 +30,14 @@ Shape shape_reduce(const Shape *shape, unsigned mask, bool keep);
 /* Fails unless the input, if given, broadcasts to `shape` and leaves it as it is. */
 bool infer_fits(Inference *inference, int input, const Shape *shape);
 
-/* Reads an attribute that names an element type, or fails. */
-bool infer_element(Inference *inference, const char *attribute, ElementType *element);
+/* Reads an attribute that names an element type of these classes, or fails. If it is 0, the type
+ * is `absent`. */
+bool infer_element(Inference *inference, const char *attribute, ElementType absent,
+                   unsigned classes, ElementType *element);
 
 /* Adds an access that spans the axes in `mask` with new loops, and follows the output on the
- * others. The output has the input's rank, or else lacks just those axes. */
+ * others. The output has the input's rank, or else lacks just those axes. NULL, and no access, if
+ * the input is omitted. */
 Access *index_across(IndexMap *map, const Node *node, int input, unsigned mask, LoopKind kind);
 
 /* Adds an access, if the input is given, whose axes follow those of the output from axis 1 on. */

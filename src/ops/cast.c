@@ -21,7 +21,8 @@ static bool infer_cast_to(Inference *inference, const Node *node, ElementType to
 
 static bool infer_cast(Inference *inference, const Node *node) {
     ElementType to = ELEMENT_UNKNOWN;
-    return infer_element(inference, "to", &to) && infer_cast_to(inference, node, to);
+    return infer_element(inference, "to", ELEMENT_UNKNOWN, CLASS_ANY, &to) &&
+           infer_cast_to(inference, node, to);
 }
 
 static bool infer_cast_like(Inference *inference, const Node *node) {
@@ -118,7 +119,7 @@ static int oldest_cast(const Node *node) {
 
 static bool infer_bit_cast(Inference *inference, const Node *node) {
     ElementType from = node_element(node, 0), to = ELEMENT_UNKNOWN;
-    if (!infer_element(inference, "to", &to))
+    if (!infer_element(inference, "to", ELEMENT_UNKNOWN, CLASS_ANY, &to))
         return false;
     if (to == ELEMENT_STRING || element_bits(to) != element_bits(from))
         return infer_fail(inference, "the bits of a %s do not make a %s", element_name(from),

@@ -241,9 +241,7 @@ static int control_oldest_opset(const Node *node) {
     for (int i = 0; i < node->output_count; i++) {
         const Type *type = &node->outputs[i]->type;
         bool is_late = type->container == CONTAINER_OPTIONAL || type->element == ELEMENT_BFLOAT16;
-        int needed = is_late                                 ? 16
-                     : type->container == CONTAINER_SEQUENCE ? 13
-                                                             : element_oldest_opset(type->element);
+        int needed = is_late ? 16 : type->container == CONTAINER_SEQUENCE ? 13 : 0;
         oldest = (int)integer_max(oldest, needed);
     }
     return oldest;

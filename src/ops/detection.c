@@ -16,7 +16,7 @@ static bool infer_regions(Inference *inference, int columns, int64_t height, int
 
 static bool regions_index(const Node *node, int output, IndexMap *map) {
     (void)output;
-    index_along(map, node, 0, ~(1U << 1), LOOP_WHOLE);
+    index_across(map, node, 0, ~(1U << 1), LOOP_WHOLE);
     for (int input = 1; input < node->input_count; input++) {
         Access *access = index_across(map, node, input, ~1U, LOOP_WHOLE);
         access->index[0] = index_map_variable(map, 0);

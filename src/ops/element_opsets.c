@@ -21,6 +21,24 @@ int oldest_for_element(const Node *node) {
     return element == ELEMENT_UNKNOWN ? 0 : opsets->others;
 }
 
+bool node_has_element(const Node *node, ElementType element) {
+    for (int i = 0; i < node->input_count; i++)
+        if (node_input(node, i) && node_input(node, i)->type.element == element)
+            return true;
+    for (int i = 0; i < node->output_count; i++)
+        if (node->outputs[i]->type.element == element)
+            return true;
+    return false;
+}
+
+int bfloat16_since_22(const Node *node) {
+    return node_has_element(node, ELEMENT_BFLOAT16) ? 22 : 0;
+}
+
+int bfloat16_since_28(const Node *node) {
+    return node_has_element(node, ELEMENT_BFLOAT16) ? 28 : 0;
+}
+
 int oldest_for_wide_elements(const Node *node) {
     return node_input(node, 0)->type.element > ELEMENT_BFLOAT16 ? NO_OPSET : 0;
 }

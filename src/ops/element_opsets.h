@@ -21,6 +21,13 @@ int oldest_for_element(const Node *node);
 #define ELEMENT_OPSETS(...) .data = (&(const ElementOpsets){__VA_ARGS__})
 #define LATER_TYPES(...) .oldest_opset = oldest_for_element, ELEMENT_OPSETS(__VA_ARGS__)
 
+/* Whether an input or output of the node has this element type. */
+bool node_has_element(const Node *node, ElementType element);
+
+/* An `oldest_opset` hook for operators that took bfloat16 in opset 22 or 28. */
+int bfloat16_since_22(const Node *node);
+int bfloat16_since_28(const Node *node);
+
 /* The `oldest_opset` of the views that no opset has for the 8-bit floats and narrower types. */
 int oldest_for_wide_elements(const Node *node);
 

@@ -54,7 +54,7 @@ static void normalizer_expand(Builder *builder, const Node *node, Value **output
 }
 
 static bool normalizer_index(const Node *node, int output, IndexMap *map) {
-    index_along(map, node, 0, map->rank ? 1U << (map->rank - 1) : 0, LOOP_WHOLE);
+    index_across(map, node, 0, map->rank ? 1U << (map->rank - 1) : 0, LOOP_WHOLE);
     return output == 0;
 }
 
@@ -188,7 +188,7 @@ static bool one_hot_infer(Inference *inference, const Node *node) {
 }
 
 static bool one_hot_index(const Node *node, int output, IndexMap *map) {
-    index_along(map, node, 0, 0, LOOP_WHOLE);
+    index_across(map, node, 0, 0, LOOP_WHOLE);
     return output == 0;
 }
 

@@ -139,7 +139,7 @@ static bool dft_index(const Node *node, int output, IndexMap *map) {
     if (!knows_axis(node))
         return false;
     unsigned mask = 1U << integer_modulo(dft_axis(node), map->rank) | 1U << (map->rank - 1);
-    index_along(map, node, 0, mask, LOOP_WHOLE);
+    index_across(map, node, 0, mask, LOOP_WHOLE);
     return true;
 }
 
@@ -246,7 +246,7 @@ static bool window_infer(Inference *inference, const Node *node) {
     (void)node;
     ElementType element;
     Dim size;
-    return infer_element_or(inference, "output_datatype", ELEMENT_FLOAT, CLASS_NUMBER, &element) &&
+    return infer_element(inference, "output_datatype", ELEMENT_FLOAT, CLASS_NUMBER, &element) &&
            infer_scalar_size(inference, 0, &size) &&
            infer_output(inference, 0, element, SHAPE(size));
 }
@@ -280,7 +280,7 @@ static bool mel_infer(Inference *inference, const Node *node) {
     for (int i = 2; i < node->input_count; i++)
         if (!infer_count(inference, i, dim_of(1)))
             return false;
-    return infer_element_or(inference, "output_datatype", ELEMENT_FLOAT, CLASS_NUMBER, &element) &&
+    return infer_element(inference, "output_datatype", ELEMENT_FLOAT, CLASS_NUMBER, &element) &&
            infer_scalar_size(inference, 0, &bands) && infer_scalar_size(inference, 1, &length) &&
            infer_output(inference, 0, element, SHAPE(bin_count(length, true), bands));
 }

@@ -141,7 +141,7 @@ static bool blocks_infer(Inference *inference, const Node *node) {
     Dim blocks = dim_floor_divide(shape_count(&shape), dim_of(format ? format->elements : 1));
     ElementType element;
     return (!format || infer_count(inference, 0, dim_scale(blocks, format->bytes))) &&
-           infer_element_or(inference, "output_dtype", ELEMENT_FLOAT, CLASS_REAL, &element) &&
+           infer_element(inference, "output_dtype", ELEMENT_FLOAT, CLASS_REAL, &element) &&
            infer_output(inference, 0, element, &shape);
 }
 

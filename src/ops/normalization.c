@@ -188,8 +188,8 @@ static bool infer_layer_normalization(Inference *inference, const Node *node) {
     ElementType stash = ELEMENT_UNKNOWN;
     int axis = 0;
     if (!infer_axis(inference, node_int(node, "axis"), shape->rank, &axis) ||
-        !infer_element(inference, "stash_type", &stash) || !infer_fits(inference, 1, shape) ||
-        !infer_fits(inference, 2, shape))
+        !infer_element(inference, "stash_type", ELEMENT_UNKNOWN, CLASS_ANY, &stash) ||
+        !infer_fits(inference, 1, shape) || !infer_fits(inference, 2, shape))
         return false;
     Shape statistics = shape_reduce(shape, layer_axes(node), true);
     return infer_output(inference, 0, node_element(node, 1), shape) &&

@@ -45,15 +45,6 @@ bool infer_input_shape(Inference *inference, int input, const Shape *shape, cons
                       shape_text(given, inference->arena), shape_text(shape, inference->arena));
 }
 
-bool infer_element_or(Inference *inference, const char *attribute, ElementType absent,
-                      unsigned classes, ElementType *element) {
-    int64_t number = node_int(inference->node, attribute);
-    *element = number ? element_from_number(number) : absent;
-    return element_is(*element, classes) ||
-           infer_fail(inference, "%s cannot be %s (%lld)", attribute, element_name(*element),
-                      (long long)number);
-}
-
 bool axes_from_attribute(const Node *node, int rank, Axes *axes, Error *error) {
     const Attribute *listed = node_attribute(node, "axes");
     if (listed && listed->count) {
@@ -69,45 +60,8 @@ bool axes_from_attribute(const Node *node, int rank, Axes *axes, Error *error) {
     return true;
 }
 
-void index_along(IndexMap *map, const Node *node, int input, unsigned mask, LoopKind kind) {
-    if (node_input(node, input))
-        index_across(map, node, input, mask, kind);
-}
-
 void index_whole(IndexMap *map, const Node *node, int input) {
-    index_along(map, node, input, ~0U, LOOP_WHOLE);
-}
-
-int element_oldest_opset(ElementType element) {
-    static const int opsets[ELEMENT_TYPE_COUNT] = {
-        [ELEMENT_BFLOAT16] = 13,   [ELEMENT_FLOAT8E4M3FN] = 19,   [ELEMENT_FLOAT8E4M3FNUZ] = 19,
-        [ELEMENT_FLOAT8E5M2] = 19, [ELEMENT_FLOAT8E5M2FNUZ] = 19, [ELEMENT_UINT4] = 21,
-        [ELEMENT_INT4] = 21,       [ELEMENT_FLOAT4E2M1] = 23,     [ELEMENT_FLOAT8E8M0] = 24,
-        [ELEMENT_UINT2] = 25,      [ELEMENT_INT2] = 25,           [ELEMENT_FLOAT6E2M3] = 28,
-        [ELEMENT_FLOAT6E3M2] = 28};
-    return opsets[element];
-}
-
-bool node_has_element(const Node *node, ElementType element) {
-    for (int i = 0; i < node->input_count; i++)
-        if (node_input(node, i) && node_element(node, i) == element)
-            return true;
-    for (int i = 0; i < node->output_count; i++)
-        if (node->outputs[i]->type.element == element)
-            return true;
-    return false;
-}
-
-int bfloat16_since_13(const Node *node) {
-    return node_has_element(node, ELEMENT_BFLOAT16) ? 13 : 0;
-}
-
-int bfloat16_since_22(const Node *node) {
-    return node_has_element(node, ELEMENT_BFLOAT16) ? 22 : 0;
-}
-
-int bfloat16_since_28(const Node *node) {
-    return node_has_element(node, ELEMENT_BFLOAT16) ? 28 : 0;
+    index_across(map, node, input, ~0U, LOOP_WHOLE);
 }
 
 Tensor *evaluation_output(const Evaluation *evaluation, const Node *node, int output) {

@@ -26,29 +26,11 @@ bool infer_scalar_size(Inference *inference, int input, Dim *size);
 /* Fails unless the input, if given, can have this shape. `name` is the input's in the standard. */
 bool infer_input_shape(Inference *inference, int input, const Shape *shape, const char *name);
 
-/* Reads an attribute that names an element type of these classes; unset, it is `absent`. */
-bool infer_element_or(Inference *inference, const char *attribute, ElementType absent,
-                      unsigned classes, ElementType *element);
-
 /* The axes that the "axes" attribute lists, or all. False, with an error, if they are invalid. */
 bool axes_from_attribute(const Node *node, int rank, Axes *axes, Error *error);
 
-/* As index_across, if the input is given. */
-void index_along(IndexMap *map, const Node *node, int input, unsigned mask, LoopKind kind);
-
 /* Adds an access to all of the input, if it is given. */
 void index_whole(IndexMap *map, const Node *node, int input);
-
-/* The oldest opset in which operators that only move elements take this type. */
-int element_oldest_opset(ElementType element);
-
-/* An `oldest_opset` hook for operators that took bfloat16 in opset 13, 22 or 28. */
-int bfloat16_since_13(const Node *node);
-int bfloat16_since_22(const Node *node);
-int bfloat16_since_28(const Node *node);
-
-/* Whether an input or output of the node has this element type. */
-bool node_has_element(const Node *node, ElementType element);
 
 /* The output that evaluation allocated, or NULL if the node does not have it. */
 Tensor *evaluation_output(const Evaluation *evaluation, const Node *node, int output);

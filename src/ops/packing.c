@@ -65,7 +65,7 @@ static bool unpack_infer(Inference *inference, const Node *node) {
 
 static bool packing_index(const Node *node, int output, IndexMap *map) {
     (void)output;
-    index_along(map, node, 0, 1U << node_axis(node, "axis", map->rank), LOOP_WHOLE);
+    index_across(map, node, 0, 1U << node_axis(node, "axis", map->rank), LOOP_WHOLE);
     return true;
 }
 

@@ -19,7 +19,7 @@ static bool one_hot_index(const Node *node, int output, IndexMap *map) {
     Access *indices = index_map_add_access(map, 0, node_input_shape(node, 0));
     for (int axis = 0; axis < map->rank - 1; axis++)
         indices->index[axis] = index_map_variable(map, axis + (axis >= hot));
-    index_along(map, node, 2, ~0U, LOOP_DATA);
+    index_across(map, node, 2, ~0U, LOOP_DATA);
     return true;
 }
 
@@ -79,8 +79,8 @@ static bool triangle_evaluate(Evaluation *evaluation, const Node *node) {
 static bool eye_infer(Inference *inference, const Node *node) {
     ElementType element;
     return infer_rank(inference, 0, 2, 2) &&
-           infer_element_or(inference, "dtype", node_element(node, 0), CLASS_NUMBER | CLASS_BOOL,
-                            &element) &&
+           infer_element(inference, "dtype", node_element(node, 0), CLASS_NUMBER | CLASS_BOOL,
+                         &element) &&
            infer_output(inference, 0, element, node_input_shape(node, 0));
 }
 
@@ -105,7 +105,7 @@ static bool reverse_infer(Inference *inference, const Node *node) {
 static bool reverse_index(const Node *node, int output, IndexMap *map) {
     (void)output;
     int time = (int)node_int(node, "time_axis");
-    index_along(map, node, 0, 1U << time, LOOP_DATA);
+    index_across(map, node, 0, 1U << time, LOOP_DATA);
     index_map_add_access(map, 1, node_input_shape(node, 1))->index[0] =
         index_map_variable(map, !time);
     return true;

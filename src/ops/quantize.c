@@ -38,8 +38,8 @@ static bool quantize_infer(Inference *inference, const Node *node) {
     ElementType zero = has_zero ? node_element(node, ZERO_POINT) : ELEMENT_UINT8, element,
                 precision;
     if (!check_parameters(inference, node) ||
-        !infer_element_or(inference, "precision", ELEMENT_FLOAT, CLASS_REAL, &precision) ||
-        !infer_element_or(inference, "output_dtype", zero, CLASS_NUMBER, &element))
+        !infer_element(inference, "precision", ELEMENT_FLOAT, CLASS_REAL, &precision) ||
+        !infer_element(inference, "output_dtype", zero, CLASS_NUMBER, &element))
         return false;
     if (has_zero && element != zero)
         return infer_fail(inference, "output_dtype is not the type of the zero point");
@@ -49,9 +49,9 @@ static bool quantize_infer(Inference *inference, const Node *node) {
 static bool dequantize_infer(Inference *inference, const Node *node) {
     ElementType scale = node_element(node, SCALE), element;
     return check_parameters(inference, node) &&
-           infer_element_or(inference, "output_dtype",
-                            scale == ELEMENT_FLOAT8E8M0 ? ELEMENT_FLOAT : scale, CLASS_REAL,
-                            &element) &&
+           infer_element(inference, "output_dtype",
+                         scale == ELEMENT_FLOAT8E8M0 ? ELEMENT_FLOAT : scale, CLASS_REAL,
+                         &element) &&
            infer_output(inference, 0, element, node_input_shape(node, 0));
 }
 
@@ -152,7 +152,7 @@ static int linear_oldest_opset(const Node *node) {
         oldest = (int)integer_max(oldest, 21);
     if (real != scale && real != ELEMENT_INT32)
         oldest = (int)integer_max(oldest, 23);
-    return (int)integer_max(oldest, element_oldest_opset(code));
+    return oldest;
 }
 
 static bool dynamic_infer(Inference *inference, const Node *node) {

@@ -221,9 +221,9 @@ static bool pointwise_index(const Node *node, int output, IndexMap *map) {
 
 static bool softmax_index(const Node *node, int output, IndexMap *map) {
     int axis = node_axis(node, "axis", map->rank);
-    index_along(map, node, 0,
-                axes_between(axis, node_int(node, "opset") < 13 ? map->rank : axis + 1),
-                LOOP_WHOLE);
+    index_across(map, node, 0,
+                 axes_between(axis, node_int(node, "opset") < 13 ? map->rank : axis + 1),
+                 LOOP_WHOLE);
     for (int input = 1; input < node->input_count; input++)
         index_whole(map, node, input);
     return output == 0;

@@ -19,14 +19,14 @@ static bool shaped_infer(Inference *inference, const Node *node) {
     for (int axis = 0; axis < sizes.count; axis++)
         shape_append(&shape, dim_of(sizes.integers[axis]));
     ElementType element;
-    return infer_element_or(inference, "dtype", ELEMENT_FLOAT, CLASS_REAL, &element) &&
+    return infer_element(inference, "dtype", ELEMENT_FLOAT, CLASS_REAL, &element) &&
            infer_output(inference, 0, element, &shape);
 }
 
 static bool like_infer(Inference *inference, const Node *node) {
     unsigned classes = node_is(node, "Bernoulli") ? CLASS_NUMBER | CLASS_BOOL : CLASS_REAL;
     ElementType element;
-    return infer_element_or(inference, "dtype", node_element(node, 0), classes, &element) &&
+    return infer_element(inference, "dtype", node_element(node, 0), classes, &element) &&
            infer_output(inference, 0, element, node_input_shape(node, 0));
 }
 
@@ -63,7 +63,7 @@ static bool bernoulli_evaluate(Evaluation *evaluation, const Node *node) {
 static bool multinomial_infer(Inference *inference, const Node *node) {
     ElementType element;
     if (!infer_rank(inference, 0, 2, 2) ||
-        !infer_element_or(inference, "dtype", ELEMENT_INT32, CLASS_SIGNED, &element))
+        !infer_element(inference, "dtype", ELEMENT_INT32, CLASS_SIGNED, &element))
         return false;
     if (dim_is(input_dim(node, 0, 1), 0))
         return infer_fail(inference, "there is no class to draw");

@@ -366,7 +366,7 @@ static bool resize_evaluate(Evaluation *evaluation, const Node *node) {
 static int resize_oldest_opset(const Node *node) {
     if (transforms(node, "half_pixel_symmetric"))
         return 19;
-    return node_input(node, ROI) && node_input(node, SCALES) ? bfloat16_since_13(node) : 13;
+    return node_input(node, ROI) && node_input(node, SCALES) ? 0 : 13;
 }
 
 static Value *build_asymmetric(Builder *builder, Value *x, Value *scales, const char *mode,

@@ -69,7 +69,7 @@ static bool grid_sample_infer(Inference *inference, const Node *node) {
 
 static bool grid_sample_index(const Node *node, int output, IndexMap *map) {
     (void)output;
-    index_along(map, node, 0, axes_between(2, map->rank), LOOP_WHOLE);
+    index_across(map, node, 0, axes_between(2, map->rank), LOOP_WHOLE);
     Access *grid = index_across(map, node, 1, 1U << (map->rank - 1), LOOP_WHOLE);
     for (int axis = 1; axis < map->rank - 1; axis++)
         grid->index[axis] = index_map_variable(map, axis + 1);
@@ -238,10 +238,10 @@ static bool deform_infer(Inference *inference, const Node *node) {
 
 static bool deform_index(const Node *node, int output, IndexMap *map) {
     (void)output;
-    index_along(map, node, IMAGES, ~1U, LOOP_WHOLE);
+    index_across(map, node, IMAGES, ~1U, LOOP_WHOLE);
     index_across(map, node, WEIGHTS, ~1U, LOOP_WHOLE)->index[0] = index_map_variable(map, 1);
-    index_along(map, node, OFFSETS, 1U << 1, LOOP_WHOLE);
-    index_along(map, node, MASK, 1U << 1, LOOP_WHOLE);
+    index_across(map, node, OFFSETS, 1U << 1, LOOP_WHOLE);
+    index_across(map, node, MASK, 1U << 1, LOOP_WHOLE);
     index_per_channel(map, node, BIAS);
     return true;
 }

@@ -106,8 +106,8 @@ static bool gather_elements_infer(Inference *inference, const Node *node) {
 /* y[i, j] = x[indices[i, j], j] on axis 0 */
 static bool gather_elements_index(const Node *node, int output, IndexMap *map) {
     (void)output;
-    index_along(map, node, 0, 1U << node_axis(node, "axis", map->rank), LOOP_DATA);
-    index_along(map, node, 1, 0, LOOP_DATA);
+    index_across(map, node, 0, 1U << node_axis(node, "axis", map->rank), LOOP_DATA);
+    index_across(map, node, 1, 0, LOOP_DATA);
     return true;
 }
 
@@ -127,7 +127,7 @@ static bool gather_slices_index(const Node *node, int output, IndexMap *map) {
         data->index[axis] = axis < batch ? index_map_variable(map, axis)
                             : axis < end ? index_map_add_loop(map, LOOP_DATA, shape->dims[axis])
                                          : index_map_variable(map, map->rank - shape->rank + axis);
-    index_along(map, node, 1, 1U << (node_input_shape(node, 1)->rank - 1), LOOP_WHOLE);
+    index_across(map, node, 1, 1U << (node_input_shape(node, 1)->rank - 1), LOOP_WHOLE);
     return true;
 }
 
@@ -169,7 +169,7 @@ static bool scatter_elements_infer(Inference *inference, const Node *node) {
 
 static bool scatter_elements_index(const Node *node, int output, IndexMap *map) {
     (void)output;
-    index_along(map, node, 0, 0, LOOP_WHOLE);
+    index_across(map, node, 0, 0, LOOP_WHOLE);
     unsigned axis = 1U << node_axis(node, "axis", map->rank);
     for (int input = 1; input <= 2; input++)
         access_require_inside(map, index_across(map, node, input, axis, LOOP_WHOLE));
@@ -185,7 +185,7 @@ static bool scatter_slices_index(const Node *node, int output, IndexMap *map) {
     (void)output;
     if (!dim_is_constant(tuple_size(node)))
         return false;
-    index_along(map, node, 0, 0, LOOP_WHOLE);
+    index_across(map, node, 0, 0, LOOP_WHOLE);
     index_whole(map, node, 1);
     const Shape *shape = node_input_shape(node, 2);
     Access *updates = index_map_add_access(map, 2, shape);
@@ -271,7 +271,7 @@ static int oldest_opset(const Node *node) {
     if (reduction == MEAN ||
         (string_has_suffix(node->op->name, "ND") && node_element(node, 1) == ELEMENT_INT32))
         return 29;
-    return reduction == MAXIMUM || reduction == MINIMUM ? 18 : bfloat16_since_13(node);
+    return reduction == MAXIMUM || reduction == MINIMUM ? 18 : 0;
 }
 
 static void scatter_expand(Builder *builder, const Node *node, Value **outputs) {
@@ -297,9 +297,9 @@ static bool cache_infer(Inference *inference, const Node *node) {
 
 static bool cache_index(const Node *node, int output, IndexMap *map) {
     (void)output;
-    index_along(map, node, 0, 0, LOOP_DATA);
-    index_along(map, node, 1, 1U << node_axis(node, "axis", map->rank), LOOP_DATA);
-    index_along(map, node, 2, 0, LOOP_DATA);
+    index_across(map, node, 0, 0, LOOP_DATA);
+    index_across(map, node, 1, 1U << node_axis(node, "axis", map->rank), LOOP_DATA);
+    index_across(map, node, 2, 0, LOOP_DATA);
     return true;
 }
 

@@ -33,7 +33,7 @@ static bool top_infer(Inference *inference, const Node *node) {
 
 static bool top_index(const Node *node, int output, IndexMap *map) {
     (void)output;
-    index_along(map, node, 0, 1U << node_axis(node, "axis", map->rank), LOOP_WHOLE);
+    index_across(map, node, 0, 1U << node_axis(node, "axis", map->rank), LOOP_WHOLE);
     return true;
 }
 
@@ -230,7 +230,8 @@ static bool compress_infer(Inference *inference, const Node *node) {
 static bool compress_index(const Node *node, int output, IndexMap *map) {
     (void)output;
     bool has_axis = node_attribute(node, "axis");
-    index_along(map, node, 0, has_axis ? 1U << node_axis(node, "axis", map->rank) : ~0U, LOOP_DATA);
+    index_across(map, node, 0, has_axis ? 1U << node_axis(node, "axis", map->rank) : ~0U,
+                 LOOP_DATA);
     index_whole(map, node, 1);
     return true;
 }
@@ -260,7 +261,7 @@ const Operator selection_operators[] = {
          SPECS({"axis", .type = ATTRIBUTE_INT}, {"sorted", .type = ATTRIBUTE_INT, .number = 1}),
      .infer = unique_infer, .evaluate = unique_evaluate, .oldest_opset = bfloat16_since_28},
     {"NonZero", .since = 9, .flags = OPERATOR_JUMPS, .inputs = "T", .classes = ORDERED,
-     .infer = nonzero_infer, .evaluate = nonzero_evaluate, .oldest_opset = bfloat16_since_13},
+     .infer = nonzero_infer, .evaluate = nonzero_evaluate},
     {"Compress", .since = 9, .inputs = "AB", .attributes = SPECS({"axis", .type = ATTRIBUTE_INT}),
      .infer = compress_infer, .index = compress_index, .evaluate = compress_evaluate,
      .oldest_opset = bfloat16_since_28},

@@ -31,7 +31,7 @@ static bool infer_joined(Inference *inference, Type *item, const Type *other) {
 static bool empty_infer(Inference *inference, const Node *node) {
     (void)node;
     ElementType element = ELEMENT_UNKNOWN;
-    return infer_element_or(inference, "dtype", ELEMENT_FLOAT, CLASS_ANY, &element) &&
+    return infer_element(inference, "dtype", ELEMENT_FLOAT, CLASS_ANY, &element) &&
            infer_sequence(inference, 0, type_tensor(element, NULL));
 }
 
