@@ -40,17 +40,22 @@ static const char *name_function(const Library *library, const Support *support,
     return rank == 1 ? name : string_format(arena, "%s_%d", name, rank);
 }
 
+const Support *library_entry(const Library *library, const Node *node) {
+    const Support *support = backend_support(&library->backend, node, &(Error){0});
+    for (int i = 0; i < library->entry_count; i++)
+        if (support == &library->backend.supports[i])
+            return support;
+    return NULL;
+}
+
 const KernelCall *library_call(const Library *library, const Node *node, Arena *arena) {
     LayoutCall opened = {.inner = node};
     if (!library || !node->op || !node->is_inferred || node_is_reshaping(node) ||
         node_subgraph(node, 0))
         return NULL;
     bool is_laid_out = layout_call_open(node, &opened, arena);
-    const Support *support = backend_support(&library->backend, opened.inner, &(Error){0});
-    bool is_listed = false;
-    for (int i = 0; i < library->entry_count; i++)
-        is_listed |= support == &library->backend.supports[i];
-    if (!is_listed || !(is_laid_out || support_is_met(support, node)))
+    const Support *support = library_entry(library, opened.inner);
+    if (!support || !(is_laid_out || support_is_met(support, node)))
         return NULL;
     KernelCall call = {name_function(library, support, opened.inner, arena), opened.inner};
     return ARENA_COPY(arena, KernelCall, &call, 1);

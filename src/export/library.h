@@ -17,6 +17,9 @@ typedef struct KernelCall {
 
 Library *library_create(const Backend *backend, Arena *arena);
 
+/* The user's entry that takes the node once it is laid out, or NULL. */
+const Support *library_entry(const Library *library, const Node *node);
+
 /* The call that computes the node, or NULL. `library` may be NULL. */
 const KernelCall *library_call(const Library *library, const Node *node, Arena *arena);
 

@@ -1,9 +1,10 @@
 #include "export/lower.h"
 
 #include "adapt/adapt.h"
+#include "export/codes.h"
 #include "export/respell.h"
 #include "export/translate.h"
-#include "ops/quantize.h"
+#include "ops/arithmetic_parts.h"
 #include "optimize/optimize.h"
 #include "runtime/constants.h"
 
@@ -87,45 +88,6 @@ static bool fold_constants(const Lowering *lowering) {
     return true;
 }
 
-/* Quantises the parts of a Concat or Pad, so that no copy of them is ever held as floats. */
-static Value *build_quantized_parts(Builder *builder, const Node *quantize, Value *real) {
-    const Node *view = real->producer;
-    bool pads = node_is(view, "Pad");
-    Values inputs =
-        node_inputs(pads || node_is(view, "Concat") ? view : quantize, builder_arena(builder));
-    Value **items = (Value **)inputs.items;
-    if (!(pads || node_is(view, "Concat")) || !value_only_reader(real)) {
-        Value *operands[] = {real, node_input(quantize, 1), node_input(quantize, 2)};
-        return build_like(builder, quantize, (Values){operands, quantize->input_count},
-                          NO_ATTRIBUTES)[0];
-    }
-    if (pads) {
-        Value *fill = node_input(view, 2) ? items[2] : build_number_like(builder, real, 0);
-        inputs = VALUES(build_quantized_parts(builder, quantize, items[0]), items[1],
-                        build_quantized_parts(builder, quantize, fill), node_input(view, 3));
-        return build_like(builder, view, inputs, NO_ATTRIBUTES)[0];
-    }
-    for (int i = 0; i < inputs.count; i++)
-        items[i] = build_quantized_parts(builder, quantize, items[i]);
-    return build_like(builder, view, inputs, NO_ATTRIBUTES)[0];
-}
-
-static void quantize_before_joining(Graph *graph) {
-    GRAPH_EACH_NODE (node, graph) {
-        Value *real = node_is(node, "QuantizeLinear") ? node_input(node, 0) : NULL;
-        if (!real || !value_only_reader(real) || !node_granularity(node).is_per_tensor ||
-            !(node_is(real->producer, "Concat") || node_is(real->producer, "Pad")))
-            continue;
-        Builder builder = {graph, node, .error = &(Error){0}};
-        int first_new_value = graph->model->value_count;
-        Value *codes = build_quantized_parts(&builder, node, real);
-        if (builder.error->failed)
-            builder_undo(&builder);
-        else
-            node_hand_over(node, &codes, first_new_value);
-    }
-}
-
 /* Such as "image:1,3,224,224", with 1 for each size that is not known. */
 static const char *suggest_shape(const Value *input, Arena *arena) {
     Text text = {.arena = arena};
@@ -154,6 +116,8 @@ bool model_lower_for_c(Model *model, const Library *library, bool no_optimize,
                        const Monitor *monitor, Error *error) {
     if (!check_interface(model->graph, model->arena, error))
         return false;
+    if (library)
+        graph_use_integer_kernels(model->graph, library);
     Lowering lowering = {model, library, monitor, error};
     Target target = {accepts, respell, "C", .user = &lowering};
     OptimizeOptions optimizing = {.monitor = monitor};
@@ -163,7 +127,7 @@ bool model_lower_for_c(Model *model, const Library *library, bool no_optimize,
                            : no_optimize || optimize_model(model, &optimizing, NULL, error);
     if (!is_prepared || !fold_constants(&lowering) || !model_decompose(model, &target, error))
         return false;
-    quantize_before_joining(model->graph);
+    graph_quantize_before_joining(model->graph);
     for (int i = 0; i < model->graph->outputs.count; i++)
         if (!check_value(graph_output(model->graph, i), model->arena, error))
             return error_locate(error, "cannot export an output");

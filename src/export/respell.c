@@ -4,6 +4,8 @@
 #include "ops/moving_parts.h"
 #include "ops/resize.h"
 
+enum { MOST_COMPARISONS = 1 << 25 };
+
 /* The positions along one axis, shaped to broadcast along it. */
 static Value *build_axis_positions(Builder *builder, Value *value, int axis) {
     return build_along(builder, build_positions(builder, value, axis), axis, value_rank(value));
@@ -100,6 +102,8 @@ static bool respell_one_hot(Builder *builder, const Node *node, Value **outputs)
 static bool respell_top(Builder *builder, const Node *node, Value **outputs) {
     Value *x = node_input(node, 0);
     int axis = node_axis(node, "axis", value_rank(x));
+    if (shape_count(&x->type.shape).constant * input_dim(node, 0, axis).constant > MOST_COMPARISONS)
+        return false;
     Value *own = build_unsqueeze(builder, x, 2U << axis),
           *other = build_unsqueeze(builder, x, 1U << axis);
     Value *own_position = build_axis_positions(builder, own, axis);

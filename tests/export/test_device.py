@@ -165,6 +165,39 @@ def test_a_backend_is_called_in_its_layouts(tmp_path):
     assert report["kernel_calls"] == 3  # the depthwise Conv is generated
 
 
+INTEGER_KERNELS = """#include "model_kernels.h"
+#include <math.h>
+#define AT(type, input, position) ((const type *)in[input].data)[position]
+void kernel_qlinearconv(const kernel_tensor *in, const kernel_tensor *out, const kernel_qlinearconv_attributes *a) {
+    const int32_t *xs = in[0].dims, *ws = in[3].dims, *ys = out[0].dims;
+    int taps = ws[1] * ws[2] * ws[3];
+    for (int at = 0; at < ys[1] * ys[2] * ys[3]; at++) {
+        int32_t channel = at % ys[3], sum = AT(int32_t, 8, channel);
+        for (int tap = 0; tap < taps; tap++) {
+            int row = at / ys[3] / ys[2] + tap / ws[3] / ws[2] - a->pads.items[0];
+            int column = at / ys[3] % ys[2] + tap / ws[3] % ws[2] - a->pads.items[1];
+            if (row >= 0 && row < xs[1] && column >= 0 && column < xs[2])
+                sum += (AT(int8_t, 0, (row * xs[2] + column) * xs[3] + tap % ws[3]) - AT(int8_t, 2, 0)) *
+                       AT(int8_t, 3, channel * taps + tap);
+        }
+        float code = rintf(sum * AT(float, 1, 0) * AT(float, 4, channel) / AT(float, 6, 0));
+        ((int8_t *)out[0].data)[at] = (int8_t)fmaxf(fminf(code + AT(int8_t, 7, 0), 127), -128);
+    }
+}
+"""
+
+
+def test_a_backend_gets_integers(tmp_path):
+    (tmp_path / "kernels.c").write_text(INTEGER_KERNELS)
+    (tmp_path / "kernel.yaml").write_text(
+        "operators:\n  - op: QLinearConv\n"
+        "    inputs: [channels-last, onnx, onnx, channels-last]\n    outputs: [channels-last]\n"
+    )
+    model, feed = quantized_model()
+    report = assert_exports(model, tmp_path, feed, steps=1, backend=tmp_path / "kernel.yaml")
+    assert report["kernel_calls"] == 1
+
+
 def test_large_weights_compile(tmp_path):
     model = parse(
         "g (float[600] x, float[600,500] w) => (float[500] y) { y = MatMul(x, w) }", weights="w"
