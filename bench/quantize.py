@@ -6,6 +6,7 @@ import logging
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +14,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from onnxruntime import quantization
-from quantize_sets import MODELS, SAMPLES
+from quantize_sets import MODELS, SAMPLES, Obtainer, tiny_resnet
 from workload import Feed
 
 import gimbal
@@ -68,14 +69,15 @@ def results_of(model: Path, data: Feed) -> np.ndarray:
     return np.concatenate([session.run(None, sample)[0] for sample in samples_of(data)])
 
 
-def compare(name: str, tools: list[str], folder: Path) -> None:
+def compare(name: str, obtain: Obtainer, tools: list[str], folder: Path) -> None:
     model, calibration, output = folder / "float.onnx", folder / "samples.npz", folder / "int8.onnx"
-    seen, unseen = MODELS[name](model)
+    seen, unseen = obtain(model)
     np.savez(calibration, allow_pickle=False, **seen)
     expected = results_of(model, unseen)
     for tool in tools:
         start, processor = time.perf_counter(), time.process_time()
-        QUANTIZERS[tool](model, calibration, output)
+        with redirect_stdout(None):
+            QUANTIZERS[tool](model, calibration, output)
         seconds, processor = time.perf_counter() - start, time.process_time() - processor
         noise = np.sum((results_of(output, unseen) - expected) ** 2)
         decibels = 10 * np.log10(np.sum(expected**2) / noise)
@@ -87,15 +89,19 @@ def compare(name: str, tools: list[str], folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument("--models", nargs="*", choices=MODELS, default=list(MODELS))
     parser.add_argument("--tools", nargs="+", choices=QUANTIZERS, default=list(QUANTIZERS))
+    parser.add_argument("--tiny-resnet", type=Path, help="MLPerf Tiny's pretrainedResnet.tflite")
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
     print("| Model | Quantiser | Seconds | CPU seconds | Output SNR, dB | MB |")
     print("| --- | --- | ---: | ---: | ---: | ---: |")
-    for name in arguments.models:
+    models = {name: MODELS[name] for name in arguments.models}
+    if arguments.tiny_resnet:
+        models["tiny resnet"] = partial(tiny_resnet, arguments.tiny_resnet)
+    for name, obtain in models.items():
         with tempfile.TemporaryDirectory() as folder:
-            compare(name, arguments.tools, Path(folder))
+            compare(name, obtain, arguments.tools, Path(folder))
 
 
 if __name__ == "__main__":

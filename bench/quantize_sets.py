@@ -15,6 +15,8 @@ from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 from workload import Feed
 
+import gimbal
+
 # Photographs that scikit-image and scikit-learn ship. No crop to test on is of one to calibrate on.
 CALIBRATION_PHOTOS = ["astronaut.png", "coffee.png", "china.jpg", "ihc.png", "grass.png"]
 TEST_PHOTOS = ["chelsea.png", "rocket.jpg", "flower.jpg", "motorcycle_left.png", "camera.png"]
@@ -111,4 +113,12 @@ def minilm(path: Path) -> tuple[Feed, Feed]:
     return feed(sentences[:SAMPLES]), feed(sentences[SAMPLES : 2 * SAMPLES])
 
 
-MODELS: dict[str, Callable[[Path], tuple[Feed, Feed]]] = {"resnet18": resnet18, "minilm": minilm}
+def tiny_resnet(source: Path, path: Path) -> tuple[Feed, Feed]:
+    """MLPerf Tiny's float ResNet, which takes pixels from 0 to 255 with the channels last."""
+    gimbal.convert(source, path)
+    name = onnx.load(path).graph.input[0].name
+    return {name: crops(CALIBRATION_PHOTOS, 32)}, {name: crops(TEST_PHOTOS, 32)}
+
+
+Obtainer = Callable[[Path], tuple[Feed, Feed]]
+MODELS: dict[str, Obtainer] = {"resnet18": resnet18, "minilm": minilm}

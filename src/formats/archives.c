@@ -6,6 +6,7 @@
 #include <archive.h>
 #include <archive_entry.h>
 #include <locale.h>
+#include <string.h>
 
 static void restore_locale(void *previous) {
     freelocale(uselocale(previous));
@@ -42,18 +43,35 @@ static bool fail(struct archive *archive, const char *what, Arena *arena, Error 
                      string_printable(arena, cause ? cause : "it ends early"));
 }
 
-/* Reading on to the end is what checks the member's checksum. */
-static bool read_member(struct archive *archive, size_t size, Bytes *contents, Arena *arena) {
-    uint8_t *data = arena_reserve(arena, size + 1, 1);
-    size_t done = 0;
-    la_ssize_t step = 0;
-    while (done <= size && (step = archive_read_data(archive, data + done, size + 1 - done)) > 0)
-        done += (size_t)step;
-    *contents = (Bytes){data, size};
-    return step == 0 && done == size;
+static bool lies_in(Bytes whole, const void *data, size_t size) {
+    return size <= whole.size && (uintptr_t)data - (uintptr_t)whole.data <= whole.size - size;
 }
 
-static bool read_members(struct archive *archive, size_t room, ArchiveMembers *members,
+/* A member that is stored as it is stays where it lies. Reading on to the end is what checks its
+ * checksum. */
+static bool read_member(struct archive *archive, Bytes whole, size_t size, Bytes *contents,
+                        Arena *arena) {
+    const void *block = NULL;
+    uint8_t *copy = NULL;
+    size_t length = 0, done = 0;
+    la_int64_t offset = 0;
+    int status = ARCHIVE_OK;
+    *contents = (Bytes){whole.data, size};
+    for (; (status = archive_read_data_block(archive, &block, &length, &offset)) == ARCHIVE_OK;
+         done += length) {
+        if (length > size - done || (length && (size_t)offset != done))
+            return false;
+        if (length == size && lies_in(whole, block, length)) {
+            contents->data = block;
+        } else if (length) {
+            contents->data = copy = copy ? copy : arena_reserve(arena, size, 1);
+            memcpy(copy + done, block, length);
+        }
+    }
+    return status == ARCHIVE_EOF && done == size;
+}
+
+static bool read_members(struct archive *archive, Bytes whole, size_t room, ArchiveMembers *members,
                          Arena *arena, Error *error) {
     struct archive_entry *entry = NULL;
     int status = ARCHIVE_OK;
@@ -68,7 +86,7 @@ static bool read_members(struct archive *archive, size_t room, ArchiveMembers *m
         if (archive_entry_filetype(entry) != AE_IFREG || !archive_entry_pathname(entry))
             continue;
         ArchiveMember member = {.name = string_copy(arena, archive_entry_pathname(entry))};
-        if (!read_member(archive, size, &member.contents, arena))
+        if (!read_member(archive, whole, size, &member.contents, arena))
             break;
         LIST_PUSH(arena, members, member);
     }
@@ -84,7 +102,7 @@ bool archive_unpack(Bytes contents, ArchiveMembers *members, Arena *arena, Error
     size_t room = (size_t)integer_min(integer_multiply((int64_t)contents.size, MAX_ARCHIVE_RATIO),
                                       MAX_ARCHIVE_SIZE);
     bool done = archive_read_open_memory(archive, contents.data, contents.size) == ARCHIVE_OK
-                    ? read_members(archive, room, members, arena, error)
+                    ? read_members(archive, contents, room, members, arena, error)
                     : fail(archive, "the archive is truncated or damaged", arena, error);
     arena_destroy(work);
     return done;

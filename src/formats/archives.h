@@ -14,7 +14,7 @@ typedef struct ArchiveMember {
 
 typedef LIST(ArchiveMember) ArchiveMembers;
 
-/* The regular files of a zip, tar or gzipped tar archive. */
+/* The regular files of a zip, tar or gzipped tar archive. They may point into `contents`. */
 bool archive_unpack(Bytes contents, ArchiveMembers *members, Arena *arena, Error *error);
 
 typedef enum ArchiveKind { ARCHIVE_KIND_ZIP, ARCHIVE_KIND_TAR, ARCHIVE_KIND_TAR_GZIP } ArchiveKind;

@@ -61,6 +61,11 @@ static const Kernel *kernel_of(const Node *node) {
     return NULL;
 }
 
+bool node_takes_activation(const Node *node) {
+    const Kernel *kernel = node ? kernel_of(node) : NULL;
+    return kernel && (kernel->role == ROLE_PRODUCT || kernel->role == ROLE_COMBINING);
+}
+
 static bool is_sound(const Tensor *constant) {
     return tensor_count(constant) > 0 && isfinite(tensor_range(constant).high);
 }
@@ -153,8 +158,7 @@ static void find_activation(Layer *layer) {
         layer->last = reader;
 }
 
-/* Each node of a layer is the only reader of the one before. */
-static const Node *next_member(const Layer *layer, const Node *member) {
+const Node *layer_next_node(const Layer *layer, const Node *member) {
     return member == layer->last ? NULL : value_only_reader(member->outputs[0]);
 }
 
@@ -173,9 +177,9 @@ Layers layers_find(const Graph *graph, Arena *arena) {
         }
         if (role == ROLE_PRODUCT)
             find_weights(&layer, arena);
-        if (role == ROLE_PRODUCT || role == ROLE_COMBINING)
+        if (node_takes_activation(node))
             find_activation(&layer);
-        for (const Node *member = node; member; member = next_member(&layer, member))
+        for (const Node *member = node; member; member = layer_next_node(&layer, member))
             is_taken[member->id] = true;
         LIST_PUSH(arena, &layers, layer);
     }
@@ -189,13 +193,13 @@ const char *layer_name(const Layer *layer) {
 
 const char *layer_operators(const Layer *layer, Arena *arena) {
     Text text = {.arena = arena};
-    for (const Node *member = layer->node; member; member = next_member(layer, member))
+    for (const Node *member = layer->node; member; member = layer_next_node(layer, member))
         text_format(&text, "%s%s", text.size ? "+" : "", member->op_type);
     return text_string(&text);
 }
 
 bool layer_is_called(const Layer *layer, const char *name) {
-    for (const Node *member = layer->node; member; member = next_member(layer, member)) {
+    for (const Node *member = layer->node; member; member = layer_next_node(layer, member)) {
         const char *result = member->outputs[0]->name;
         if (string_equal(member->name, name) || (result && string_equal(result, name)))
             return true;

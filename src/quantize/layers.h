@@ -58,6 +58,9 @@ static inline bool value_is_float(const Value *value) {
     return value->type.container == CONTAINER_TENSOR && value->type.element == ELEMENT_FLOAT;
 }
 
+/* The node after `member`, of which it is the only reader; NULL after the last. */
+const Node *layer_next_node(const Layer *layer, const Node *member);
+
 /* Its first node's name, or else that of its result; not yet printable. */
 const char *layer_name(const Layer *layer);
 
@@ -66,6 +69,9 @@ const char *layer_operators(const Layer *layer, Arena *arena);
 
 /* Whether one of its nodes has this name or operator, or makes a tensor of this name. */
 bool layer_is_called(const Layer *layer, const char *name);
+
+/* Whether its kernel can end in a Relu or Clip. The node may be NULL. */
+bool node_takes_activation(const Node *node);
 
 /* Whether it is a Gemm with factors, which integer kernels lack. */
 bool node_is_scaled_gemm(const Node *node);

@@ -2,6 +2,7 @@
 
 #include "adapt/adapt.h"
 #include "base/text.h"
+#include "graph/numbers.h"
 #include "optimize/decompose.h"
 #include "optimize/optimize.h"
 #include "quantize/layers.h"
@@ -21,18 +22,37 @@ static bool has_constant_statistics(const Node *node) {
     return are_constant;
 }
 
+/* LiteRT clips integers only as the end of another kernel, and only to these bounds. */
+static bool is_lone_clip(const Node *node) {
+    if (!node_is(node, "Clip"))
+        return false;
+    const Tensor *low = node_tensor(node, 1), *high = node_tensor(node, 2);
+    const Value *input = node_input(node, 0);
+    bool is_relu6 = low && high && tensor_real(low, 0) == 0 && tensor_real(high, 0) == 6;
+    return !(is_relu6 && value_only_reader(input) && node_takes_activation(input->producer));
+}
+
 static bool accepts(const Target *target, const Node *node, Error *why) {
     (void)target;
     if (!node->is_inferred || !node_input(node, 0) || !value_is_float(node_input(node, 0)))
         return true;
-    bool is_composite = divides_by_constant(node) || node_is(node, "HardSigmoid") ||
-                        node_is(node, "Sum") || node_is_scaled_gemm(node) ||
+    bool is_composite = divides_by_constant(node) || is_lone_clip(node) ||
+                        node_is(node, "HardSigmoid") || node_is(node, "Sum") ||
+                        node_is_scaled_gemm(node) ||
                         (node_is(node, "BatchNormalization") && has_constant_statistics(node));
     return !is_composite || error_set(why, "it has no integer kernel");
 }
 
 static bool respell(const Target *target, Builder *builder, const Node *node, Value **outputs) {
     (void)target;
+    if (node_is(node, "Clip")) {
+        outputs[0] = node_input(node, 0);
+        for (int i = 1; i <= 2; i++)
+            if (node_input(node, i))
+                outputs[0] =
+                    build(builder, i == 1 ? "Max" : "Min", VALUES(outputs[0], node_input(node, i)));
+        return true;
+    }
     if (!divides_by_constant(node))
         return false;
     Value *inverse = build(builder, "Reciprocal", VALUES(node_input(node, 1)));

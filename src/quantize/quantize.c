@@ -148,6 +148,21 @@ static LayerReport *describe_layers(const Quantizer *quantizer, const Scheme *sc
     return reports;
 }
 
+static void list_float_operators(const Scheme *scheme, Quantization *result, Arena *arena) {
+    bool *is_integer = ARENA_ARRAY(arena, bool, scheme->model->node_count);
+    LIST_EACH (layer, &scheme->layers)
+        for (const Node *node = layer->node; node; node = layer_next_node(layer, node))
+            is_integer[node->id] = layer->is_integer;
+    Table listed = {.arena = arena};
+    GRAPH_EACH_NODE (node, scheme->model->graph) {
+        if (is_integer[node->id] || !node->output_count || !value_is_float(node->outputs[0]) ||
+            table_get_name(&listed, node->op_type))
+            continue;
+        *table_name_slot(&listed, node->op_type) = node;
+        LIST_PUSH(arena, &result->float_operators, node->op_type);
+    }
+}
+
 static bool finish(Quantizer *quantizer, Quantization *result) {
     const QuantizeOptions *options = quantizer->options;
     Arena *arena = quantizer->arena;
@@ -155,10 +170,12 @@ static bool finish(Quantizer *quantizer, Quantization *result) {
     Scheme scheme = scheme_create(quantizer->model, options, &quantizer->calibration,
                                   quantizer->is_kept, arena);
     LayerReport *reports = describe_layers(quantizer, &scheme);
+    *result = (Quantization){.model = scheme.model};
+    if (!options->weights_only)
+        list_float_operators(&scheme, result, arena);
     const RewrittenLayer *rewritten = scheme_apply(&scheme, quantizer->error);
     if (!rewritten)
         return false;
-    *result = (Quantization){.model = scheme.model};
     Noise *noises = ARENA_ARRAY(arena, Noise, scheme.layers.count);
     if (options->samples) {
         result->outputs = ARENA_ARRAY(arena, Noise, scheme.model->graph->outputs.count);

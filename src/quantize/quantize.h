@@ -39,10 +39,11 @@ typedef struct PortReport {
 
 typedef struct Quantization {
     Model *model;
-    LIST(LayerReport) layers;       /* without those that only move elements */
-    LIST(PortReport) integer_ports; /* that were floats */
-    Noise *outputs;                 /* one for each; NULL without samples */
-    int64_t measured;               /* on how many of the samples */
+    LIST(LayerReport) layers;           /* without those that only move elements */
+    LIST(const char *) float_operators; /* that still compute floats, once each */
+    LIST(PortReport) integer_ports;     /* that were floats */
+    Noise *outputs;                     /* one for each; NULL without samples */
+    int64_t measured;                   /* on how many of the samples */
 } Quantization;
 
 /* The model must be inferred, and must outlive the result, which lies in `arena`. */

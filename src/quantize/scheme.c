@@ -81,7 +81,8 @@ static void mark_coded(Scheme *scheme) {
             of(scheme, layer->last->outputs[i])->is_coded |= !may_give_floats(scheme, layer);
         for (int i = 0; i < layer_operand_count(layer); i++)
             if (activation(layer, i))
-                of(scheme, activation(layer, i))->is_coded = true;
+                of(scheme, activation(layer, i))->is_coded =
+                    of(scheme, activation(layer, i))->is_read_coded = true;
     }
 }
 

@@ -12,6 +12,7 @@ typedef struct Calibration {
 
 typedef struct ValueScheme {
     bool is_coded;
+    bool is_read_coded;   /* an integer layer reads it */
     const Value *leader;  /* the value whose coding it takes, or NULL */
     const Kernel *bounds; /* that dictate its coding, or NULL */
     const Layer *maker;   /* the layer that makes it, or NULL */

@@ -1,6 +1,7 @@
 /* A few channels of a transformer's activations are far larger than the rest, and one scale for the
- * tensor would leave the rest a handful of codes. Where a matrix product reads floats, this scales
- * such channels down and their weights up, which changes no result. */
+ * tensor would leave the rest a handful of codes. Where a matrix product reads floats, or must
+ * round what it gives to floats, this scales such channels down and makes up for it, which changes
+ * no result. */
 #pragma once
 
 #include "quantize/quantize.h"

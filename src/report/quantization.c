@@ -35,6 +35,16 @@ static void report_layers(Report *report, const Quantization *quantization) {
     text_append(&report->text, "\n");
 }
 
+static void report_floats(Report *report, const Quantization *quantization) {
+    json_t *list = report_set(report, "float_operators", json_array());
+    LIST_EACH (name, &quantization->float_operators) {
+        text_format(&report->text, "%s%s", json_array_size(list) ? ", " : "left in float: ",
+                    string_printable(report->scratch, *name));
+        json_array_append_new(list, report_name(report, *name));
+    }
+    text_append(&report->text, json_array_size(list) ? "\n" : "");
+}
+
 static void report_errors(Report *report, const Quantization *quantization) {
     Arena *arena = report->scratch;
     const Graph *graph = quantization->model->graph;
@@ -71,6 +81,7 @@ static void report_ports(Report *report, const Quantization *quantization) {
 
 void report_quantization(Report *report, const Quantization *quantization) {
     report_layers(report, quantization);
+    report_floats(report, quantization);
     report_errors(report, quantization);
     report_ports(report, quantization);
     text_append(&report->text, "\n");

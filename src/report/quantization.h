@@ -4,5 +4,5 @@
 #include "quantize/quantize.h"
 #include "report/report.h"
 
-/* The members "layers", "errors", "measured_samples" and "integer_ports". */
+/* The members "layers", "float_operators", "errors", "measured_samples" and "integer_ports". */
 void report_quantization(Report *report, const Quantization *quantization);

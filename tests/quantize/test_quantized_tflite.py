@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from ai_edge_litert.interpreter import Interpreter
+from support import litert
 from support.calibration import CLASSIFIER, images, relative_error, results
 from support.models import cli, parse, save
 
@@ -31,7 +31,7 @@ GATED = parse(
 
 def run(path, samples):
     """The decoded results, and the types of what the file's operators make."""
-    interpreter = Interpreter(str(path), num_threads=1)
+    interpreter = litert.load(path)
     interpreter.allocate_tensors()
     (source,), (result,) = interpreter.get_input_details(), interpreter.get_output_details()
     found = []
@@ -56,6 +56,14 @@ def test_no_float_is_left(model, ports, tmp_path):
     found, types = run(path, unseen["image"])
     assert "float32" not in types
     assert relative_error(found, results(model, unseen)) < 0.06
+
+
+def test_an_outlying_channel_of_a_result_spares_the_others(tmp_path):
+    text = "dense (float[1,8] x, float[8,5] w) => (y) <float[5] b = {900, 0, 0, 0, 0}> {%s}"
+    model = parse(text % "sums = Gemm(x, w, b) y = Softsign(sums)", weights=["w"])
+    feed, path = {"x": images()["image"][:, 0, 0, :8]}, tmp_path / "int8.tflite"
+    gimbal.quantize(model, path, calibration=feed)
+    assert relative_error(run(path, feed["x"])[0], results(model, feed)) < 0.03
 
 
 def test_onnx2tf_writes_every_quantised_file(tmp_path):
