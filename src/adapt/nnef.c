@@ -92,9 +92,10 @@ static const Support supports[] = {
     {.operators = "Add|Sub|Mul|Div|Min|Max|Neg|Abs|Sign|Floor|Ceil|Round|Sqrt|Exp|Log|Erf|Relu|"
                   "LeakyRelu"},
     {.operators = "Sin|Cos|Tan|Asin|Acos|Atan|Sinh|Cosh|Tanh|Asinh|Acosh|Atanh|IsNaN|IsInf"},
-    {.operators = "Less|LessOrEqual|Greater|GreaterOrEqual|Equal|And|Or|Not|Where|Cast|CastLike"},
+    {.operators = "Less|LessOrEqual|Greater|GreaterOrEqual|And|Or|Not|Where|Cast|CastLike"},
     {.operators = "BitwiseAnd|BitwiseOr|BitwiseXor|BitwiseNot"},
     {"Sigmoid", .elements = ELEMENT_BIT(FLOAT) | ELEMENT_BIT(FLOAT16)},
+    {"Equal", .elements = REALS | INTEGRALS},
     {"Mod", .condition = is_of_sizes},
     {"Pow", .condition = has_one_real_type},
     {"ScatterElements|ScatterND", .limits = plain_scatter},
@@ -106,7 +107,7 @@ static const Support supports[] = {
          "GlobalAveragePool|GlobalMaxPool|ArgMax|ArgMin|Softmax|MatMul|Trilu|TopK|NonZero|Scan"},
     {"Einsum", .condition = has_plain_equation},
     {"Conv|MaxPool|AveragePool", .elements = REALS, .condition = has_plain_window},
-    {"Resize", .limits = plain_resize, .condition = resizes_symbolic_axis},
+    {"Resize", .constants = 1 << 2, .limits = plain_resize, .condition = resizes_symbolic_axis},
     {"GridSample", .elements = REALS},
     {0},
 };
@@ -271,7 +272,7 @@ static Value *build_cumulated(Builder *builder, const Node *node) {
     return build_transpose(builder, sums, order, last + 1);
 }
 
-/* A Gather from the indexed axes as one. tract gets the shape of its own gather_nd wrong. */
+/* A Gather from the indexed axes as one. tract's own gather_nd takes no negative index. */
 static Value *build_flat_gather(Builder *builder, const Node *node) {
     Value *data = node_input(node, 0);
     Value *indices = node_input(node, 1);
@@ -334,6 +335,13 @@ static Value *build_wide_sigmoid(Builder *builder, const Node *node) {
                : NULL;
 }
 
+static Value *build_same_truth(Builder *builder, const Node *node) {
+    return node_element(node, 0) == ELEMENT_BOOL
+               ? build_formula(builder, "x && y || !x && !y", node_input(node, 0),
+                               node_input(node, 1), NULL)
+               : NULL;
+}
+
 static Value *build_summed(Builder *builder, const Node *node, const char *term,
                            const char *finish) {
     Value *terms = build_formula(builder, term, node_input(node, 0), NULL, NULL);
@@ -369,6 +377,7 @@ static bool respell(const Backend *backend, Builder *builder, const Node *node, 
         {"CumSum", build_cumulated},
         {"GatherND", build_flat_gather},
         {"Mod", build_remainder},
+        {"Equal", build_same_truth},
         {"Pow", build_real_power},
         {"Sigmoid", build_wide_sigmoid},
     };

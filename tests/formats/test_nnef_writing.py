@@ -78,6 +78,7 @@ PORTABLE = {
     "spectrum": graph(
         "float[1,12,1] x", 'y = STFT(x, s, "", n)', constants="int64 s = {2}, int64 n = {4}"
     ),
+    "exclusive_or": graph("bool[6] x, bool[2,1] z", "y = Xor(x, z)"),
     "argmax": graph(IMAGE, "y = ArgMax<axis=-2, keepdims=0>(x)"),
     "remainder": graph("float[9] x, float[9] z", "y = Mod<fmod=1>(x, z)"),
     "picked": graph(IMAGE, "y = Gather<axis=2>(x, i)", constants="int64[2,2] i = {4,0,1,-1}"),
@@ -139,6 +140,17 @@ TRACTS = {
     ),
     "scattered": graph(
         "float[N,3] x, int64[1,2] i, float[1] u", "t = Neg(i)", "y = ScatterND(x, t, u)"
+    ),
+    "causal_mask": graph(
+        "float[N,T,T] x",
+        "s = Shape(x)",
+        "n = Gather(s, one)",
+        "t = Range(zero, n, one)",
+        "u = Unsqueeze(t, last)",
+        "c = LessOrEqual(t, u)",
+        "m = Where(c, open, shut)",
+        "y = Add(x, m)",
+        constants="int64 zero = {0}, int64 one = {1}, int64[1] last = {1}, float open = {0}, float shut = {-9}",
     ),
     "top": graph(IMAGE, "y, i = TopK<axis=2>(x, k)", constants="int64[1] k = {3}"),
     "triangle": graph("float[N,4] x", "y = Trilu<upper=0>(x)"),

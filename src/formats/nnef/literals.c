@@ -175,7 +175,8 @@ bool compute_operator(Reader *reader, const char *name, const Item *operands, in
     else if (is_sequence && a.kind == b.kind && sign == SIGN_ADD)
         *result = join(reader, a, 1, b);
     else if (a.kind == ITEM_STRING && b.kind == ITEM_STRING && sign >= SIGN_LESS)
-        *result = compute_reals(sign, strcmp(a.string, b.string), 0);
+        *result =
+            compute_reals(sign, strcmp(a.string, b.string) > 0, strcmp(a.string, b.string) < 0);
     else if (item_is_list(a) && item_is_list(b) && (sign == SIGN_EQUAL || sign == SIGN_UNEQUAL))
         *result = logical_item(is_same(reader, a, b, 0) == (sign == SIGN_EQUAL));
     else if (reader->is_in_external && sign <= SIGN_DIVIDE)

@@ -247,24 +247,33 @@ static const char *write_grid_sample(Writer *writer, const Node *node) {
         node_string(node, "padding_mode"), logical_text(node_int(node, "align_corners")));
 }
 
+static bool is_size(const Writer *writer, Value *value) {
+    return value->type.element == ELEMENT_INT64 && value_has_contents(value) &&
+           size_can_be_written(writer, value_contents(value).items[0]);
+}
+
 /* A scalar that is a size stays one, so that tract knows the length of what it counts. */
 static const char *count_text(Writer *writer, Value *value) {
-    bool is_size = value->type.element == ELEMENT_INT64 && value_has_contents(value) &&
-                   size_can_be_written(writer, value_contents(value).items[0]);
-    return is_size ? size_text(writer, value_contents(value).items[0])
-                   : emit_on_axes(writer, "squeeze", operand(writer, value),
-                                  axes_between(0, value_rank(value)));
+    return is_size(writer, value) ? size_text(writer, value_contents(value).items[0])
+                                  : emit_on_axes(writer, "squeeze", operand(writer, value),
+                                                 axes_between(0, value_rank(value)));
 }
 
 static const char *write_range(Writer *writer, const Node *node) {
     Text bounds = {.arena = writer->arena};
     bool are_sizes = true;
     for (int i = 0; i < 3; i++)
-        are_sizes &= value_has_contents(node_input(node, i));
+        are_sizes &= is_size(writer, node_input(node, i));
     for (int i = 0; i < 3; i++)
         list_append(&bounds, are_sizes ? count_text(writer, node_input(node, i))
                                        : operand(writer, node_input(node, i)));
-    return phrase(writer, "tract_core_range(%s)", text_string(&bounds));
+    const char *range = phrase(writer, "tract_core_range(%s)", text_string(&bounds));
+    /* tract miscomputes a causal mask whose positions it can trace to a range; it cannot past abs.
+     */
+    bool counts_up = are_sizes &&
+                     dim_at_most(dim_of(0), value_contents(node_input(node, 0)).items[0]) &&
+                     dim_at_most(dim_of(1), value_contents(node_input(node, 2)).items[0]);
+    return counts_up ? phrase(writer, "abs(%s)", emit(writer, "%s", range)) : range;
 }
 
 static const char *write_top(Writer *writer, const Node *node) {
