@@ -68,8 +68,8 @@ def test_the_page_of_operators_is_current():
 
 def test_the_table_of_operators_says_what_converts(tmp_path):
     table = {row["name"]: row["backends"] for row in gimbal.ops()["operators"]}
-    cells = {table[name]["nnef"]: name for name in ("Relu", "Softsign", "Det")}
-    assert set(cells) == {"yes", "rewritten", "no"}
-    for cell, name in cells.items():
+    for name in ("Relu", "Softsign", "Acos"):
         model = save(f"g (float[2,3,3] x) => (float[] y) {{ y = {name}(x) }}", tmp_path / "m.onnx")
-        cli("convert", model, "-o", tmp_path / f"{name}.nnef.tar", status=int(cell == "no"))
+        for backend in ("tflite", "tflite-gpu"):
+            status = int(table[name][backend] == "no")
+            cli("convert", model, "--backend", backend, "-o", tmp_path / "m.tflite", status=status)
