@@ -226,6 +226,29 @@ def test_lstm_state_goes_round(path, options, becomes):
     assert count_operators(assert_reads(lstm_file(**options), path, calls=2, atol=1e-4))[becomes]
 
 
+@pytest.mark.parametrize("time_major", [False, True])
+def test_bidirectional_lstm(path, time_major):
+    file, inputs = File(), []
+    for _ in range(2):
+        inputs += [reals(3, 4) for _ in range(4)] + [reals(3, 3) for _ in range(4)]
+        inputs += [-1] * 3 + [reals(3) for _ in range(4)] + [-1, -1]
+    inputs += [file.tensor(reals(5 if time_major else 2, 3), isVariable=True) for _ in range(4)]
+    options = {"fusedActivationFunction": 4, "mergeOutputs": True, "timeMajor": time_major}
+    inputs = [file.input(reals(2, 5, 4)), *inputs, *[-1] * 9]
+    file.op("BIDIRECTIONAL_SEQUENCE_LSTM", inputs, "BidirectionalSequenceLSTM", **options)
+    assert_reads(file, path, calls=2, atol=1e-4)
+
+
+@pytest.mark.parametrize("part", ["COMPLEX_ABS", "IMAG"])
+@pytest.mark.parametrize("rows", [1, 4])
+def test_spectrum(path, part, rows):
+    file = File()
+    spectra = [[file.tensor(reals().astype(np.complex64))] for _ in range(2)]
+    x = file.op("RFFT2D", [file.input(reals(3, rows, 6)), ints(rows, 8)], outputs=spectra[0])
+    file.op(part, [file.op("RESHAPE", [x, ints(-1, 5)], outputs=spectra[1])])
+    assert_reads(file, path, atol=1e-4)
+
+
 def test_resource_variable_goes_round(path):
     def handle(file):
         resource = [file.tensor(reals(), type=schema.TensorType.RESOURCE)]
@@ -300,7 +323,7 @@ TABLES = {
 }  # fmt: skip
 KINDS = {
     "BYTE": "Int8|Bool", "INT": "Int32", "FACTOR": "Int32", "LONG": "Int64", "REAL": "Float32",
-    "INTS": "UOffset", "TEXT": "UOffset",
+    "YES": "Bool", "INTS": "UOffset", "TEXT": "UOffset",
 }  # fmt: skip
 FUNCTIONS = {name.lower(): function for name, function in vars(schema).items()}
 
@@ -333,5 +356,5 @@ def test_tables_agree_with_the_schema():
         assert variable.replace("_", "") == unions[int(union)].lower()
         for number, kind, name in re.findall(r"FIELD\((\d+), (\w+), (\w+)\)", fields):
             slot, method, default = field_of(variable, name)
-            assert (slot, default) == (int(number), kind == "FACTOR")
+            assert (slot, default) == (int(number), kind in ("FACTOR", "YES"))
             assert re.search(KINDS[kind], method)

@@ -136,31 +136,55 @@ static Value *build_turned(Builder *builder, const Node *node, Value *value, int
     return is_input ? value : build_moved(builder, value, 0, axis);
 }
 
-/* One iteration: `values` holds the states and then the scanned inputs. */
-static Value **build_step(Builder *builder, const Graph *body, const ValueList *values, int states,
-                          Value *step) {
-    Value **inputs = ARENA_COPY(builder_arena(builder), Value *, values->items, values->count);
-    for (int i = states; i < values->count; i++)
-        inputs[i] = build_gather(builder, inputs[i], step, 0);
+static Value **build_step(Builder *builder, const Graph *body, Value *const *inputs) {
     Value **results = ARENA_ARRAY(builder_arena(builder), Value *, body->outputs.count);
-    build_inline(builder, body, (Values){inputs, values->count}, results);
+    build_inline(builder, body, (Values){inputs, body->inputs.count}, results);
     return results;
 }
 
-static Value **build_unrolled(Builder *builder, const Graph *body, ValueList *values, int states,
-                              int steps) {
+/* Steps that follow each other along their own first axis need no Reshape each. */
+static Value *build_joined_steps(Builder *builder, Value *x) {
+    if (value_rank(x) < 2 || x->type.shape.dims[1].terms)
+        return NULL;
+    return build_reshape(
+        builder, x,
+        VALUES(build_size_product(builder, x, 0, 2), build_sizes(builder, x, 2, value_rank(x))));
+}
+
+static Value *build_stacked_steps(Builder *builder, const ValueList *items) {
+    Value *first = items->items[0];
+    for (int i = 0; !value_rank(first) && i < items->count; i++)
+        items->items[i] = build_unsqueeze(builder, items->items[i], 1);
+    return build_reshape(builder, build_concat(builder, values_of(items), 0),
+                         VALUES(build_vector_of(builder, items->count),
+                                build_sizes(builder, first, 0, value_rank(first))));
+}
+
+/* `values` holds the states and then the scanned inputs. */
+static Value **build_unrolled(Builder *builder, const Graph *body, const ValueList *values,
+                              int states, int steps) {
     Arena *arena = builder_arena(builder);
     ValueList *stacks = ARENA_ARRAY(arena, ValueList, body->outputs.count);
-    Value **results = NULL;
+    Value **inputs = ARENA_COPY(arena, Value *, values->items, values->count),
+          **joined = ARENA_ARRAY(arena, Value *, values->count), **results = NULL;
+    for (int i = states; i < values->count; i++)
+        joined[i] = build_joined_steps(builder, values->items[i]);
     for (int step = 0; step < steps; step++) {
-        results = build_step(builder, body, values, states, build_integer(builder, step));
+        for (int i = states; i < values->count; i++) {
+            int64_t rows = values->items[i]->type.shape.dims[1].constant;
+            inputs[i] =
+                joined[i]
+                    ? build_slice(builder, joined[i], 0, step * rows, (step + 1) * rows)
+                    : build_gather(builder, values->items[i], build_integer(builder, step), 0);
+        }
+        results = build_step(builder, body, inputs);
         for (int i = 0; i < states; i++)
-            values->items[i] = results[i];
+            inputs[i] = results[i];
         for (int i = states; i < body->outputs.count; i++)
-            LIST_PUSH(arena, &stacks[i], build_unsqueeze(builder, results[i], 1));
+            LIST_PUSH(arena, &stacks[i], results[i]);
     }
     for (int i = states; i < body->outputs.count; i++)
-        results[i] = build_concat(builder, values_of(&stacks[i]), 0);
+        results[i] = build_stacked_steps(builder, &stacks[i]);
     return results;
 }
 
@@ -168,8 +192,10 @@ static Value **build_rolled(Builder *builder, const Graph *body, ValueList *valu
     Looping loop = start_loop(builder, build_size_scalar(builder, values->items[states], 0), NULL);
     for (int i = 0; i < states; i++)
         values->items[i] = add_carried(&loop, values->items[i], body->inputs.items[i]->type);
-    Value **results =
-        build_step(&loop.inner, body, values, states, loop.inner.graph->inputs.items[LIMIT]);
+    for (int i = states; i < values->count; i++)
+        values->items[i] =
+            build_gather(&loop.inner, values->items[i], loop.inner.graph->inputs.items[LIMIT], 0);
+    Value **results = build_step(&loop.inner, body, values->items);
     add_result(&loop, build_scalar(&loop.inner, ELEMENT_BOOL, 1));
     for (int i = 0; i < body->outputs.count; i++)
         add_result(&loop, results[i]);

@@ -24,8 +24,8 @@ static const char *const formulas[LITE_CODE_COUNT] = {
     [LITE_QUANTIZE] = "x",
     [LITE_SQUARE] = "x * x",
     [LITE_RSQRT] = "1 / sqrt(x)",
-    [LITE_ATAN2] = "select(y == 0, select(x == 0, 0, select(x < 0, -1, 1) * 1.5707963267948966), "
-                   "atan(x / y) + select(y < 0, select(x < 0, -1, 1) * 3.141592653589793, 0))",
+    [LITE_ATAN2] = ("select(y == 0, select(x == 0, 0, select(x < 0, -1, 1) * 1.5707963267948966), "
+                    "atan(x / y) + select(y < 0, select(x < 0, -1, 1) * 3.141592653589793, 0))"),
 };
 
 static Value *import_formula(Builder *builder, const Call *call) {
@@ -154,6 +154,30 @@ static Value *import_random(Builder *builder, const Call *call) {
         (Attributes){&seed, call->options->seed || call->options->seed2});
 }
 
+static Value *import_fourier(Builder *builder, const Call *call) {
+    int64_t lengths[2 * MAX_RANK];
+    Value *x = call->inputs[0];
+    int rank = value_rank(x);
+    if (import_integers(builder, call->inputs[1], lengths) != 2 || rank < 2)
+        return builder_fail(builder, "it needs two axes and their lengths");
+    x = build_with(builder, "DFT",
+                   VALUES(build_unsqueeze(builder, x, 1U << rank),
+                          build_integer(builder, lengths[1]), build_integer(builder, rank - 1)),
+                   ATTRIBUTES(attribute_int("onesided", 1)));
+    if (lengths[0] == 1)
+        return build_slice(builder, x, rank - 2, 0, 1);
+    return build(builder, "DFT",
+                 VALUES(x, build_integer(builder, lengths[0]), build_integer(builder, rank - 2)));
+}
+
+static Value *import_complex_part(Builder *builder, const Call *call) {
+    Value *x = call->inputs[0];
+    int last = import_axis(builder, -1, value_rank(x));
+    if (call->op->code == LITE_COMPLEX_ABS)
+        return build_reduce(builder, "ReduceL2", x, 1U << last, false);
+    return build_gather(builder, x, build_integer(builder, call->op->code == LITE_IMAG), last);
+}
+
 static Value *import_fully_connected(Builder *builder, const Call *call) {
     Value *x = call->inputs[0], *weights = call->inputs[1];
     if (call->options->weights_format)
@@ -232,6 +256,10 @@ const ImportRow arithmetic_importers[] = {
     ROW(WHERE, import_true_places, 1),
     ROW(RANDOM_UNIFORM, import_random, 1),
     ROW(RANDOM_STANDARD_NORMAL, import_random, 1),
+    ROW(RFFT2D, import_fourier, 2),
+    ROW(COMPLEX_ABS, import_complex_part, 1, IMPORT_COMPLEX),
+    ROW(REAL, import_complex_part, 1, IMPORT_COMPLEX),
+    ROW(IMAG, import_complex_part, 1, IMPORT_COMPLEX),
     ROW(FULLY_CONNECTED, import_fully_connected, 2),
     ROW(BATCH_MATMUL, import_product, 2),
     ROW(NON_MAX_SUPPRESSION_V4, import_suppression, 5),

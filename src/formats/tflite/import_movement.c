@@ -8,6 +8,10 @@ static Value *import_copy(Builder *builder, const Call *call) {
     return call->inputs[0];
 }
 
+static bool is_complex(const Call *call) {
+    return lite_input(call->op, 0)->element == ELEMENT_COMPLEX64;
+}
+
 /* Old files give the shape as an option, and a scalar's as [0]. */
 static Value *import_reshape(Builder *builder, const Call *call) {
     const LiteIntegers *listed = &call->options->new_shape;
@@ -15,14 +19,17 @@ static Value *import_reshape(Builder *builder, const Call *call) {
     if (!target || value_rank(target) != 1)
         target = build_integers(builder, listed->items,
                                 listed->count == 1 && !listed->items[0] ? 0 : listed->count);
-    return build_reshape(builder, call->inputs[0], VALUES(build_long(builder, target)));
+    return build_reshape(
+        builder, call->inputs[0],
+        (Values){(Value *[]){build_long(builder, target), build_vector_of(builder, 2)},
+                 1 + is_complex(call)});
 }
 
 static Value *import_squeeze(Builder *builder, const Call *call) {
     Value *x = call->inputs[0];
     unsigned mask = 0;
     LIST_EACH (axis, &call->options->squeeze_dims) {
-        mask |= 1U << import_axis(builder, *axis, value_rank(x));
+        mask |= 1U << import_axis(builder, *axis, value_rank(x) - is_complex(call));
     }
     for (int axis = 0; !call->options->squeeze_dims.count && axis < value_rank(x); axis++)
         mask |= (unsigned)dim_is(x->type.shape.dims[axis], 1) << axis;
@@ -351,8 +358,8 @@ static Value *import_broadcast_shapes(Builder *builder, const Call *call) {
 const ImportRow movement_importers[] = {
     ROW(CAST, import_copy, 1, IMPORT_RAW),
     ROW(DENSIFY, import_copy, 1, IMPORT_RAW),
-    ROW(RESHAPE, import_reshape, 1, IMPORT_RAW),
-    ROW(SQUEEZE, import_squeeze, 1, IMPORT_RAW),
+    ROW(RESHAPE, import_reshape, 1, IMPORT_RAW | IMPORT_COMPLEX),
+    ROW(SQUEEZE, import_squeeze, 1, IMPORT_RAW | IMPORT_COMPLEX),
     ROW(EXPAND_DIMS, import_expand_dims, 2, IMPORT_RAW),
     ROW(TRANSPOSE, import_transpose, 2, IMPORT_RAW),
     ROW(CONCATENATION, import_joined, 1),

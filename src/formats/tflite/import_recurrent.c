@@ -163,6 +163,36 @@ static Value *import_lstm(Builder *builder, const Call *call) {
     return build_time_first(builder, call, results[0]);
 }
 
+/* One direction of the bidirectional kernel, whose inputs are those of the other with gaps. */
+static Value *import_direction(Builder *builder, const Call *call, bool is_backward) {
+    enum { FIRST_STATE = 35 };
+    LiteTensor *tensors[MAX_CALL_INPUTS] = {0};
+    Value *inputs[MAX_CALL_INPUTS] = {0};
+    for (int i = WEIGHTS; i <= CELL; i++) {
+        int source = i < HIDDEN ? i + is_backward * PROJECTION_BIAS
+                                : FIRST_STATE + 2 * is_backward + i - HIDDEN;
+        tensors[i] = lite_input(call->op, source);
+        inputs[i] = call->inputs[source];
+    }
+    int time = !call->options->time_major;
+    inputs[0] = is_backward ? build_flipped(builder, call->inputs[0], time) : call->inputs[0];
+    LiteOperator op = {.code = LITE_UNIDIRECTIONAL_SEQUENCE_LSTM,
+                       .inputs = {tensors, MAX_CALL_INPUTS, 0}};
+    Value *y = import_lstm(builder, &(Call){call->importer, &op, call->options, inputs, NULL});
+    return is_backward ? build_flipped(builder, y, time) : y;
+}
+
+static Value *import_bidirectional(Builder *builder, const Call *call) {
+    enum { AUXILIARY = 39 };
+    if (call->op->inputs.count <= AUXILIARY || call->inputs[AUXILIARY])
+        return builder_fail(builder, "it must have both states and no auxiliary input");
+    Value *forward = import_direction(builder, call, false),
+          *backward = import_direction(builder, call, true);
+    call->outputs[1] = backward;
+    return call->options->merge_outputs ? build_concat(builder, VALUES(forward, backward), 2)
+                                        : forward;
+}
+
 static Value *import_rnn(Builder *builder, const Call *call) {
     enum { X, INPUT_WEIGHTS, STATE_WEIGHTS, BIAS, STATE };
     int64_t activation = call->options->fused_activation_function;
@@ -186,6 +216,7 @@ static Value *import_rnn(Builder *builder, const Call *call) {
 
 const ImportRow recurrent_importers[] = {
     ROW(UNIDIRECTIONAL_SEQUENCE_LSTM, import_lstm, 1, IMPORT_ACTIVATES, .rank = 3),
+    ROW(BIDIRECTIONAL_SEQUENCE_LSTM, import_bidirectional, 1, IMPORT_ACTIVATES, .rank = 3),
     ROW(LSTM, import_lstm, 1, IMPORT_ACTIVATES, .rank = 2),
     ROW(UNIDIRECTIONAL_SEQUENCE_RNN, import_rnn, 5, IMPORT_ACTIVATES, .rank = 3),
     ROW(RNN, import_rnn, 5, IMPORT_ACTIVATES, .rank = 2),

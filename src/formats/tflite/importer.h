@@ -2,7 +2,8 @@
  *
  * A quantized tensor is a value of integers. An operator that computes on it gets it through a
  * DequantizeLinear and gives its result through a QuantizeLinear. An operator on images stands
- * between Transposes, which the layout pass removes. */
+ * between Transposes, which the layout pass removes. A complex tensor is floats with one more axis,
+ * of size 2, and only rows that say so take one. */
 #pragma once
 
 #include "formats/tflite/file.h"
@@ -46,6 +47,7 @@ typedef enum ImportFlag {
     IMPORT_RAW = 1,       /* works on integers as they are stored */
     IMPORT_HANDLES = 2,   /* reads its operands itself, as they may be no tensors */
     IMPORT_ACTIVATES = 4, /* applies its fused activation itself */
+    IMPORT_COMPLEX = 8,   /* input 0 may be complex */
 } ImportFlag;
 
 /* Returns the first output and stores any others. A fused activation is added afterwards. */

@@ -167,8 +167,9 @@ static void parse_option(Parser *parser, FlatTable table, const OptionField *fie
         for (int i = 0; i < vector.count; i++)
             LIST_PUSH(parser->arena, (LiteIntegers *)option, flat_integer_at(vector, i));
     } else {
-        *(int64_t *)option = flat_integer(table, field->field, option_size(field->kind),
-                                          field->kind == OPTION_FACTOR);
+        *(int64_t *)option =
+            flat_integer(table, field->field, option_size(field->kind),
+                         field->kind == OPTION_FACTOR || field->kind == OPTION_YES);
     }
 }
 

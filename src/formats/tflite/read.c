@@ -58,7 +58,7 @@ static const char *tensor_name(const LiteTensor *tensor, Arena *arena) {
 }
 
 static bool check_element(Builder *builder, const LiteTensor *tensor) {
-    return tensor->element ||
+    return (tensor->element && tensor->element != ELEMENT_COMPLEX64) ||
            error_set(builder->error, "tensor %s has a type that is not supported",
                      string_quote(builder_arena(builder), tensor->name));
 }
@@ -153,6 +153,10 @@ static Value *import_real(Importer *importer, const LiteTensor *tensor) {
 }
 
 static Value *build_stored(Builder *builder, Value *value, const LiteTensor *tensor, bool is_raw) {
+    if (tensor->element == ELEMENT_COMPLEX64 &&
+        (lite_made_by(tensor, LITE_RFFT2D) || lite_made_by(tensor, LITE_RESHAPE) ||
+         lite_made_by(tensor, LITE_SQUEEZE)))
+        return value;
     if (!check_element(builder, tensor) || !type_is_ranked(&value->type))
         return builder_fail(builder, "the rank of tensor %s cannot be known",
                             string_quote(builder_arena(builder), tensor->name));
@@ -214,6 +218,10 @@ static bool import_operator(Importer *importer, const LiteOperator *op, Arena *s
         if (lite_input(op, i))
             call.inputs[i] = row.flags & IMPORT_RAW ? import_tensor(importer, lite_input(op, i))
                                                     : import_operand(importer, op, i);
+    for (int i = 0; i < op->inputs.count; i++)
+        if (lite_input(op, i) && (i || !(row.flags & IMPORT_COMPLEX)) &&
+            !check_element(builder, lite_input(op, i)))
+            return false;
     if (!op->outputs.count)
         return error_set(builder->error, "it has no output");
     if (builder->error->failed ||
@@ -323,7 +331,9 @@ static void import_signature(const Importer *root, const LiteSignature *signatur
     }
     Value **outputs = import_subgraph(root, builder, signature->graph,
                                       (Values){inputs, graph->inputs.count}, graph->outputs.count);
-    for (int i = 0; i < graph->outputs.count && !builder->error->failed; i++) {
+    for (int i = 0; i < graph->outputs.count && check_element(builder, graph->outputs.items[i]) &&
+                    !builder->error->failed;
+         i++) {
         const char *name =
             name_port(graph->outputs.items[i], &signature->outputs, prefix, output_names);
         graph_add_output(builder->graph, (Port){name, outputs[i]->type, NULL}, outputs[i]);

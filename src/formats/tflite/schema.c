@@ -61,6 +61,10 @@ static const OptionsType arg_min_options = {57, {FIELD(0, BYTE, output_type)}};
 static const OptionsType pack_options = {59, {FIELD(0, INT, values_count), FIELD(1, INT, axis)}};
 static const OptionsType one_hot_options = {61, {FIELD(0, INT, axis)}};
 static const OptionsType unpack_options = {64, {FIELD(0, INT, num), FIELD(1, INT, axis)}};
+static const OptionsType bidirectional_sequence_lstm_options = {
+    69,
+    {FIELD(0, BYTE, fused_activation_function), FIELD(1, REAL, cell_clip),
+     FIELD(2, REAL, proj_clip), FIELD(3, BYTE, merge_outputs), FIELD(4, YES, time_major)}};
 static const OptionsType unidirectional_sequence_lstm_options = {
     71,
     {FIELD(0, BYTE, fused_activation_function), FIELD(1, REAL, cell_clip),
@@ -121,6 +125,7 @@ static const OptionsType *const options_types[LITE_CODE_COUNT] = {
     [LITE_UNIDIRECTIONAL_SEQUENCE_LSTM] = &unidirectional_sequence_lstm_options,
     [LITE_STRIDED_SLICE] = &strided_slice_options,
     [LITE_SPLIT] = &split_options,
+    [LITE_BIDIRECTIONAL_SEQUENCE_LSTM] = &bidirectional_sequence_lstm_options,
     [LITE_ARG_MAX] = &arg_max_options,
     [LITE_TRANSPOSE_CONV] = &transpose_conv_options,
     [LITE_SUM] = &reducer_options,
@@ -157,7 +162,7 @@ const OptionsType *lite_options_type(LiteCode code) {
 }
 
 int option_size(OptionKind kind) {
-    return kind == OPTION_BYTE ? 1 : kind == OPTION_LONG ? 8 : 4;
+    return kind == OPTION_BYTE || kind == OPTION_YES ? 1 : kind == OPTION_LONG ? 8 : 4;
 }
 
 #define NAME_ENTRY(NAME, code) [code] = #NAME,
@@ -168,10 +173,10 @@ const char *lite_code_name(int64_t code) {
 }
 
 static const ElementType elements[] = {
-    [0] = ELEMENT_FLOAT,   [1] = ELEMENT_FLOAT16,   [2] = ELEMENT_INT32,   [3] = ELEMENT_UINT8,
-    [4] = ELEMENT_INT64,   [6] = ELEMENT_BOOL,      [7] = ELEMENT_INT16,   [9] = ELEMENT_INT8,
-    [10] = ELEMENT_DOUBLE, [12] = ELEMENT_UINT64,   [15] = ELEMENT_UINT32, [16] = ELEMENT_UINT16,
-    [17] = ELEMENT_INT4,   [18] = ELEMENT_BFLOAT16, [20] = ELEMENT_UINT4,
+    [0] = ELEMENT_FLOAT,   [1] = ELEMENT_FLOAT16, [2] = ELEMENT_INT32,     [3] = ELEMENT_UINT8,
+    [4] = ELEMENT_INT64,   [6] = ELEMENT_BOOL,    [7] = ELEMENT_INT16,     [8] = ELEMENT_COMPLEX64,
+    [9] = ELEMENT_INT8,    [10] = ELEMENT_DOUBLE, [12] = ELEMENT_UINT64,   [15] = ELEMENT_UINT32,
+    [16] = ELEMENT_UINT16, [17] = ELEMENT_INT4,   [18] = ELEMENT_BFLOAT16, [20] = ELEMENT_UINT4,
 };
 
 ElementType lite_element(int64_t type) {

@@ -150,18 +150,19 @@ typedef struct LiteOptions {
         depth_multiplier, diagonal_recurrent_tensors, dilation_d_factor, dilation_h_factor,
         dilation_w_factor, ellipsis_mask, else_subgraph_index, end_mask, exclusive, filter_height,
         filter_width, fused_activation_function, half_pixel_centers, init_subgraph_index, keep_dims,
-        keep_num_dims, kernel_type, mode, new_axis_mask, num, num_splits, offset, out_type,
-        output_type, padding, radius, reverse, seed, seed2, seq_dim, shrink_axis_mask, stride_d,
-        stride_h, stride_w, then_subgraph_index, time_major, values_count, weights_format;
+        keep_num_dims, kernel_type, merge_outputs, mode, new_axis_mask, num, num_splits, offset,
+        out_type, output_type, padding, radius, reverse, seed, seed2, seq_dim, shrink_axis_mask,
+        stride_d, stride_h, stride_w, then_subgraph_index, time_major, values_count, weights_format;
     float alpha, beta, bias, cell_clip, proj_clip;
     LiteIntegers new_shape, squeeze_dims;
     const char *shared_name;
 } LiteOptions;
 
-/* A factor is an int that defaults to 1. */
+/* A factor is an int that defaults to 1, and a yes a bool that defaults to true. */
 typedef enum OptionKind {
     OPTION_NONE,
     OPTION_BYTE,
+    OPTION_YES,
     OPTION_INT,
     OPTION_FACTOR,
     OPTION_LONG,

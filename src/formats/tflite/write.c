@@ -14,7 +14,8 @@ Emitter emitter_start(LiteFile *file, const char *name, Table *shared, Error *er
 }
 
 static bool check_type(Emitter *emitter, const Type *type) {
-    bool fits = type_is_ranked(type) && lite_type(type->element) >= 0;
+    bool fits =
+        type_is_ranked(type) && lite_type(type->element) >= 0 && type->element != ELEMENT_COMPLEX64;
     for (int axis = 0; fits && axis < type->shape.rank; axis++)
         fits = dim_lowest(type->shape.dims[axis]) <= INT32_MAX;
     return fits ||
