@@ -1,7 +1,6 @@
 """Trained models for bench/quantize.py, each with real samples to calibrate on and others to test."""
 
 import re
-import shutil
 from collections.abc import Callable
 from importlib.metadata import distribution
 from pathlib import Path
@@ -9,6 +8,7 @@ from pydoc_data.topics import topics
 
 import numpy as np
 import onnx
+import onnx.version_converter
 from huggingface_hub import hf_hub_download
 from PIL import Image
 from safetensors.numpy import load_file
@@ -95,7 +95,9 @@ def resnet18(path: Path) -> tuple[Feed, Feed]:
 
 def minilm(path: Path) -> tuple[Feed, Feed]:
     """The sentences are those of the reference manual that Python ships for help()."""
-    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
+    model = onnx.load(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    # onnxruntime's quantizer does not itself raise the opset to one with per-channel scales.
+    onnx.save(onnx.version_converter.convert_version(model, 13), path)
     tokenizer = Tokenizer.from_file(hf_hub_download("Xenova/all-MiniLM-L6-v2", "tokenizer.json"))
     tokenizer.no_padding()
     prose = " ".join(" ".join(topics.values()).split())
