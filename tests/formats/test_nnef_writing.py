@@ -280,7 +280,7 @@ def test_an_old_quantization_does_not_outlive_its_graph(tmp_path):
 
 
 def test_what_nnef_cannot_say_is_refused_by_node(tmp_path):
-    model = graph("float[3,3] x", "y = Det(x)")
+    model = graph("float[3,3] x", "y = RandomNormalLike(x)")
     model.graph.node[0].name = "volume"
     with pytest.raises(gimbal.Error, match='"volume"'):
         gimbal.convert(model, tmp_path / "model.nnef")

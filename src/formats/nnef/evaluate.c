@@ -123,15 +123,12 @@ static Scope bind(Reader *reader, const Parameters *parameters, const Expression
 }
 
 /* A small constant needs no nodes, but quantized weights stay as they are stored. */
-static Item settle(Reader *reader, Item item) {
-    if (item.kind != ITEM_TENSOR || reader_failed(reader))
-        return item;
-    Value *value = item.tensor;
-    if (!type_is_ranked(&value->type))
-        return reader_fail(reader, "the rank of the result is not known");
-    if (value->constant && value->producer && !(value->producer->op->flags & OPERATOR_QUANTIZING))
-        return item_of_tensor(build_constant(reader->builder, value->constant));
-    return item;
+static Value *settle(Builder *builder, Value *value) {
+    if (!value->constant || !value->producer || value->producer->op->flags & OPERATOR_QUANTIZING)
+        return value;
+    Value *constant = build_constant(builder, value->constant);
+    value_replace_uses(value, constant);
+    return constant;
 }
 
 static Item run_routine(Reader *reader, const Routine *routine, Scope scope, const char *generic) {
@@ -141,12 +138,19 @@ static Item run_routine(Reader *reader, const Routine *routine, Scope scope, con
         scope_set(&scope, "in_tract", (Item){ITEM_LOGICAL, .integer = reader->document.is_tracts});
         return evaluate(reader, &scope, routine->meaning);
     }
-    const Model *model = reader->builder->graph->model;
-    int node_count = model->node_count;
-    Call call = {reader, reader->builder, operation, &routine->parameters, generic, scope};
+    Builder *builder = reader->builder;
+    int first_new_node = builder->created.count;
+    Call call = {reader, builder, operation, &routine->parameters, generic, scope};
     Item result = operation->read ? operation->read(&call) : read_plain(&call);
-    reader_spend(reader, (int64_t)STEPS_OF_NODE * (model->node_count - node_count));
-    return settle(reader, result);
+    for (int i = first_new_node; i < builder->created.count && reader_spend(reader, STEPS_OF_NODE);
+         i++)
+        if (builder->created.items[i]->output_count && builder->created.items[i]->outputs[0]->uses)
+            settle(builder, builder->created.items[i]->outputs[0]);
+    if (result.kind != ITEM_TENSOR || reader_failed(reader))
+        return result;
+    if (!type_is_ranked(&result.tensor->type))
+        return reader_fail(reader, "the rank of the result is not known");
+    return item_of_tensor(settle(builder, result.tensor));
 }
 
 Item invoke(Reader *reader, const Scope *scope, const Expression *call, const Item *first) {
