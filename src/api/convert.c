@@ -2,16 +2,31 @@
 #include "api/command.h"
 #include "api/write.h"
 
+static void warn_of_lost_defaults(Job *job, const Model *model) {
+    int count = 0;
+    LIST_EACH (input, &model->graph->inputs) {
+        count += (*input)->fallback != NULL;
+    }
+    if (count)
+        report_warn(&job->report,
+                    "TFLite has no optional inputs, so the %d with an initializer must now be "
+                    "given; --freeze-inputs makes them constants",
+                    count);
+}
+
 static bool convert(Job *job, const void *argument) {
     const gimbal_convert_job *arguments = argument;
     AdaptRequest request = {&arguments->model, arguments->output, arguments->backend,
                             arguments->channels_last};
     const Backend *backend = NULL;
-    if (arguments->fp16 && !(arguments->output && string_has_suffix(arguments->output, ".tflite")))
+    bool is_tflite = arguments->output && string_has_suffix(arguments->output, ".tflite");
+    if (arguments->fp16 && !is_tflite)
         return job_misuse(job, "--fp16 is for a .tflite output; for ONNX, use optimize --fp16");
     Model *original = job_load_to_adapt(job, &request, &backend);
     if (!original)
         return false;
+    if (is_tflite)
+        warn_of_lost_defaults(job, original);
     /* The readers of other formats leave a Transpose at every change of layout. */
     bool stays = original->origin && !backend && !arguments->channels_last;
     const Model *model = stays ? original : job_adapt(job, original, backend, false);

@@ -132,6 +132,11 @@ def test_recurrent_layers(path, cell, rows, steps):
     assert bool(assert_converts(model, path, feeds_of(model))["WHILE"]) == (steps == "T")
 
 
+def test_backward_slice_that_starts_before_the_axis(path):
+    model = model_of("float[T] x", "y = Slice(x, a, b, c, d)", a=[-5], b=[-99], c=[0], d=[-1])
+    assert_converts(model, path, feeds_of(model))
+
+
 def test_branch_on_an_empty_cache(path):
     body = """n = Size(cache)
               empty = Equal(n, zero)
@@ -290,6 +295,12 @@ def test_outputs_that_are_inputs_constants_or_each_other(path):
     assert_converts(model, path)
     feed = draw_inputs(model)
     assert_same(oracle(gimbal.convert(path)).run(None, feed), oracle(model).run(None, feed))
+
+
+def test_input_that_loses_its_initializer_gets_a_warning(tmp_path, path):
+    source = save(model_of("float[1] x, float[1] k", "y = Add(x, k)", k=[1.0]), tmp_path / "m.onnx")
+    assert "--freeze-inputs" in cli("convert", source, "-o", path).stderr
+    assert not cli("convert", source, "--freeze-inputs", "-o", path).stderr
 
 
 def test_every_node_that_cannot_be_expressed_is_listed(tmp_path, path):

@@ -92,6 +92,17 @@ static LiteTensor *emit_strided(Emitter *emitter, const Node *node) {
         steps[axes.items[i]] =
             integer_clamp(tensor_integer(node_tensor(node, STEPS), i), -(1 << 30), 1 << 30);
     LiteTensor *begin = emit_per_axis(emitter, emit_operand(emitter, node, STARTS), &axes, rank);
+    for (int axis = 0; axis < rank; axis++) {
+        /* Going backward, ONNX takes a start before the first element as that element. */
+        if (steps[axis] < 0 &&
+            (!begin->data || tensor_integer(begin->data, axis) <
+                                 -integer_max(dim_lowest(x->shape.dims[axis]), 1))) {
+            LiteTensor *sizes = emit_sizes(emitter, x->shape.dims, rank, NULL);
+            begin = emit_binary(emitter, LITE_MAXIMUM, begin,
+                                emit_move(emitter, LITE_NEG, TENSORS(sizes), NULL, &sizes->shape));
+            break;
+        }
+    }
     LiteTensor *end = emit_per_axis(emitter, emit_operand(emitter, node, ENDS), &axes, rank);
     return emit_move(emitter, LITE_STRIDED_SLICE,
                      TENSORS(x, begin, end, emit_vector(emitter, steps, rank)),
