@@ -1,4 +1,4 @@
-"""Trained models for bench/quantize.py, each with real samples to calibrate on and others to test."""
+"""Trained models for bench/quantize.py, with real samples to calibrate on and others to test."""
 
 import re
 from collections.abc import Callable

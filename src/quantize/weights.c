@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+enum { LARGEST_WINDOW = 128 };
+
 /* Weights lie in the mapped file, at any alignment. */
 static float real_at(const void *data, int64_t position) {
     float real = 0;
@@ -48,25 +50,51 @@ static float nearest(float real) {
     return real + shift - shift;
 }
 
+/* Neighbouring inputs are alike, so what counts most is the sum of a window's errors. This rounds
+ * the weights that mind least the other way, until that sum is within half a step. */
+static void balance(float *codes, const float *exact, int taps) {
+    float excess = 0;
+    for (int i = 0; i < taps; i++)
+        excess += codes[i] - exact[i];
+    float sign = copysignf(1, excess);
+    for (int flips = (int)nearest(fabsf(excess)); flips > 0; flips--) {
+        int best = 0;
+        for (int i = 1; i < taps; i++)
+            best = sign * (codes[i] - exact[i]) > sign * (codes[best] - exact[best]) ? i : best;
+        if (fabsf(codes[best] - sign) <= HIGHEST_WEIGHT)
+            codes[best] -= sign;
+    }
+}
+
+static inline void encode_window(Weights *weights, int64_t at, int taps, float scale, Noise *sums) {
+    float exact[LARGEST_WINDOW], codes[LARGEST_WINDOW], signal = 0, noise = 0;
+    for (int i = 0; i < taps; i++) {
+        exact[i] = real_at(weights->reals->data, at + i) / scale;
+        codes[i] = nearest(exact[i]);
+    }
+    if (taps > 1)
+        balance(codes, exact, taps);
+    for (int i = 0; i < taps; i++) {
+        ((int8_t *)weights->codes->data)[at + i] = (int8_t)codes[i];
+        signal += exact[i] * exact[i];
+        noise += (codes[i] - exact[i]) * (codes[i] - exact[i]);
+    }
+    sums->signal += (double)scale * scale * signal;
+    sums->noise += (double)scale * scale * noise;
+}
+
 void weights_encode(Weights *weights, Arena *arena) {
     const Tensor *reals = weights->reals;
     Runs runs = runs_of(weights);
     weights->codes = tensor_reserve(arena, ELEMENT_INT8, reals->dims, reals->rank);
-    const void *data = reals->data;
     const float *scales = weights->scales->data;
-    int8_t *codes = weights->codes->data;
+    int64_t window = reals->rank > 2 ? tensor_product(reals, 2, reals->rank) : 1;
+    int taps = window <= LARGEST_WINDOW ? (int)window : 1;
     Noise sums = {0};
     for (int64_t outer = 0, at = 0; outer < runs.outer; outer++)
-        for (int64_t channel = 0; channel < runs.channels; channel++) {
-            float scale = scales[channel];
-            for (int64_t end = at + runs.length; at < end; at++) {
-                float real = real_at(data, at), code = nearest(real / scale);
-                double error = code * scale - real;
-                codes[at] = (int8_t)code;
-                sums.signal += (double)real * real;
-                sums.noise += error * error;
-            }
-        }
+        for (int64_t channel = 0; channel < runs.channels; channel++)
+            for (int64_t end = at + runs.length; at < end; at += taps)
+                encode_window(weights, at, taps, scales[channel], &sums);
     weights->noise = sums;
 }
 

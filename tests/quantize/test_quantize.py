@@ -4,10 +4,10 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from support.calibration import CLASSIFIER, images, relative_error, results
-from support.models import cli, count_operators, oracle, parse, save
 
 import gimbal
+from support.calibration import CLASSIFIER, images, relative_error, results
+from support.models import cli, count_operators, oracle, parse, save
 
 ENCODER = """encoder (int64[N,T] ids, float[N,1,T] mask, float[64,32] table, float[32] gain,
         float[32,32] wq, float[32,32] wk, float[32,32] wo, float[32] bo) => (float[N,T,32] y)
@@ -130,6 +130,13 @@ def test_bias_correction_removes_the_mean_error(body):
         return np.linalg.norm(error.mean(0))
 
     assert mean_error() < mean_error(no_bias_correction=True) / 4
+
+
+def test_the_rounding_errors_of_a_window_cancel():
+    found = constants(gimbal.quantize(CLASSIFIER, weights_only=True))
+    exact = constants(CLASSIFIER)["w4"] / found["w4_quantized_scale"][:, None, None, None]
+    errors = found["w4_quantized"] - exact
+    assert np.abs(errors).max() < 1 and np.abs(errors.sum((2, 3))).max() < 0.501
 
 
 def test_a_large_bias_beside_tiny_weights_survives():

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from support import litert
-from support.calibration import CLASSIFIER, images, relative_error, results
-from support.models import cli, parse, save
 
 import gimbal
 from gimbal import onnx2tf
+from support import litert
+from support.calibration import CLASSIFIER, images, relative_error, results
+from support.models import cli, parse, save
 
 GATED = parse(
     """gated (float[1,3,12,12] image, float[3,1,1] mean, float[4,3,3,3] w1, float[4,4,1,1] w2,
