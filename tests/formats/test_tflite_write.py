@@ -74,6 +74,15 @@ def test_tensor_is_not_overwritten_through_a_reshape_before_its_last_reader(path
     assert assert_converts(model, path)["SLICE"] == 1
 
 
+@pytest.mark.parametrize(
+    "body",
+    ["t = Transpose <perm = [2, 0, 1]> (x)\ny = MatMul(t, t)", "z = Mul(x, zero)\ny = Max(k, z)"],
+)
+def test_forms_that_xnnpack_rewrites_wrongly(path, body):
+    model = model_of("float[2,2,T] x", body, zero=0.0, k=[[[-1.0]]])
+    assert_converts(model, path, feeds_of(model))
+
+
 def test_stated_shapes_fit_the_windows_before_any_resize(path):
     gimbal.convert(model_of("float[1,2,T] x, float[2,2,5] w", "y = Conv(x, w)"), path)
     engine = litert.load(path)

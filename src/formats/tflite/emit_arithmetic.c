@@ -62,6 +62,17 @@ static LiteTensor *emit_floored_mod(Emitter *emitter, const Node *node) {
                        emit_operand(emitter, node, 1));
 }
 
+/* XNNPACK replaces a product with the constant 0 by that constant, and loses its dynamic shape. */
+static LiteTensor *emit_multiplication(Emitter *emitter, const Node *node) {
+    for (int side = 0; side < 2 && !shape_is_constant(result_shape(node)); side++) {
+        const Tensor *factor = node_tensor(node, side);
+        if (factor && factor->element == ELEMENT_FLOAT && tensor_is_zero(factor))
+            return emit_binary(emitter, LITE_MUL, emit_operand(emitter, node, !side),
+                               emit_filled(emitter, node, 0));
+    }
+    return emit_twin(emitter, node);
+}
+
 /* A normalization divides many elements by few roots, and multiplying is faster. */
 static LiteTensor *emit_division(Emitter *emitter, const Node *node) {
     const LiteOperator *root = lite_made_by(emit_operand(emitter, node, 1), LITE_SQRT);
@@ -239,6 +250,10 @@ static LiteTensor *emit_product(Emitter *emitter, const Node *node) {
     } else {
         flips_a ^= skip_matrix_transpose(&a);
         flips_b ^= skip_matrix_transpose(&b);
+        /* XNNPACK rewrites the TRANSPOSE before the second operand, even if that is the first too.
+         */
+        if (a == b && lite_made_by(b, LITE_TRANSPOSE))
+            b = emit_move(emitter, LITE_TRANSPOSE, b->producer->inputs, NULL, &b->shape);
         product = emit_result(emitter, node, LITE_BATCH_MATMUL, TENSORS(a, b),
                               OPTIONS(.adj_x = flips_a, .adj_y = flips_b));
     }
@@ -279,7 +294,7 @@ static LiteTensor *emit_suppression(Emitter *emitter, const Node *node) {
 }
 
 const EmitRow arithmetic_emitters[] = {
-    {"Add|Sub|Mul|PRelu|Equal|Less|LessOrEqual|Greater|GreaterOrEqual|And|Or|BitwiseXor|Where|"
+    {"Add|Sub|PRelu|Equal|Less|LessOrEqual|Greater|GreaterOrEqual|And|Or|BitwiseXor|Where|"
      "Abs|Ceil|Cos|Elu|Exp|Floor|HardSwish|Log|LogSoftmax|Not|Sigmoid|Neg|Relu|Round|Sign|Sin|Sqrt|"
      "Tanh",
      emit_twin},
@@ -291,6 +306,7 @@ const EmitRow arithmetic_emitters[] = {
     {"Cast", emit_cast_node},
     {"Atan", emit_atan},
     {"Mod", emit_floored_mod},
+    {"Mul", emit_multiplication},
     {"Div", emit_division},
     {"Pow", emit_power},
     {"Clip", emit_clip},
