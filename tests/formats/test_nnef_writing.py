@@ -79,6 +79,12 @@ PORTABLE = {
         "float[1,12,1] x", 'y = STFT(x, s, "", n)', constants="int64 s = {2}, int64 n = {4}"
     ),
     "exclusive_or": graph("bool[6] x, bool[2,1] z", "y = Xor(x, z)"),
+    "product_of_a_broadcast": graph(
+        "float[2,6,1] x, float[2,3] w",
+        "t = Expand(x, s)",
+        "y = MatMul(t, w)",
+        constants="int64[3] s = {2,6,2}",
+    ),
     "argmax": graph(IMAGE, "y = ArgMax<axis=-2, keepdims=0>(x)"),
     "remainder": graph("float[9] x, float[9] z", "y = Mod<fmod=1>(x, z)"),
     "picked": graph(IMAGE, "y = Gather<axis=2>(x, i)", constants="int64[2,2] i = {4,0,1,-1}"),

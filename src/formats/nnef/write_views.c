@@ -236,12 +236,48 @@ static const char *write_filled(Writer *writer, const Node *node) {
     return filled_text(writer, &node->outputs[0]->type, fill ? fill->tensor : NULL);
 }
 
+static bool feeds_product(const Value *value, int views_left) {
+    VALUE_EACH_USE (use, value)
+        if (node_is(use->node, "MatMul") ||
+            (views_left && node_has_kind(use->node, OPERATOR_VIEW) &&
+             feeds_product(use->node->outputs[0], views_left - 1)))
+            return true;
+    return false;
+}
+
+/* tract drops a tile before a product, and then miscomputes that. So such an Expand or Tile is
+ * written as copies side by side; NULL for any other. */
+static const char *copies_text(Writer *writer, const Node *node) {
+    const Shape *to = &node->outputs[0]->type.shape;
+    const Shape *from = node_input_shape(node, 0);
+    if (!shape_is_constant(to) || !shape_is_constant(from) || !feeds_product(node->outputs[0], 2) ||
+        shape_count(to).constant / shape_count(from).constant > MAX_PICKED_RUNS)
+        return NULL;
+    int missing = to->rank - from->rank;
+    Chain chain = {operand_of_rank(writer, node_input(node, 0), to->rank), NULL};
+    for (int axis = 0; axis < to->rank; axis++) {
+        int64_t count =
+            to->dims[axis].constant / (axis < missing ? 1 : from->dims[axis - missing].constant);
+        Text parts = {.arena = writer->arena};
+        for (int64_t i = 0; i < count && count > 1; i++)
+            list_append(&parts, chain_input(writer, &chain));
+        chain.pending = count > 1 ? concat_text(writer, &parts, axis) : chain.pending;
+    }
+    return chain_text(writer, &chain);
+}
+
 static const char *write_expand(Writer *writer, const Node *node) {
+    const char *copies = copies_text(writer, node);
+    if (copies)
+        return copies;
     return broadcast_text(writer, operand(writer, node_input(node, 0)), node_input_shape(node, 0),
                           &node->outputs[0]->type.shape);
 }
 
 static const char *write_tile(Writer *writer, const Node *node) {
+    const char *copies = copies_text(writer, node);
+    if (copies)
+        return copies;
     Contents repeats = value_contents(node_input(node, 1));
     return phrase(writer, "tile(%s, repeats = %s)", operand(writer, node_input(node, 0)),
                   sizes_text(writer, repeats.items, repeats.count));
