@@ -29,9 +29,9 @@ int main(void) {{
     if (!fread(x, sizeof x, 1, stdin)) return 1;
     while (spent < 0.1) {{
         struct timespec a, b;
-        clock_gettime(CLOCK_MONOTONIC, &a);
+        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &a);
         {call};
-        clock_gettime(CLOCK_MONOTONIC, &b);
+        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &b);
         double seconds = (double)(b.tv_sec - a.tv_sec) + (double)(b.tv_nsec - a.tv_nsec) * 1e-9;
         least = seconds < least ? seconds : least;
         spent += seconds;
@@ -51,7 +51,8 @@ import aidge_backend_cpu, aidge_core, aidge_export_cpp, aidge_onnx, numpy
 from aidge_core.export_utils import export
 from aidge_core.export_utils.config import ExportConfig, StaticAnalysisProfile
 sample = aidge_core.Tensor(numpy.ones(list(map(int, sys.argv[3:])), numpy.float32))
-export(aidge_onnx.load_onnx(sys.argv[1]), ExportConfig(export_folder=sys.argv[2], compile=False), [sample])
+config = ExportConfig(export_folder=sys.argv[2], compile=False, dformat="nchw")
+export(aidge_onnx.load_onnx(sys.argv[1]), config, [sample])
 """
 
 
@@ -66,13 +67,14 @@ def sizes(value: onnx.ValueInfoProto) -> list[int]:
     return [d.dim_value or 1 for d in value.type.tensor_type.shape.dim]
 
 
-def micro_arena(model: Path) -> tuple[int, int]:
+def micro_arena(model: Path) -> list[str]:
     """All of tflite-micro's arena, and the part that holds tensors."""
-    printed = run(sys.executable, "-c", MICRO, model)
-    total, head = (
-        int(re.findall(rf"allocation {part} (\d+)", printed)[0]) for part in ("total", "head")
-    )
-    return total, head
+    try:
+        printed = run(sys.executable, "-c", MICRO, model)
+    except subprocess.CalledProcessError:
+        return ["fails", ""]
+    sizes = [re.findall(rf"allocation {part} (\d+)", printed)[0] for part in ("total", "head")]
+    return [f"{int(size):,}" for size in sizes]
 
 
 def convert(model: Path, folder: Path) -> onnx.ModelProto:
@@ -86,7 +88,7 @@ def convert(model: Path, folder: Path) -> onnx.ModelProto:
 
 
 def export_with_aidge(graph: onnx.GraphProto, folder: Path) -> None:
-    """Aidge makes a model's input channels-last by itself, so it gets the model from the first Conv."""
+    """Aidge gets the model from the first Conv on, channels-first."""
     start = next(node.input[0] for node in graph.node if node.op_type == "Conv")
     run(GIMBAL, "optimize", folder / "model.onnx", "--inputs", start, "-o", folder / "cut.onnx")
     shape = sizes(onnx.load(folder / "cut.onnx").graph.input[0])
@@ -106,7 +108,7 @@ def compare(model: Path, folder: Path) -> list[str]:
     is_float = graph.input[0].type.tensor_type.elem_type == onnx.TensorProto.FLOAT
     sample = (
         np.random.default_rng(0)
-        .uniform(0, 100, sizes(graph.input[0]))
+        .uniform(0, 10, sizes(graph.input[0]))
         .astype(np.float32 if is_float else np.int8)
     )
     fields = {
@@ -141,8 +143,9 @@ def compare(model: Path, folder: Path) -> list[str]:
             f"Aidge fails on {model.name}: {failure.stderr.decode().strip().splitlines()[-1:]}",
             file=sys.stderr,
         )
+    feeds = list(zip(timers, (sample, sample.transpose(0, 3, 1, 2)), strict=False))
     rounds = np.array(
-        [[run(timer, input=sample.tobytes()).split() for timer in timers] for _ in range(ROUNDS)],
+        [[run(timer, input=x.tobytes()).split() for timer, x in feeds] for _ in range(ROUNDS)],
         float,
     )
     seconds = rounds[:, :, 0].min(axis=0)
@@ -155,8 +158,8 @@ def compare(model: Path, folder: Path) -> list[str]:
         if len(timers) > 1
         else ["fails", ""]
     )
-    memory = [report["peak_bytes"], report["arena_bytes"], *micro_arena(model)]
-    return [model.stem, *(f"{size:,}" for size in memory), f"{seconds[0] * 1e3:.3f}", *peer]
+    memory = [f"{report[key]:,}" for key in ("peak_bytes", "arena_bytes")] + micro_arena(model)
+    return [model.stem, *memory, f"{seconds[0] * 1e3:.3f}", *peer]
 
 
 if __name__ == "__main__":

@@ -12,12 +12,13 @@
 #include "export/lower.h"
 #include "export/names.h"
 #include "report/export.h"
+#include "verify/inputs.h"
 
 #include <string.h>
 #include <unistd.h>
 
-/* Enough calls for the self-test to see a state at work. */
-enum { STREAMING_CALLS = 4 };
+/* Enough calls for the self-test to see a state at work, or to outvote a rounding. */
+enum { SEVERAL_CALLS = 4 };
 
 /* Such as "48000", "48K" or "1.5MB", where K is 1024. */
 static bool parse_size(const char *text, int64_t *bytes, Arena *arena) {
@@ -59,16 +60,11 @@ static bool is_quantized(const Graph *graph) {
     return false;
 }
 
-static const Tensor *take_input(const Model *model, const Tensor **inputs, const char *name,
-                                const Tensor *replacement) {
-    for (int i = 0; i < model->graph->inputs.count; i++) {
-        const Value *input = model->graph->inputs.items[i];
-        if (string_equal(input->name, name) && replacement)
-            inputs[i] = replacement;
-        if (string_equal(input->name, name))
-            return inputs[i] ? inputs[i] : input->fallback;
-    }
-    return NULL;
+static int find_input(const Model *model, const char *name) {
+    int position = 0;
+    while (!string_equal(model->graph->inputs.items[position]->name, name))
+        position++;
+    return position;
 }
 
 static const Tensor *find_output(const Model *model, const Tensor *const *outputs,
@@ -79,31 +75,46 @@ static const Tensor *find_output(const Model *model, const Tensor *const *output
     return outputs[position];
 }
 
-/* Runs the original model for the self-test, with the same inputs in each call. */
+/* A state starts as zeros, which is what `outputs` being NULL means. */
+static void feed_states(Job *job, const Model *model, const Tensor *const *outputs,
+                        const Tensor **inputs) {
+    LIST_EACH (pair, &model->streaming->states) {
+        int position = find_input(model, pair->input);
+        inputs[position] =
+            outputs ? find_output(model, outputs, pair->output)
+                    : tensor_create_like(job->arena, &model->graph->inputs.items[position]->type);
+    }
+}
+
+/* Runs the original model for the self-test. The first call takes the user's inputs, if any. */
 static bool take_samples(Job *job, const Model *model, const Program *program, Samples *samples) {
+    const Graph *graph = model->graph;
     SessionOptions options = job_session_options(job);
     options.no_rewrites = true;
     Session *session = session_create(model, &options, job->arena, job->error);
-    const Tensor **inputs = session ? job_inputs(job, model) : NULL;
-    if (!inputs || !job_draw_inputs(job, model, inputs))
-        return false;
-    LIST_EACH (state, &program->states)
-        take_input(model, inputs, (*state)->name,
-                   tensor_create_like(job->arena, &(Type){.element = (*state)->element,
-                                                          .shape = (*state)->shape}));
-    const Tensor **outputs = ARENA_ARRAY(job->arena, const Tensor *, model->graph->outputs.count);
-    samples->call_count = program->states.count ? STREAMING_CALLS : 1;
+    if (!session)
+        return job_blame(job, model);
+    const Tensor **outputs = ARENA_ARRAY(job->arena, const Tensor *, graph->outputs.count);
+    samples->call_count = program->states.count || samples->is_quantized ? SEVERAL_CALLS : 1;
     for (int call = 0; call < samples->call_count; call++) {
-        if (!session_run(session, inputs, outputs, &job->monitor, job->arena, job->error))
+        const Tensor **inputs = call ? ARENA_ARRAY(job->arena, const Tensor *, graph->inputs.count)
+                                     : job_inputs(job, model);
+        if (!inputs)
+            return false;
+        if (model->streaming)
+            feed_states(job, model, call ? outputs : NULL, inputs);
+        if (!inputs_complete(model, inputs, job->options.seed + (uint64_t)call, job->arena,
+                             job->error) ||
+            !session_run(session, inputs, outputs, &job->monitor, job->arena, job->error))
             return job_blame(job, model);
-        LIST_EACH (input, &program->inputs)
+        LIST_EACH (input, &program->inputs) {
+            int position = find_input(model, (*input)->name);
             LIST_PUSH(job->arena, &samples->tensors,
-                      take_input(model, inputs, (*input)->name, NULL));
+                      inputs[position] ? inputs[position]
+                                       : graph->inputs.items[position]->fallback);
+        }
         LIST_EACH (output, &program->outputs)
             LIST_PUSH(job->arena, &samples->tensors, find_output(model, outputs, (*output)->name));
-        if (model->streaming)
-            LIST_EACH (pair, &model->streaming->states)
-                take_input(model, inputs, pair->input, find_output(model, outputs, pair->output));
     }
     return true;
 }

@@ -73,7 +73,7 @@ Dim array_position(const Array *array, const Dim *index) {
     int ring = array->lines ? array_line_axis(array) : -1;
     Dim ordered[MAX_RANK];
     for (int place = 0; place < shape.rank; place++) {
-        int axis = array->order.axes[place];
+        int axis = (uint8_t)array->order.axes[place];
         ordered[place] = axis == ring ? dim_modulo(index[axis], dim_of(array->lines)) : index[axis];
     }
     return index_flatten(ordered, &shape, 0, shape.rank);

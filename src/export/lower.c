@@ -43,7 +43,8 @@ static bool check_operands(const Node *node, Arena *arena, Error *why) {
 static bool accepts(const Target *target, const Node *node, Error *why) {
     const Lowering *lowering = target->user;
     if (!node->op || !node->is_inferred)
-        return error_set(why, "the operator is unknown");
+        return error_set(why, "%s",
+                         node->unsupported ? node->unsupported : "the operator is unknown");
     Arena *arena = arena_create(lowering->model->arena);
     bool has_form = check_operands(node, arena, why) &&
                     (library_call(lowering->library, node, arena) || node_translates(node, arena) ||

@@ -1,20 +1,16 @@
 #include "export/respell.h"
 
+#include "adapt/primitives.h"
+#include "adapt/tflite/tflite.h"
 #include "base/text.h"
 #include "ops/moving_parts.h"
-#include "ops/resize.h"
+#include "ops/window.h"
 
-enum { MOST_COMPARISONS = 1 << 25 };
+enum { MOST_COMPARISONS = 1 << 25, MOST_UNROLLED_NODES = 20000 };
 
 /* The positions along one axis, shaped to broadcast along it. */
 static Value *build_axis_positions(Builder *builder, Value *value, int axis) {
     return build_along(builder, build_positions(builder, value, axis), axis, value_rank(value));
-}
-
-static Value *build_table(Builder *builder, ElementType element, const void *entries,
-                          const int64_t *dims, int rank) {
-    return build_constant(builder,
-                          tensor_wrap(builder_arena(builder), element, dims, rank, entries));
 }
 
 /* The first or last position that holds the extreme. A NaN may make that none, and so an end. */
@@ -30,70 +26,6 @@ static bool respell_arg_extreme(Builder *builder, const Node *node, Value **outp
                                 build_axis_positions(builder, x, axis), elsewhere));
     outputs[0] = build_reduce(builder, is_last ? "ReduceMax" : "ReduceMin", found, 1U << axis,
                               node_int(node, "keepdims"));
-    return true;
-}
-
-static Value *build_resized_axis(Builder *builder, Value *x, int axis, const ResizeAxis *table) {
-    int64_t dims[MAX_RANK] = {table->output_size, table->taps};
-    Value *sources =
-        build_table(builder, ELEMENT_INT64, table->sources, dims, 1 + (table->taps > 1));
-    Value *taps = build_gather(builder, x, sources, axis);
-    if (table->taps == 1)
-        return taps;
-    Value *weights =
-        build_unsqueeze(builder, build_table(builder, ELEMENT_DOUBLE, table->weights, dims, 2),
-                        axes_between(2, value_rank(taps) - axis));
-    Value *terms =
-        build(builder, "Mul", VALUES(taps, build_cast(builder, weights, x->type.element)));
-    return build_reduce(builder, "ReduceSum", terms, 2U << axis, false);
-}
-
-/* An axis at a time, from the tables that every mode comes down to. */
-static bool respell_resize(Builder *builder, const Node *node, Value **outputs) {
-    Value *y = node_input(node, 0);
-    int rank = value_rank(y);
-    ResizeAxis tables[MAX_RANK];
-    for (int axis = 0; axis < rank; axis++)
-        if (!resize_axis(node, axis, &tables[axis], builder_arena(builder)) ||
-            (tables[axis].taps > 1 && !element_is(y->type.element, CLASS_REAL)))
-            return false;
-    for (int axis = rank - 1; axis >= 0; axis--)
-        if (!tables[axis].is_identity)
-            y = build_resized_axis(builder, y, axis, &tables[axis]);
-    for (int axis = 0; axis < rank; axis++) {
-        if (!tables[axis].outside)
-            continue;
-        Value *outside =
-            build_table(builder, ELEMENT_BOOL, tables[axis].outside, &tables[axis].output_size, 1);
-        y = build(builder, "Where",
-                  VALUES(build_along(builder, outside, axis, rank),
-                         build_number_like(builder, y, node_real(node, "extrapolation_value")), y));
-    }
-    outputs[0] = y;
-    return true;
-}
-
-static bool respell_triangle(Builder *builder, const Node *node, Value **outputs) {
-    Value *x = node_input(node, 0), *diagonal = node_input(node, 1);
-    Value *kept = build_formula(builder, node_int(node, "upper") ? "x + z <= y" : "y <= x + z",
-                                build_axis_positions(builder, x, value_rank(x) - 2),
-                                build_axis_positions(builder, x, value_rank(x) - 1),
-                                diagonal ? diagonal : build_integer(builder, 0));
-    outputs[0] = build(builder, "Where", VALUES(kept, x, build_number_like(builder, x, 0)));
-    return true;
-}
-
-static bool respell_one_hot(Builder *builder, const Node *node, Value **outputs) {
-    const Shape *shape = &node->outputs[0]->type.shape;
-    int axis = node_axis(node, "axis", shape->rank);
-    Value *depth = build_integer(builder, shape->dims[axis].constant);
-    Value *chosen = build_unsqueeze(
-        builder, build_cast(builder, node_input(node, 0), ELEMENT_INT64), 1U << axis);
-    Value *positions = build_along(builder, build_counting(builder, depth), axis, shape->rank);
-    Value *is_on = build_formula(builder, "x == y || x + z == y", chosen, positions, depth);
-    outputs[0] = build(builder, "Where",
-                       VALUES(is_on, build_slice(builder, node_input(node, 2), 0, 1, 2),
-                              build_slice(builder, node_input(node, 2), 0, 0, 1)));
     return true;
 }
 
@@ -115,7 +47,7 @@ static bool respell_top(Builder *builder, const Node *node, Value **outputs) {
         build(builder, node_int(node, "largest") ? "Less" : "Greater", VALUES(own, other));
     Value *before = build_cast(builder, build(builder, "Or", VALUES(beats, ties)), ELEMENT_INT64);
     Value *places = build_reduce(builder, "ReduceSum", before, 2U << axis, true);
-    Value *wanted = build_slice(builder, other_position, 0, 0,
+    Value *wanted = build_slice(builder, other_position, axis + 1, 0,
                                 node->outputs[0]->type.shape.dims[axis].constant);
     Value *found = build(builder, "Where",
                          VALUES(build(builder, "Equal", VALUES(places, wanted)), own_position,
@@ -126,19 +58,79 @@ static bool respell_top(Builder *builder, const Node *node, Value **outputs) {
     return true;
 }
 
+/* The axis along which a Scan takes or stacks one of its lists. */
+static int scan_axis(const Node *node, const char *attribute, int list, const Value *whole) {
+    return (int)integer_modulo(window_entry(node, attribute, list, 0), value_rank(whole));
+}
+
+static int64_t scan_position(const Node *node, const char *attribute, int list, int64_t step,
+                             int64_t length) {
+    return window_entry(node, attribute, list, 0) ? length - 1 - step : step;
+}
+
+/* A copy of the body for each iteration. */
+static bool respell_scan(Builder *builder, const Node *node, Value **outputs) {
+    const Graph *body = node_value(node, "body").graph;
+    int states = node->input_count - (int)node_int(node, "num_scan_inputs");
+    int64_t length =
+        input_dim(node, states, scan_axis(node, "scan_input_axes", 0, node_input(node, states)))
+            .constant;
+    int64_t node_count = 0;
+    GRAPH_EACH_NODE (part, body) {
+        node_count += length;
+    }
+    if (!length || length + node_count > MOST_UNROLLED_NODES)
+        return false;
+    Arena *arena = builder_arena(builder);
+    Value **inputs = (Value **)node_inputs(node, arena).items,
+          **results = ARENA_ARRAY(arena, Value *, body->outputs.count);
+    Value **items = ARENA_ARRAY(arena, Value *, node->output_count * length);
+    for (int64_t step = 0; step < length; step++) {
+        for (int i = states; i < node->input_count; i++) {
+            Value *position = build_integer(
+                builder, scan_position(node, "scan_input_directions", i - states, step, length));
+            inputs[i] =
+                build_gather(builder, node_input(node, i), position,
+                             scan_axis(node, "scan_input_axes", i - states, node_input(node, i)));
+        }
+        build_inline(builder, body, (Values){inputs, node->input_count}, results);
+        for (int i = 0; i < states; i++)
+            inputs[i] = results[i];
+        for (int i = states; i < node->output_count; i++)
+            items[i * length +
+                  scan_position(node, "scan_output_directions", i - states, step, length)] =
+                build_unsqueeze(
+                    builder, results[i],
+                    1U << scan_axis(node, "scan_output_axes", i - states, node->outputs[i]));
+    }
+    for (int i = 0; i < node->output_count; i++)
+        outputs[i] =
+            i < states
+                ? inputs[i]
+                : build_concat(builder, (Values){items + i * length, (int)length},
+                               scan_axis(node, "scan_output_axes", i - states, node->outputs[i]));
+    return true;
+}
+
+/* TFLite lacks these too, and has them spelled in gathers and arithmetic. */
+static bool respell_as_for_tflite(Builder *builder, const Node *node, Value **outputs) {
+    return backend_tflite.respell(&backend_tflite, builder, node, outputs);
+}
+
 bool respell_for_c(Builder *builder, const Node *node, Value **outputs) {
     static const struct {
-        const char *name;
+        const char *operators;
         bool (*respell)(Builder *builder, const Node *node, Value **outputs);
-    } ways[] = {{"ArgMax", respell_arg_extreme},
-                {"ArgMin", respell_arg_extreme},
-                {"Resize", respell_resize},
-                {"Upsample", respell_resize},
-                {"Trilu", respell_triangle},
-                {"OneHot", respell_one_hot},
-                {"TopK", respell_top}};
+    } ways[] = {
+        {"ArgMax|ArgMin", respell_arg_extreme},
+        {"TopK", respell_top},
+        {"Scan", respell_scan},
+        {"Resize", lower_resize},
+        {"Trilu|EyeLike|OneHot|GridSample|AffineGrid|DeformConv", respell_as_for_tflite},
+    };
     for (int i = 0; i < COUNT_OF(ways); i++)
-        if (!node->op->domain && string_equal(node->op->name, ways[i].name))
+        if (node_is(node, node->op_type) &&
+            string_position_among(node->op_type, ways[i].operators) >= 0)
             return ways[i].respell(builder, node, outputs);
     return false;
 }

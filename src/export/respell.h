@@ -3,5 +3,5 @@
 
 #include "graph/builder.h"
 
-/* All shapes of the node are constant. False, with nothing built, if it knows no way. */
+/* All shapes of the node are constant. False if it knows no way. */
 bool respell_for_c(Builder *builder, const Node *node, Value **outputs);

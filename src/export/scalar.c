@@ -169,9 +169,9 @@ static const Scalar *simplify_apply(Pool *pool, const Scalar *model) {
         return b;
     if (opcode == FORMULA_POWER && scalar_is(b, 2))
         return scalar_binary(pool, FORMULA_MULTIPLY, a, a);
-    if (opcode == FORMULA_SUBTRACT && b->kind == SCALAR_CONSTANT && b->real < 0 &&
-        b->real > -0x1p31)
-        return scalar_binary(pool, FORMULA_ADD, a, scalar_number(pool, b->element, -b->real));
+    if (unit == 0 && b->kind == SCALAR_CONSTANT && b->real < 0 && b->real > -0x1p31)
+        return scalar_binary(pool, opcode == FORMULA_ADD ? FORMULA_SUBTRACT : FORMULA_ADD, a,
+                             scalar_number(pool, b->element, -b->real));
     bool is_exact = !is_real(a->element) && fabs(b->low) < 0x1p53 && fabs(b->high) < 0x1p53;
     if (is_exact && ((opcode == FORMULA_MIN && a->high <= b->low) ||
                      (opcode == FORMULA_MAX && a->low >= b->high)))

@@ -89,7 +89,7 @@ def test_self_test_passes_on_a_cortex_m(tmp_path):
         "LDFLAGS=start.c --specs=rdimon.specs -Wl,--section-start=.vectors=0",
         "RUN=qemu-system-arm -M mps2-an385 -display none -semihosting -kernel",
     )
-    assert b"passed: 0 of 32" in printed
+    assert b"passed: 0 of 4" in printed
 
 
 def test_max_ram_goes_depth_first(tmp_path):
@@ -203,6 +203,14 @@ def test_large_weights_compile(tmp_path):
         "g (float[600] x, float[600,500] w) => (float[500] y) { y = MatMul(x, w) }", weights="w"
     )
     assert assert_exports(model, tmp_path)["flash_bytes"] == 600 * 500 * 4
+
+
+def test_the_self_test_sees_a_wrong_result(tmp_path):
+    gimbal.export(parse(RELU), tmp_path)
+    source = tmp_path / "model.c"
+    source.write_text(source.read_text().replace("0.0f)", "9.0f)"))
+    with pytest.raises(AssertionError, match="FAILED: 1 of 1"):
+        execute("make", "-C", tmp_path, "test", "CFLAGS=-O0")
 
 
 def test_names_stay_text(tmp_path):
