@@ -85,6 +85,9 @@ PORTABLE = {
         "y = MatMul(t, w)",
         constants="int64[3] s = {2,6,2}",
     ),
+    "strided_pixels": graph(
+        f"{IMAGE}, float[2,4,1,1] w", "t = Softmax(x)", "y = Conv<strides=[2,2]>(t, w)"
+    ),
     "argmax": graph(IMAGE, "y = ArgMax<axis=-2, keepdims=0>(x)"),
     "remainder": graph("float[9] x, float[9] z", "y = Mod<fmod=1>(x, z)"),
     "picked": graph(IMAGE, "y = Gather<axis=2>(x, i)", constants="int64[2,2] i = {4,0,1,-1}"),

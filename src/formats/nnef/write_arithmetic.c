@@ -200,6 +200,21 @@ static const char *window_text(Writer *writer, const Window *window, bool is_poo
                   is_automatic ? "" : text_string(&lists[3]));
 }
 
+/* tract moves the stride of a kernel of size 1 up through what makes the input, where nothing else
+ * reads that, and not always soundly. So it is taken out of the window and applied first. */
+static const char *emit_unstrided(Writer *writer, const Value *value, Window *window) {
+    const char *input = operand(writer, value);
+    for (int i = 0; i < window->rank && value->producer && value_only_reader(value); i++) {
+        WindowAxis *axis = &window->axes[i];
+        if (axis->kernel > 1 || axis->stride == 1 || dim_is(axis->input, 1) ||
+            !dim_is(axis->pad_begin, 0) || !dim_is(axis->pad_end, 0))
+            continue;
+        input = emit_strided(writer, input, i + 2, axis->input, axis->stride);
+        axis->stride = 1;
+    }
+    return input;
+}
+
 static const char *write_windowed(Writer *writer, const Node *node) {
     Window window;
     if (!node_window(node, &window))
@@ -212,6 +227,7 @@ static const char *write_windowed(Writer *writer, const Node *node) {
                       input, window_text(writer, &window, true),
                       is_average && node_int(node, "count_include_pad") ? "constant" : "ignore");
     }
+    input = emit_unstrided(writer, node_input(node, 0), &window);
     const char *filter = operand(writer, node_input(node, 1));
     const char *bias =
         node_input(node, 2) ? operand_of_rank(writer, node_input(node, 2), 2) : "0.0";

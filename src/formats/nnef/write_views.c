@@ -159,6 +159,11 @@ static const char *range_text(Writer *writer, const char *input, int axis, Dim s
     return phrase(writer, "tract_core_gather(%s, %s, axis = %d)", input, positions, axis);
 }
 
+const char *emit_strided(Writer *writer, const char *input, int axis, Dim size, int64_t stride) {
+    SliceRange range = {true, dim_of(0), dim_ceil_divide(size, dim_of(stride)), stride};
+    return emit(writer, "%s", range_text(writer, input, axis, size, &range));
+}
+
 /* Steps that build on each other, of which the last need not get an identifier yet. */
 typedef struct Chain {
     const char *identifier, *pending;

@@ -98,5 +98,8 @@ const char *empty_text(Writer *writer, const Type *type);
 /* Appends an item to others between commas. */
 void list_append(Text *list, const char *item);
 
+/* Emits the first element of an axis and those at each stride after it. */
+const char *emit_strided(Writer *writer, const char *input, int axis, Dim size, int64_t stride);
+
 /* Emits `name(input, axes = [...])`, unless there are no axes. */
 const char *emit_on_axes(Writer *writer, const char *name, const char *input, unsigned mask);
