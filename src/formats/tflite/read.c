@@ -7,7 +7,7 @@
 #include <math.h>
 
 /* The oldest opset with all that the rows build, in its newest meaning. */
-enum { IMPORTED_OPSET = 21, MAX_SUBGRAPH_DEPTH = 32 };
+enum { IMPORTED_OPSET = 21, IMPORTED_IR_VERSION = 10, MAX_SUBGRAPH_DEPTH = 32 };
 
 Value *build_long(Builder *builder, Value *value) {
     if (value_is_initializer(value) && value->constant &&
@@ -365,6 +365,7 @@ bool tflite_read(const Source *source, Model *model, Error *error) {
         !check_operators(&file, error))
         return false;
     model_set_opset(model, "", IMPORTED_OPSET);
+    model->ir_version = IMPORTED_IR_VERSION;
     model->graph->name = "main";
     Table empty = {.arena = model->arena}, input_names = empty, output_names = empty;
     Reading reading = {&file, model->graph,
