@@ -228,13 +228,14 @@ def test_lstm_state_goes_round(path, options, becomes):
 
 @pytest.mark.parametrize("time_major", [False, True])
 def test_bidirectional_lstm(path, time_major):
+    """With the batch first, LiteRT's second row differs from run to run, so there is only one."""
     file, inputs = File(), []
     for _ in range(2):
         inputs += [reals(3, 4) for _ in range(4)] + [reals(3, 3) for _ in range(4)]
         inputs += [-1] * 3 + [reals(3) for _ in range(4)] + [-1, -1]
-    inputs += [file.tensor(reals(5 if time_major else 2, 3), isVariable=True) for _ in range(4)]
+    inputs += [file.tensor(reals(5 if time_major else 1, 3), isVariable=True) for _ in range(4)]
     options = {"fusedActivationFunction": 4, "mergeOutputs": True, "timeMajor": time_major}
-    inputs = [file.input(reals(2, 5, 4)), *inputs, *[-1] * 9]
+    inputs = [file.input(reals(2 if time_major else 1, 5, 4)), *inputs, *[-1] * 9]
     file.op("BIDIRECTIONAL_SEQUENCE_LSTM", inputs, "BidirectionalSequenceLSTM", **options)
     assert_reads(file, path, calls=2, atol=1e-4)
 

@@ -267,6 +267,18 @@ def test_quantized_model_computes_in_integers(path, activations, zero):
     )
 
 
+def test_quantized_convolution_over_one_axis_computes_in_integers(path):
+    body = """q = QuantizeLinear(x, s, z)
+              d = DequantizeLinear(q, s, z)
+              k = DequantizeLinear <axis = 0> (codes, scales)
+              c = Conv <pads = [2, 0]> (d, k)
+              y = QuantizeLinear(c, s, z)"""
+    codes = np.random.default_rng(0).integers(-127, 128, (2, 3, 3), np.int8)
+    constants = {"s": 0.05, "z": np.int8(1), "codes": codes, "scales": [0.001, 0.002]}
+    counts = assert_converts(model_of("float[1,3,5] x", body, "int8[] y", **constants), path)
+    assert not counts["DEQUANTIZE"]
+
+
 def test_quantized_weights_alone_stay_bytes(path):
     codes = np.random.default_rng(0).integers(-127, 128, (64, 96), np.int8)
     body = "m = DequantizeLinear <axis = 1> (codes, scales)\ny = MatMul(x, m)"

@@ -129,10 +129,34 @@ static LiteTensor *emit_target(Emitter *emitter, const Shape *shape, LiteTensor 
     return emit_sizes(emitter, is_plain ? spelled.dims : shape->dims, shape->rank, target);
 }
 
+/* Weights stay integers through a reshape that keeps the axis of their scales; else NULL. */
+static LiteTensor *reshape_weights(Emitter *emitter, const LiteTensor *codes, const Shape *shape) {
+    Quantization quantization = codes->quantization;
+    Dim before = shape_product(&codes->shape, 0, quantization.axis);
+    for (int axis = 0; axis < shape->rank; axis++) {
+        if (quantization.count > 1 && !(dim_is(shape->dims[axis], quantization.count) &&
+                                        dim_equal(shape_product(shape, 0, axis), before)))
+            continue;
+        LiteTensor *weights =
+            emit_reshape(emitter, lite_constant(emitter->arena, codes->data), shape, NULL);
+        weights->quantization = quantization;
+        weights->quantization.axis = axis;
+        return emit_typed(emitter, LITE_DEQUANTIZE, TENSORS(weights), NULL, ELEMENT_FLOAT, shape);
+    }
+    return NULL;
+}
+
 LiteTensor *emit_reshape(Emitter *emitter, LiteTensor *tensor, const Shape *shape,
                          LiteTensor *target) {
     if (shape_equal(&tensor->shape, shape))
         return tensor;
+    const LiteTensor *codes =
+        lite_made_by(tensor, LITE_DEQUANTIZE) ? lite_input(tensor->producer, 0) : NULL;
+    LiteTensor *weights = codes && codes->data && shape_is_constant(shape)
+                              ? reshape_weights(emitter, codes, shape)
+                              : NULL;
+    if (weights)
+        return weights;
     if (!tensor->data || !shape_is_constant(shape))
         return emit_move(emitter, LITE_RESHAPE,
                          TENSORS(tensor, emit_target(emitter, shape, target)), NULL, shape);
