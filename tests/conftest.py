@@ -2,6 +2,7 @@
 
 import sys
 
+import numpy as np
 import pytest
 
 pytest.register_assert_rewrite("support.models")
@@ -9,3 +10,10 @@ pytest.register_assert_rewrite("support.models")
 from support.paths import BUILD  # noqa: E402
 
 sys.path.insert(0, str(BUILD / "python"))
+
+
+@pytest.fixture(autouse=True)
+def restart_random(request):
+    """A module's shared generator gives each test the same numbers, in whatever order they run."""
+    if hasattr(request.module, "RANDOM"):
+        request.module.RANDOM.bit_generator.state = np.random.default_rng(0).bit_generator.state
