@@ -148,7 +148,7 @@ Bytes scanner_quoted(Scanner *scanner, char quote) {
         return bytes_of_string("");
     }
     size_t end = scanner->position + 1;
-    while (end < scanner->text.size && scanner->text.data[end] != quote)
+    while (end < scanner->text.size && scanner->text.data[end] != (uint8_t)quote)
         end += scanner->text.data[end] == '\\' ? 2 : 1;
     if (end >= scanner->text.size) {
         scanner_fail(scanner, "this string has no closing quote");
