@@ -157,6 +157,7 @@ def test_runs_from_many_threads():
     assert_same(results, [reference.run(None, feed) for feed in feeds])
 
 
+@pytest.mark.forks
 def test_runs_in_a_forked_child():
     session, feed = gimbal.Session(LAYER, threads=2), draw_inputs(LAYER, N=512)
     expected = session.run(None, feed)

@@ -43,6 +43,7 @@ def test_many_threads_run_one_session(encoder):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.forks
 def test_a_forked_child_goes_on(encoder):
     session, cases = encoder
     check_all(session, cases[-2:])
