@@ -69,8 +69,8 @@ static void test_several_callers_share_a_pool(void **state) {
 }
 
 static void test_a_forked_child_gets_threads_again(void **state) {
-#ifdef __SANITIZE_THREAD__
-    skip(); /* it cannot start threads after a fork */
+#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
+    skip(); /* the sanitizers cannot safely start threads after a fork */
 #endif
     ThreadPool *pool = thread_pool_create(THREADS, *state);
     atomic_int arrived = 0;
