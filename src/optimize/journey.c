@@ -312,8 +312,8 @@ static void move_backward(Patch *patch, Node *node) {
 
 const Rule journey_rules[] = {
     {"sink-views", "Moves a Transpose or Reshape past its readers to where it cancels",
-     move_forward, 0, NULL},
+     move_forward, RULE_MOVES_VIEWS, NULL},
     {"lift-views", "Moves a Transpose or Reshape above its producers to where it cancels",
-     move_backward, 0, NULL},
+     move_backward, RULE_MOVES_VIEWS, NULL},
     {0},
 };

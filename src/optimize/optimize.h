@@ -10,6 +10,7 @@ typedef enum RuleFlag {
     RULE_UNRANKED = 1, /* also sees nodes whose inputs or outputs are of unknown rank */
     RULE_REFINES = 2,  /* its result equals the original by construction, so sizes need no proof */
     RULE_ANY_COST = 4, /* applies whatever it costs; it must come to an end for its own reasons */
+    RULE_MOVES_VIEWS = 8, /* may not add to the Transposes, which engines other than ours copy */
 } RuleFlag;
 
 typedef struct Rule {

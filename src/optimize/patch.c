@@ -237,11 +237,23 @@ static bool check_new_node(const Outcome *outcome, const Node *node) {
            node_fits_opset(node, opsets_version(&optimizer->model->opsets, node->domain), error);
 }
 
+static bool adds_transposes(const Outcome *outcome) {
+    int added = 0;
+    LIST_EACH (node, &outcome->patch->builder.created)
+        added += (*node)->graph && !contains(&outcome->gone, *node) && node_is(*node, "Transpose");
+    LIST_EACH (node, &outcome->dying)
+        added -= node_is(*node, "Transpose");
+    return added > 0;
+}
+
 static bool check(Patch *patch, Outcome *outcome) {
     Error *error = patch->builder.error;
     if (error->failed || !patch->replacements.count || !check_replacements(patch))
         return false;
     *outcome = foresee(patch);
+    if (patch->rule->flags & RULE_MOVES_VIEWS && !patch->optimizer->options->for_runtime &&
+        adds_transposes(outcome))
+        return error_set(error, "the result would have more Transposes");
     bool weigh = !(patch->rule->flags & RULE_ANY_COST);
     Cost before = {0};
     Cost after = {0};
