@@ -117,21 +117,10 @@ static Value *into_arithmetic(Absorption *absorption, const Node *node, const Co
 
 /* Whether the result is proportional to input 1, but for a bias that is input 2. */
 static bool is_layer(const Node *node) {
-    static const char *const layers[] = {
-        "MatMul",
-        "Gemm",
-        "Conv",
-        "ConvTranspose",
-        "LayerNormalization",
-        "RMSNormalization",
-        "BatchNormalization",
-        "InstanceNormalization",
-        "GroupNormalization",
-    };
-    for (int i = 0; i < COUNT_OF(layers); i++)
-        if (node_is(node, layers[i]))
-            return node->output_count == 1;
-    return false;
+    return IS_ANY_OF(node, "MatMul", "Gemm", "Conv", "ConvTranspose", "LayerNormalization",
+                     "RMSNormalization", "BatchNormalization", "InstanceNormalization",
+                     "GroupNormalization") &&
+           node->output_count == 1;
 }
 
 /* The layer with a bias of zeros, or NULL if it can have none. */

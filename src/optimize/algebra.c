@@ -14,14 +14,6 @@ static const struct Neutral {
     {"Sum", 0, true},  {"PRelu", 1, false}, {"Max", -INFINITY, true}, {"Min", INFINITY, true},
 };
 
-static bool is_any_of(const Node *node, const char *const *names) {
-    while (*names && !node_is(node, *names))
-        names++;
-    return *names;
-}
-
-#define IS_ANY_OF(node, ...) is_any_of(node, (const char *const[]){__VA_ARGS__, NULL})
-
 /* The input that the node passes on, but for broadcasting; NULL if it does more. */
 static Value *passed_input(const Node *node) {
     if (node->input_count == 1 && IS_ANY_OF(node, "Sum", "Mean", "Max", "Min", "Clip"))

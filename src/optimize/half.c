@@ -4,6 +4,7 @@
 #include "graph/numbers.h"
 #include "graph/spelling.h"
 #include "optimize/decompose.h"
+#include "optimize/matching.h"
 
 #include <math.h>
 
@@ -14,33 +15,11 @@ static const double largest_half = 65504, smallest_half = 0x1p-24;
 
 /* These take coordinates, count or sum far, or are defined on floats alone. */
 static bool needs_float(const Node *node) {
-    static const char *const names[] = {
-        "Cast",
-        "CastLike",
-        "BitCast",
-        "Range",
-        "CumSum",
-        "CumProd",
-        "NonMaxSuppression",
-        "RoiAlign",
-        "MaxRoiPool",
-        "GridSample",
-        "DFT",
-        "STFT",
-        "QuantizeLinear",
-        "DequantizeLinear",
-        "DynamicQuantizeLinear",
-        "QLinearConv",
-        "QLinearMatMul",
-        "OneHot",
-        "Pow",
-        "ReduceSumSquare",
-        "ReduceProd",
-    };
-    for (int i = 0; i < COUNT_OF(names); i++)
-        if (node_is(node, names[i]))
-            return true;
-    return !node->op || !node->is_inferred || *node->domain || node->function ||
+    return IS_ANY_OF(node, "Cast", "CastLike", "BitCast", "Range", "CumSum", "CumProd",
+                     "NonMaxSuppression", "RoiAlign", "MaxRoiPool", "GridSample", "DFT", "STFT",
+                     "QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "QLinearConv",
+                     "QLinearMatMul", "OneHot", "Pow", "ReduceSumSquare", "ReduceProd") ||
+           !node->op || !node->is_inferred || *node->domain || node->function ||
            node->op->flags & OPERATOR_RANDOM || node_subgraph(node, 0);
 }
 

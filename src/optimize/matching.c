@@ -37,3 +37,9 @@ Value *beside_uniform(const Node *node, double *number) {
             return node_input(node, 1 - side);
     return NULL;
 }
+
+bool node_is_any_of(const Node *node, const char *const *names) {
+    while (*names && !node_is(node, *names))
+        names++;
+    return *names;
+}

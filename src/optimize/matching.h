@@ -17,3 +17,7 @@ bool is_all(const Value *value, double number);
 
 /* Of a node with two inputs, one of which is uniform: the other one. Else NULL. */
 Value *beside_uniform(const Node *node, double *number);
+
+/* Whether the node is one of the named operators, in a list that NULL closes. */
+bool node_is_any_of(const Node *node, const char *const *names);
+#define IS_ANY_OF(node, ...) node_is_any_of(node, (const char *const[]){__VA_ARGS__, NULL})

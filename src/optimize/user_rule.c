@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "graph/inference.h"
 #include "graph/numbers.h"
+#include "optimize/matching.h"
 
 enum { MAX_PATTERN_NODES = 64, MAX_MATCH_STEPS = 100000 };
 
@@ -121,11 +122,8 @@ static bool match_attributes(Match *match, const Node *pattern, const Node *node
 }
 
 static bool commutes(const Node *node) {
-    static const char *const names[] = {"Add", "Mul", "Min", "Max", "And", "Or", "Xor", "Equal"};
-    for (int i = 0; i < COUNT_OF(names); i++)
-        if (node->input_count == 2 && node_is(node, names[i]))
-            return true;
-    return false;
+    return node->input_count == 2 &&
+           IS_ANY_OF(node, "Add", "Mul", "Min", "Max", "And", "Or", "Xor", "Equal");
 }
 
 static bool solve(Match *match, const Goal *goal);
