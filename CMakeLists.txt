@@ -3,6 +3,7 @@ project(gimbal VERSION 0.1.0 DESCRIPTION "Optimize, convert, verify and run ONNX
 
 option(GIMBAL_TESTS "Build the C tests" OFF)
 option(GIMBAL_PYTHON "Build the Python package" ${GIMBAL_TESTS})
+option(GIMBAL_FUZZ "Build the libFuzzer targets; needs clang" OFF)
 option(GIMBAL_WERROR "Treat warnings as errors" OFF)
 set(GIMBAL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -18,6 +19,12 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -fno-math-errno $<$<BOOL:${GIMBAL_WERROR}>:-Werror>)
+if(GIMBAL_FUZZ)
+    set(GIMBAL_SANITIZE address,undefined)
+    # Tracing comparisons costs more than it finds, except in readers: see cmake/fuzz.cmake.
+    add_compile_options(-O1 -fsanitize-coverage=inline-8bit-counters,pc-table)
+    add_compile_definitions(__SANITIZE_ADDRESS__) # as gcc does
+endif()
 if(GIMBAL_SANITIZE)
     add_compile_options(-g1 -fsanitize=${GIMBAL_SANITIZE} -fno-sanitize-recover=all)
     add_link_options(-fsanitize=${GIMBAL_SANITIZE})
@@ -54,6 +61,9 @@ if(GIMBAL_PYTHON)
 endif()
 if(NOT SKBUILD)
     include(cmake/install.cmake)
+endif()
+if(GIMBAL_FUZZ)
+    include(cmake/fuzz.cmake)
 endif()
 if(GIMBAL_TESTS)
     include(cmake/tests.cmake)

@@ -3,6 +3,8 @@ BUILD ?= build
 PREFIX ?= /usr/local
 MODELS ?= build/models
 CMAKE_FLAGS ?=
+FUZZ_TARGET ?= onnx
+FUZZ_SECONDS ?= 900
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 
 VENV = build/venv
@@ -10,7 +12,7 @@ PYTHON = $(abspath $(VENV))/bin/python
 CONFIGURE = cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
 GIMBAL = $(BUILD)/gimbal
 
-.PHONY: program demo test test-build test-c test-python lint bench docs install deb wheel clean
+.PHONY: program demo test test-build test-c test-python lint fuzz bench docs install deb wheel clean
 
 program:
 	@.ci/packages build
@@ -44,6 +46,16 @@ test-python: test-build
 lint: test-build
 	@.ci/packages lint
 	.ci/lint
+
+build/fuzz/corpus: | test-build
+	GIMBAL_BUILD=$(BUILD) $(PYTHON) -m pytest -q -n $(JOBS) -p fuzz.seeds --seeds=$@
+
+fuzz: | build/fuzz/corpus
+	@.ci/packages fuzz
+	cmake -S . -B build/fuzz -G Ninja -DGIMBAL_FUZZ=ON -DCMAKE_C_COMPILER=clang $(CMAKE_FLAGS)
+	cmake --build build/fuzz --target fuzzer
+	cd build/fuzz && ./fuzzer --target=$(FUZZ_TARGET) -max_total_time=$(FUZZ_SECONDS) \
+	    -max_len=8192 -timeout=10 -malloc_limit_mb=-1 -detect_leaks=0 corpus/$(FUZZ_TARGET)
 
 bench: test-build
 	$(PYTHON) -m pip install --quiet --disable-pip-version-check -r bench/requirements.txt

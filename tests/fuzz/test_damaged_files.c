@@ -1,4 +1,4 @@
-/* Every truncation of a few files, and seeded changes to them, through the fuzzing target. */
+/* Every truncation of a few files, and seeded changes to them, through the fuzzing targets. */
 #include "support/models.h"
 
 #include "adapt/adapt.h"
@@ -6,10 +6,10 @@
 #include "base/bytes.h"
 #include "base/random.h"
 #include "formats/formats.h"
-#include "formats/fuzz_readers.h"
 #include "formats/numpy/numpy.h"
 #include "formats/onnx/onnx.h"
 #include "formats/tflite/tflite.h"
+#include "fuzz/targets.h"
 #include "graph/inference.h"
 
 enum { CHANGES = 400 };
@@ -27,14 +27,18 @@ static const char *const model_text =
     "F <k> (p) => (q) { f = Constant<value_float: float = @k>() q = Mul(p, f) }";
 
 /* Each input has an allocation of its own, so that a sanitizer sees a read past its end. */
-static void damage(Bytes file, Arena *arena) {
+static void damage(const char *name, Bytes file, Arena *arena) {
+    const FuzzTarget *target = fuzz_target_named(name);
     Random random = {1};
-    for (size_t size = 0; size <= file.size; size++)
-        assert_int_equal(LLVMFuzzerTestOneInput(arena_copy(arena, file.data, size, 1), size), 0);
+    size_t refused = 0;
+    for (size_t size = 0; size < file.size; size++)
+        refused += !fuzz_target_try(target, (Bytes){arena_copy(arena, file.data, size, 1), size},
+                                    &(Error){0});
+    assert_true(refused > file.size / 2);
     for (int change = 0; change < CHANGES; change++) {
         uint8_t *data = arena_copy(arena, file.data, file.size, 1);
         data[random_bits(&random) % file.size] = (uint8_t)random_bits(&random);
-        assert_int_equal(LLVMFuzzerTestOneInput(data, file.size), 0);
+        fuzz_target_try(target, (Bytes){data, file.size}, &(Error){0});
     }
 }
 
@@ -44,8 +48,8 @@ static void damaged_models_are_survived(void **state) {
     testing_check(
         model_write_bytes(testing_model(*state, model_text), &format_onnx, &binary, *state, &error),
         &error);
-    damage(binary, *state);
-    damage(bytes_of_string(model_text), *state);
+    damage("onnx", binary, *state);
+    damage("onnxtxt", bytes_of_string(model_text), *state);
 }
 
 static void damaged_tflite_is_survived(void **state) {
@@ -65,7 +69,7 @@ static void damaged_tflite_is_survived(void **state) {
                       model_adapt(model, &backend_tflite, &(AdaptOptions){0}, &error) &&
                       model_write_bytes(model, &format_tflite, &file, *state, &error),
                   &error);
-    damage(file, *state);
+    damage("tflite", file, *state);
 }
 
 static void damaged_tensors_are_survived(void **state) {
@@ -78,7 +82,7 @@ static void damaged_tensors_are_survived(void **state) {
                       onnx_value_write(&value, &files[2], &error),
                   &error);
     for (int file = 0; file < COUNT_OF(files); file++)
-        damage(rope_join(&files[file], *state), *state);
+        damage("tensors", rope_join(&files[file], *state), *state);
 }
 
 int main(void) {

@@ -1,0 +1,61 @@
+"""A pytest plugin that keeps the models and files of the tests as seeds for the fuzzer.
+
+`pytest -p fuzz.seeds --seeds FOLDER` fills FOLDER/TARGET for each target.
+"""
+
+import hashlib
+from pathlib import Path
+
+import onnx
+import onnx.parser
+import onnx.printer
+import pytest
+
+LARGEST = 6000
+TARGETS = {
+    ".onnx": "onnx",
+    ".onnxtxt": "onnxtxt",
+    ".npy": "tensors",
+    ".npz": "tensors",
+    ".pb": "tensors",
+    ".tflite": "tflite",
+}
+# These hold ONNX's own cases, and the seeds are to be the project's.
+BORROWED = ("test_node_cases.py", "test_operator_properties.py")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--seeds", type=Path, help="the folder for the fuzzer's seeds")
+
+
+def pytest_ignore_collect(collection_path):
+    return collection_path.name in BORROWED or None
+
+
+def keep(root, target, contents):
+    if len(contents) <= LARGEST:
+        (root / target).mkdir(parents=True, exist_ok=True)
+        (root / target / hashlib.sha1(contents).hexdigest()).write_bytes(contents)
+
+
+def keep_model(root, model):
+    if model.ByteSize() <= LARGEST:
+        keep(root, "onnx", model.SerializeToString())
+        keep(root, "onnxtxt", onnx.printer.to_text(model).encode())
+
+
+@pytest.fixture(autouse=True)
+def keep_seeds(request, monkeypatch, tmp_path):
+    root, models, parse = request.config.getoption("seeds"), [], onnx.parser.parse_model
+
+    def parse_and_note(text):
+        models.append(parse(text))
+        return models[-1]
+
+    monkeypatch.setattr(onnx.parser, "parse_model", parse_and_note)
+    yield
+    for model in models:  # as the test left it, which may be with weights
+        keep_model(root, model)
+    for path in tmp_path.rglob("*"):
+        if path.suffix in TARGETS and path.is_file() and path.stat().st_size <= LARGEST:
+            keep(root, TARGETS[path.suffix], path.read_bytes())
