@@ -4,6 +4,7 @@
 #include "formats/onnx/onnx.h"
 #include "formats/tflite/tflite.h"
 #include "fuzz/exercise.h"
+#include "fuzz/mutate.h"
 
 static bool read_onnx(Bytes contents, Arena *arena, Error *error) {
     return exercise_file(&format_onnx, contents, arena, error);
@@ -54,8 +55,8 @@ static bool read_tensors(Bytes contents, Arena *arena, Error *error) {
 }
 
 static const FuzzTarget targets[] = {
-    {"onnx", read_onnx, NULL},
-    {"onnxtxt", read_onnx_text, NULL},
+    {"onnx", read_onnx, mutate_onnx},
+    {"onnxtxt", read_onnx_text, mutate_onnx_text},
     {"tensors", read_tensors, NULL},
     {"tflite", read_tflite, NULL},
 };
