@@ -1,9 +1,7 @@
-/* A backend from a user's YAML file; docs/adapt.md gives the keys. */
-#include "adapt/backend.h"
+#include "adapt/description.h"
 
 #include "base/suggestion.h"
 #include "base/text.h"
-#include "formats/yaml/document.h"
 
 #include <math.h>
 #include <string.h>
@@ -165,8 +163,9 @@ static Support read_support(const Reader *reader, const Yaml *entry) {
     return support;
 }
 
-static const Backend *read_backend(const Reader *reader, const Yaml *root) {
-    Error *error = reader->error;
+const Backend *backend_read(const Yaml *root, const Vocabulary *vocabulary, Arena *arena,
+                            Error *error) {
+    const Reader *reader = &(Reader){vocabulary, arena, error};
     yaml_expect_keys(root, "name|types|max_rank|max_bytes|other_operators|operators", error);
     const Yaml *entries = error->failed ? NULL : yaml_require(root, "operators", error);
     if (!yaml_expect(entries, YAML_LIST, error))
@@ -189,8 +188,8 @@ const Backend *backend_load(const char *name_or_path, const Vocabulary *vocabula
                             Error *error) {
     if (backend_named(name_or_path))
         return backend_named(name_or_path);
-    const Yaml *root = yaml_read(name_or_path, arena, error);
+    const Yaml *root = yaml_read(name_or_path, YAML_REPEATS_FAIL, arena, error);
     if (!root && !strpbrk(name_or_path, "./"))
         error_note(error, "a backend is a YAML file or one of %s", backend_names(arena));
-    return root ? read_backend(&(Reader){vocabulary, arena, error}, root) : NULL;
+    return root ? backend_read(root, vocabulary, arena, error) : NULL;
 }

@@ -15,9 +15,9 @@
 /* A file, or the description itself, as a program that has no file would give it. */
 static const Yaml *read_description(Job *job, const char *text, const char *name) {
     if ((*text == '{' || *text == '[') && !path_resolve(text, job->arena))
-        return yaml_parse((Bytes){(const uint8_t *)text, strlen(text)}, name, job->arena,
-                          job->error);
-    return yaml_read_leniently(text, job->arena, job->error);
+        return yaml_parse((Bytes){(const uint8_t *)text, strlen(text)}, name, YAML_REPEATS_REPLACE,
+                          job->arena, job->error);
+    return yaml_read(text, YAML_REPEATS_REPLACE, job->arena, job->error);
 }
 
 /* Stacks are ranges, as in "0-10,11-21", or lists of ids, as in "(0,1,2),(3,4)". */

@@ -10,7 +10,7 @@ static bool is_layer_list(const gimbal_source *source) {
 }
 
 static Workload *load_layer_list(Job *job, const char *path) {
-    const Yaml *list = yaml_read_leniently(path, job->arena, job->error);
+    const Yaml *list = yaml_read(path, YAML_REPEATS_REPLACE, job->arena, job->error);
     return list ? workload_of_list(list, job->arena, job->error) : NULL;
 }
 

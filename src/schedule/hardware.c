@@ -55,7 +55,7 @@ static const Yaml *read_core_file(Reader *reader, const Yaml *reference) {
     const char *path = find_core_file(reader, reference);
     void **slot = path ? table_name_slot(&reader->files, path) : NULL;
     if (slot && !*slot) {
-        *slot = (void *)yaml_read_leniently(path, reader->arena, reader->error);
+        *slot = (void *)yaml_read(path, YAML_REPEATS_REPLACE, reader->arena, reader->error);
         LIST_PUSH(reader->arena, &reader->hardware->core_files, path);
     }
     return slot ? *slot : NULL;

@@ -6,7 +6,8 @@
 #include <string.h>
 
 static const Yaml *parse(Arena *arena, const char *text, Error *error) {
-    return yaml_parse((Bytes){(const uint8_t *)text, strlen(text)}, "a.yaml", arena, error);
+    return yaml_parse((Bytes){(const uint8_t *)text, strlen(text)}, "a.yaml", YAML_REPEATS_FAIL,
+                      arena, error);
 }
 
 static void assert_refused(Arena *arena, const char *text, const char *message) {

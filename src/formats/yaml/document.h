@@ -23,12 +23,13 @@ struct Yaml {
     LIST(Yaml) items; /* of a list or map, in the file's order; a map's keys are distinct */
 };
 
-/* Both return NULL on failure. An empty file is a null node; merge keys (<<) are applied. */
-const Yaml *yaml_parse(Bytes bytes, const char *file, Arena *arena, Error *error);
-const Yaml *yaml_read(const char *path, Arena *arena, Error *error);
+/* A key that is repeated is an error, or replaces the first, as in the tools that use PyYAML. */
+typedef enum YamlRepeats { YAML_REPEATS_FAIL, YAML_REPEATS_REPLACE } YamlRepeats;
 
-/* The same, but a key that is repeated replaces the first, as in the tools that use PyYAML. */
-const Yaml *yaml_read_leniently(const char *path, Arena *arena, Error *error);
+/* Both return NULL on failure. An empty file is a null node; merge keys (<<) are applied. */
+const Yaml *yaml_parse(Bytes bytes, const char *file, YamlRepeats repeats, Arena *arena,
+                       Error *error);
+const Yaml *yaml_read(const char *path, YamlRepeats repeats, Arena *arena, Error *error);
 
 /* Fails at the node's line, naming its key if it has one. */
 PRINTF_LIKE(3) bool yaml_fail(const Yaml *node, Error *error, const char *format, ...);

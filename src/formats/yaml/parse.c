@@ -23,7 +23,7 @@ typedef struct Parser {
     Table anchors;
     int64_t node_count;
     int deepest;
-    bool is_lenient;
+    YamlRepeats repeats;
 } Parser;
 
 static void release_parser(void *resource) {
@@ -90,7 +90,7 @@ static bool add_item(Parser *parser, Yaml *map, Yaml item, Table *keys) {
     Yaml *earlier = &map->items.items[*(const int *)*place];
     item.earlier_line = earlier->line;
     *earlier = item;
-    return parser->is_lenient ||
+    return parser->repeats == YAML_REPEATS_REPLACE ||
            yaml_fail(&item, parser->error, "this key is also on line %d", item.earlier_line);
 }
 
@@ -185,8 +185,8 @@ static bool read_stream(Parser *parser, Yaml *root) {
     return !parser->error->failed;
 }
 
-static const Yaml *parse(Bytes bytes, const char *file, bool is_lenient, Arena *arena,
-                         Error *error) {
+const Yaml *yaml_parse(Bytes bytes, const char *file, YamlRepeats repeats, Arena *arena,
+                       Error *error) {
     if (bytes.size > YAML_MAX_BYTES) {
         error_set(error, "%s: larger than %d MiB", file, YAML_MAX_BYTES >> 20);
         return NULL;
@@ -197,7 +197,7 @@ static const Yaml *parse(Bytes bytes, const char *file, bool is_lenient, Arena *
                        .arena = arena,
                        .error = error,
                        .anchors = {.arena = scratch},
-                       .is_lenient = is_lenient};
+                       .repeats = repeats};
     if (!yaml_parser_initialize(&parser->library))
         arena_out_of_memory();
     arena_defer(scratch, release_parser, parser);
@@ -210,16 +210,8 @@ static const Yaml *parse(Bytes bytes, const char *file, bool is_lenient, Arena *
     return read ? root : NULL;
 }
 
-const Yaml *yaml_parse(Bytes bytes, const char *file, Arena *arena, Error *error) {
-    return parse(bytes, file, false, arena, error);
-}
-
-const Yaml *yaml_read(const char *path, Arena *arena, Error *error) {
+const Yaml *yaml_read(const char *path, YamlRepeats repeats, Arena *arena, Error *error) {
     Bytes bytes;
-    return file_map(path, &bytes, arena, error) ? parse(bytes, path, false, arena, error) : NULL;
-}
-
-const Yaml *yaml_read_leniently(const char *path, Arena *arena, Error *error) {
-    Bytes bytes;
-    return file_map(path, &bytes, arena, error) ? parse(bytes, path, true, arena, error) : NULL;
+    return file_map(path, &bytes, arena, error) ? yaml_parse(bytes, path, repeats, arena, error)
+                                                : NULL;
 }
