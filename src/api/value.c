@@ -3,8 +3,6 @@
 #include <assert.h>
 #include <string.h>
 
-enum { MAX_VALUE_NESTING = 8 };
-
 static_assert((int)GIMBAL_MAX_RANK == MAX_RANK, "the public rank is the library's");
 static_assert((int)GIMBAL_FLOAT6E3M2 == ELEMENT_TYPE_COUNT - 1, "so are the element types");
 static_assert((int)GIMBAL_NOTHING == CONTAINER_OPTIONAL, "and the kinds");

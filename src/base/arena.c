@@ -97,8 +97,12 @@ void arena_start_on_small_pages(Arena *arena) {
 void arena_reset(Arena *arena) {
     while (arena->children)
         arena_destroy(arena->children);
-    for (; arena->deferred; arena->deferred = arena->deferred->next)
-        arena->deferred->release(arena->deferred->resource);
+    while (arena->deferred) {
+        Deferred deferred = *arena->deferred;
+        free(arena->deferred);
+        arena->deferred = deferred.next;
+        deferred.release(deferred.resource);
+    }
     while (arena->blocks) {
         Block *block = arena->blocks;
         arena->blocks = block->next;
@@ -198,7 +202,11 @@ void *arena_copy(Arena *arena, const void *source, size_t count, size_t size) {
 }
 
 void arena_defer(Arena *arena, void (*release)(void *resource), void *resource) {
-    Deferred *deferred = ARENA_NEW(arena, Deferred);
+    Deferred *deferred = malloc(sizeof *deferred);
+    if (!deferred) {
+        release(resource);
+        arena_out_of_memory();
+    }
     *deferred = (Deferred){arena->deferred, release, resource};
     arena->deferred = deferred;
 }
@@ -208,4 +216,17 @@ void arena_visit_deferred(const Arena *arena, void (*release)(void *resource),
     for (const Deferred *deferred = arena->deferred; deferred; deferred = deferred->next)
         if (deferred->release == release)
             visit(user, deferred->resource);
+}
+
+void arena_visit_deferred_below(const Arena *arena, void (*release)(void *resource),
+                                void (*visit)(void *user, void *resource), void *user) {
+    arena_visit_deferred(arena, release, visit, user);
+    for (const Arena *child = arena->children; child; child = child->next)
+        arena_visit_deferred_below(child, release, visit, user);
+}
+
+const Arena *arena_root(const Arena *arena) {
+    while (arena->parent)
+        arena = arena->parent;
+    return arena;
 }

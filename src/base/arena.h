@@ -43,12 +43,19 @@ void *arena_copy(Arena *arena, const void *source, size_t count, size_t size);
 #define ARENA_COPY(arena, Item, items, count)                                                      \
     ((Item *)arena_copy(arena, items, count, sizeof(Item)))
 
-/* Calls `release(resource)` when the arena is reset or destroyed, newest first. */
+/* Calls `release(resource)` when the arena is reset or destroyed, newest first; or at once, if
+ * there is no memory to note it. */
 void arena_defer(Arena *arena, void (*release)(void *resource), void *resource);
 
 /* Calls `visit` for each resource that the arena is to release with `release`. */
 void arena_visit_deferred(const Arena *arena, void (*release)(void *resource),
                           void (*visit)(void *user, void *resource), void *user);
+
+/* The same for the arena and all below it. */
+void arena_visit_deferred_below(const Arena *arena, void (*release)(void *resource),
+                                void (*visit)(void *user, void *resource), void *user);
+
+const Arena *arena_root(const Arena *arena);
 
 /* Returns `work(argument)`, or false with "out of memory" if an allocation inside it failed.
  * Every entry to the library, and every task that allocates on another thread, runs in one. */

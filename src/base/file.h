@@ -1,10 +1,8 @@
 /* Paths, and input that is mapped and never copied. Errors name the path. */
 #pragma once
 
+#include "base/limits.h"
 #include "base/list.h"
-
-/* How much is read from a pipe or device, which cannot be mapped. */
-#define MAX_PIPED_SIZE ((size_t)1 << 31)
 
 /* The contents of a file or pipe, read-only, for as long as `arena` lives. */
 bool file_map(const char *path, Bytes *contents, Arena *arena, Error *error);

@@ -3,10 +3,6 @@
 
 #include "formats/format.h"
 
-/* What an archive may expand to: deflate itself stays below this ratio. */
-#define MAX_ARCHIVE_SIZE ((size_t)1 << 35)
-enum { MAX_ARCHIVE_RATIO = 1100 };
-
 typedef struct ArchiveMember {
     const char *name; /* UTF-8 */
     Bytes contents;

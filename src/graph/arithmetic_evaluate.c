@@ -203,7 +203,7 @@ static bool gather_totals(Task *task) {
     if (formula_find_input(&task->formulas.finish, FINISH_COUNT) >= 0)
         task->counts = ARENA_ARRAY(arena, int64_t, (size_t)size);
 
-    if (index_map_work(task->map).constant > INT64_C(1) << 48)
+    if (index_map_work(task->map).constant > MAX_SUMMED_TERMS)
         return evaluation_fail(task->evaluation, "the work is past the limit of 2^48 terms");
     Pass pass = pass_create(task, &task->formulas.formula, true);
     Points points;

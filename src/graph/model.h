@@ -7,9 +7,6 @@
 /* The opsets of the default domain whose meaning we know. */
 enum { OLDEST_OPSET = 7, NEWEST_OPSET = 29 };
 
-/* How deep subgraphs and calls may nest, and how many nodes all calls may expand to. */
-enum { MAX_NESTING = 64, MAX_EXPANDED_NODES = 4000000 };
-
 /* The operators that a model's nodes may resolve to. */
 typedef struct Vocabulary {
     Table by_name;

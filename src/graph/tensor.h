@@ -5,9 +5,6 @@
 #include "graph/element.h"
 #include "index/shape.h"
 
-/* No tensor has more elements, so sums and products of a few sizes stay inside 64 bits. */
-#define MAX_ELEMENTS (INT64_C(1) << 40)
-
 /* What a value is. An optional that holds something is, at run time, just that thing. */
 typedef enum Container {
     CONTAINER_TENSOR,

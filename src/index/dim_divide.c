@@ -3,7 +3,7 @@
 #include "base/integer.h"
 #include "index/terms.h"
 
-enum { MAX_NESTING = 24 };
+enum { MAX_DIVISION_NESTING = 24 };
 
 static Division divide(Dim a, Dim b);
 
@@ -144,7 +144,7 @@ static Division with_remainder_atom(Dim a, Dim b, Dim quotient, bool positive) {
 static Division divide_reduced(Dim a, Dim b) {
     if (!divisor_is_positive(a, b))
         return with_remainder_atom(a, b, quotient_atom(a, b, false), false);
-    if (terms_symbols(a, b)->nesting > MAX_NESTING)
+    if (terms_symbols(a, b)->nesting > MAX_DIVISION_NESTING)
         return with_remainder_atom(a, b, quotient_atom(a, b, true), true);
     if ((a.terms ? a.terms->items[0].coefficient : a.constant) < 0) {
         /* One sign for the dividend, so that -(-T/2) and (T+1)/2 are the same. */
@@ -268,7 +268,7 @@ static bool join_any(Dim *dim) {
 Dim terms_recombine(Dim dim) {
     const Terms *terms = dim.terms;
     if (!terms || !(terms->summary.holds & HOLDS_MODULO) || terms->count < 2 ||
-        terms->symbols->nesting > MAX_NESTING)
+        terms->symbols->nesting > MAX_DIVISION_NESTING)
         return dim;
     Memo *memo = terms->memo;
     if (!memo->has_recombined) {

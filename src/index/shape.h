@@ -1,9 +1,10 @@
 /* Symbolic shapes, passed by value. */
 #pragma once
 
+#include "base/limits.h"
 #include "index/dim.h"
 
-enum { MAX_RANK = 12, RANK_UNKNOWN = -1 };
+enum { RANK_UNKNOWN = -1 };
 
 typedef struct Shape {
     int rank; /* or RANK_UNKNOWN */

@@ -2,10 +2,11 @@
  * The arithmetic here is that of plain polynomials and looks inside no atom. */
 #pragma once
 
+#include "base/limits.h"
 #include "base/table.h"
 #include "index/dim.h"
 
-enum { MAX_TERMS = 48, MAX_DEGREE = 14, NOMINAL_SIZE = 64 };
+enum { NOMINAL_SIZE = 64 };
 
 struct Symbols {
     Arena *arena;

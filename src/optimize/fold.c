@@ -9,9 +9,6 @@ enum { LARGE_WEIGHT_BYTES = 64 << 10 };
 /* Past this much, folded weights go to disk, so that a model of any size takes little memory. */
 enum { MAX_FOLDED_BYTES_IN_MEMORY = 256 << 20, SMALLEST_SPILLED_BYTES = 1 << 20 };
 
-/* Folding is for preparing weights, not for running a model: an evaluation has a budget. */
-static const int64_t max_multiply_adds = INT64_C(1) << 30;
-
 /* Whether the runtime's kernels will read the weight through this view. */
 static bool is_packed_through(const Node *node) {
     if (!node_is(node, "Transpose") || value_bytes(node->outputs[0]) < LARGE_WEIGHT_BYTES)
@@ -36,7 +33,7 @@ bool node_may_fold(const Optimizer *optimizer, const Node *node) {
     if (op->kind != OPERATOR_REDUCTION)
         return true;
     Arena *scratch = arena_create(optimizer->arena);
-    bool affordable = dim_nominal(node_multiply_adds(node, scratch)) <= max_multiply_adds;
+    bool affordable = dim_nominal(node_multiply_adds(node, scratch)) <= MAX_FOLDED_MULTIPLY_ADDS;
     arena_destroy(scratch);
     return affordable;
 }

@@ -8,9 +8,6 @@
 /* Where only evaluation tells how large a result is, the inputs must be small. */
 enum { MAX_BLIND_INPUT_BYTES = 1 << 20 };
 
-/* How many nodes a Loop may run to be folded. */
-enum { MAX_LOOP_STEPS = 10000 };
-
 static bool can_compute(const Patch *patch, const Node *node) {
     int64_t input_bytes = 0;
     for (int i = 0; i < node->input_count; i++) {
@@ -71,7 +68,7 @@ static void fold_loop(Patch *patch, Node *node) {
     const Tensor **outputs = ARENA_ARRAY(patch->scratch, const Tensor *, node->output_count);
     for (int i = 0; i < node->input_count; i++)
         inputs[i] = constant_of(patch->scratch, node_input(node, i));
-    int steps_left = MAX_LOOP_STEPS;
+    int steps_left = MAX_FOLDED_LOOP_STEPS;
     Monitor budget = {.interrupted = is_out_of_steps, .user = &steps_left};
     Interpreter interpreter = {.monitor = &budget, .outer = constant_of, .user = patch->scratch};
     if (!interpret_node(&interpreter, node, inputs, outputs, patch->scratch, patch->builder.error))

@@ -2,11 +2,10 @@
  * DRAM. */
 #pragma once
 
+#include "base/limits.h"
 #include "schedule/core.h"
 
 #include <math.h>
-
-enum { MAX_CORES = 1024 };
 
 typedef enum HardwareFormat {
     HARDWARE_2024,

@@ -4,8 +4,6 @@
 #include "base/monitor.h"
 #include "schedule/dependency.h"
 
-enum { MAX_GRAPH_TILES = 1 << 24, MAX_GRAPH_EDGES = 1 << 26 };
-
 /* Cuts an axis of a layer's output, counted from the end if it is negative. */
 typedef struct Split {
     const char *tensor;

@@ -4,8 +4,6 @@
 #include "base/monitor.h"
 #include "graph/streaming.h"
 
-enum { MAX_PULSE = 1 << 16 };
-
 /* From an inferred model over the symbolic size `time`, all others being fixed, one that takes
  * `pulse` frames in each call and computes nothing twice. It lies in the same arena, and its
  * `streaming` says how to call it. NULL, naming the node, if one needs the whole axis. */

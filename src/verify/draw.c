@@ -7,7 +7,6 @@
 #include "graph/operator.h"
 
 enum {
-    MAX_DRAWN_ELEMENTS = 1 << 28,
     MAX_TRACED_USES = 256,
     SEQUENCE_LENGTH = 3,
     LARGE_INTEGER = 100000,

@@ -4,7 +4,7 @@
 #include "base/bytes.h"
 
 /* A call and a node take far more memory than a step of arithmetic. */
-enum { MAX_EVALUATION_DEPTH = 600, STEPS_OF_CALL = 16, STEPS_OF_NODE = 24 };
+enum { STEPS_OF_CALL = 16, STEPS_OF_NODE = 24 };
 
 /* A row, parsed. */
 typedef struct Routine {

@@ -8,11 +8,6 @@
 /* The newest opset that every onnxruntime of the last years runs. */
 enum { OPSET_OF_RESULT = 21 };
 
-enum { MAX_SUBMODELS = 256, MAX_SUBMODEL_NESTING = 8 };
-
-/* What a text may spend on expanding: a step takes up to about 100 bytes. */
-enum { STEPS_OF_ANY_TEXT = 1 << 22, STEPS_PER_BYTE = 16, MAX_STEPS = 1 << 30 };
-
 static const char *original_name(const Reader *reader, const char *role, const char *identifier) {
     const char *name = names_find(&reader->names, role, identifier);
     return string_copy(builder_arena(reader->builder), name ? name : identifier);
@@ -26,8 +21,8 @@ static bool reader_open(Reader *reader) {
     if (!parse_document(text, &reader->document, arena, error))
         return error_locate(error, "graph.nnef");
     reader->names = names_read(text, arena);
-    reader->expansion->steps_left =
-        integer_min(reader->expansion->steps_left + (int64_t)text.size * STEPS_PER_BYTE, MAX_STEPS);
+    reader->expansion->steps_left = integer_min(
+        reader->expansion->steps_left + (int64_t)text.size * STEPS_PER_BYTE, MAX_EXPANSION_STEPS);
     if (!bundle_find(&reader->bundle, "graph.quant", &text, error))
         return !error->failed;
     reader->quantization = scanner_create(text, arena, error);

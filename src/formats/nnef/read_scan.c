@@ -4,9 +4,6 @@
 #include <ctype.h>
 #include <string.h>
 
-/* Each level infers the levels inside it again. */
-enum { MAX_SCAN_NESTING = 4 };
-
 typedef LIST(int64_t) IntegerList;
 
 /* The scanned inputs, or the stacked outputs. */

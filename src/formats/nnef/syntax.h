@@ -2,6 +2,7 @@
  * them, and every tensor's type follows from the operations. */
 #pragma once
 
+#include "base/limits.h"
 #include "base/table.h"
 #include "formats/onnx/scanner.h"
 
@@ -78,8 +79,6 @@ typedef struct Document {
     Table symbols;   /* those that an extension declares */
     bool is_tracts;  /* it uses one of tract's extensions, or has tract's properties */
 } Document;
-
-enum { MAX_SYNTAX_NESTING = 64 };
 
 bool parse_document(Bytes text, Document *document, Arena *arena, Error *error);
 

@@ -9,8 +9,6 @@
 #include <inttypes.h>
 #include <limits.h>
 
-enum { MAX_ATTRIBUTES = 1024, MAX_OPSETS = 1024 };
-
 typedef struct Importer {
     Model *model;
     TensorLoader loader;

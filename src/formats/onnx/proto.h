@@ -6,9 +6,6 @@
 #include "formats/onnx/wire.h"
 #include "graph/model.h"
 
-/* A subgraph is three messages deeper than its graph, and the rest is room for types. */
-enum { MAX_MESSAGE_DEPTH = 3 * MAX_NESTING + 32 };
-
 typedef struct GraphProto GraphProto;
 typedef struct SequenceProto SequenceProto;
 typedef struct SparseTensorProto SparseTensorProto;

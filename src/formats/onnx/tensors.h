@@ -3,9 +3,6 @@
 
 #include "formats/onnx/proto.h"
 
-/* How many bytes all sparse tensors of a model may expand to. Further ones count as missing. */
-#define MAX_EXPANDED_SPARSE ((size_t)1 << 30)
-
 typedef struct TensorLoader {
     ModelProto *model; /* gives the path, and collects the data files */
     Table data_files;

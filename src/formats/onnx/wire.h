@@ -4,10 +4,8 @@
  * a table does not list are kept as they came and written back. */
 #pragma once
 
+#include "base/limits.h"
 #include "base/rope.h"
-
-/* Protobuf's limit is 2 GiB, and its C++ parser needs a little room below that. */
-#define MAX_PROTOBUF_SIZE ((size_t)INT32_MAX - 1024)
 
 /* The first member of every message. */
 typedef LIST(Bytes) UnknownFields;

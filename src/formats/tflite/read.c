@@ -7,7 +7,7 @@
 #include <math.h>
 
 /* The oldest opset with all that the rows build, in its newest meaning. */
-enum { IMPORTED_OPSET = 21, IMPORTED_IR_VERSION = 10, MAX_SUBGRAPH_DEPTH = 32 };
+enum { IMPORTED_OPSET = 21, IMPORTED_IR_VERSION = 10 };
 
 Value *build_long(Builder *builder, Value *value) {
     if (value_is_initializer(value) && value->constant &&

@@ -4,10 +4,8 @@
  * it, so a caller reads a whole record and tests `error->failed` once. */
 #pragma once
 
+#include "base/limits.h"
 #include "base/list.h"
-
-/* Limits on a file; nodes are counted with every alias expanded. */
-enum { YAML_MAX_BYTES = 1 << 26, YAML_MAX_DEPTH = 32, YAML_MAX_NODES = 1 << 22 };
 
 typedef enum YamlKind { YAML_NULL, YAML_SCALAR, YAML_LIST, YAML_MAP } YamlKind;
 
