@@ -3,7 +3,9 @@
 `pytest -p fuzz.seeds --seeds FOLDER` fills FOLDER/TARGET for each target.
 """
 
+import contextlib
 import hashlib
+import re
 from pathlib import Path
 
 import onnx
@@ -20,6 +22,7 @@ TARGETS = {
     ".pb": "tensors",
     ".tflite": "tflite",
 }
+DOMAINS = {"ai.onnx.preview": 1, "ai.onnx.ml": 5, "ai.onnx.preview.training": 1, "com.microsoft": 1}
 # These hold ONNX's own cases, and the seeds are to be the project's.
 BORROWED = ("test_node_cases.py", "test_operator_properties.py")
 
@@ -41,7 +44,29 @@ def keep(root, target, contents):
 def keep_model(root, model):
     if model.ByteSize() <= LARGEST:
         keep(root, "onnx", model.SerializeToString())
-        keep(root, "onnxtxt", onnx.printer.to_text(model).encode())
+        with contextlib.suppress(UnicodeDecodeError):  # the printer takes only UTF-8
+            keep(root, "onnxtxt", onnx.printer.to_text(model).encode())
+
+
+def rare_operators():
+    """The text of a model for each body in rare_operators.txt."""
+    declarations, bodies = Path(__file__).with_name("rare_operators.txt").read_text().split("\n\n")
+    operands = {line.split()[1]: line for line in declarations.splitlines() if line[0] != "#"}
+    for body in bodies.splitlines():
+        words = set(re.findall(r"\w+", " ".join(re.findall(r"\((.*?)\)", body))))
+        read = [line for name, line in operands.items() if name in words]
+        made = re.findall(r"(?:^|  )(\w)(?:, \w)* = ", body)
+        domains = "".join(f', "{name}": {n}' for name, n in DOMAINS.items() if f"{name}." in body)
+        yield (
+            f'<ir_version: 10, opset_import: ["": 29{domains}]>\n'
+            f"g ({', '.join(line for line in read if '=' not in line)}) => ({', '.join(made)})\n"
+            f"<{', '.join(line for line in read if '=' in line)}> {{ {body} }}"
+        )
+
+
+def pytest_sessionstart(session):
+    for text in rare_operators():
+        keep_model(session.config.getoption("seeds"), onnx.parser.parse_model(text))
 
 
 @pytest.fixture(autouse=True)
