@@ -36,9 +36,11 @@ Session *session_create(const Model *model, const SessionOptions *options, Arena
         return NULL;
     Session *session = ARENA_NEW(arena, Session);
     session->interface = model->graph;
-    session->engine = (Engine){prepared,
-                               weights_create(model->arena, arena),
-                               {.isa = isa, .pool = thread_pool_create(options->threads, arena)}};
+    session->engine = (Engine){
+        prepared,
+        weights_create(model->arena, arena),
+        {.isa = isa,
+         .pool = options->pool ? options->pool : thread_pool_create(options->threads, arena)}};
     session->seed = options->seed;
     session->repeats_draws = options->repeats_draws;
     arena_defer(arena, destroy_runners, session);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/monitor.h"
+#include "base/thread_pool.h"
 #include "graph/model.h"
 
 typedef struct Session Session;
@@ -15,6 +16,7 @@ typedef struct SessionOptions {
     uint64_t seed;          /* for random operators that have none of their own */
     bool repeats_draws;     /* they draw the same numbers in each run, as a comparison needs */
     const Monitor *monitor; /* of the creation alone */
+    ThreadPool *pool;       /* the caller's own, in place of `threads`; or NULL */
 } SessionOptions;
 
 /* The model must have been inferred, and must outlive the session, which never changes it. The
