@@ -1,4 +1,4 @@
-/* Changes to ONNX models that keep them well formed, so that they get past the reader. */
+/* Changes to inputs that keep them well formed, so that they get past the reader. */
 #pragma once
 
 #include "base/random.h"
@@ -6,6 +6,9 @@
 
 Bytes mutate_onnx_text(Bytes contents, Random *random, Arena *arena);
 Bytes mutate_onnx(Bytes contents, Random *random, Arena *arena);
+Bytes mutate_tflite(Bytes contents, Random *random, Arena *arena);
+Bytes mutate_nnef(Bytes contents, Random *random, Arena *arena);
+Bytes mutate_descriptions(Bytes contents, Random *random, Arena *arena);
 
 /* A position in a list of `count` items, of which there must be one. */
 static inline int mutate_pick(Random *random, int count) {

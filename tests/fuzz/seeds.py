@@ -5,6 +5,7 @@
 
 import contextlib
 import hashlib
+import json
 import re
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import onnx
 import onnx.parser
 import onnx.printer
 import pytest
+import yaml
 
 LARGEST = 6000
 TARGETS = {
@@ -84,3 +86,54 @@ def keep_seeds(request, monkeypatch, tmp_path):
     for path in tmp_path.rglob("*"):
         if path.suffix in TARGETS and path.is_file() and path.stat().st_size <= LARGEST:
             keep(root, TARGETS[path.suffix], path.read_bytes())
+
+
+def bundle(first, parts):
+    """Several files as one input; see parts.h."""
+    return first + b"".join(b"\n=== %s\n%s" % (name.encode(), part) for name, part in parts.items())
+
+
+@pytest.fixture(autouse=True)
+def keep_nnef_seeds(request, tmp_path):
+    yield
+    root = request.config.getoption("seeds")
+    for graph in tmp_path.rglob("graph.nnef"):
+        others = [path for path in graph.parent.rglob("*") if path.is_file() and path != graph]
+        parts = {str(path.relative_to(graph.parent)): path.read_bytes() for path in others}
+        keep(root, "nnef", bundle(graph.read_bytes(), parts))
+    for archive in tmp_path.rglob("*.nnef.t*"):
+        keep(root, "nnef", archive.read_bytes())
+
+
+def spell(description):
+    if isinstance(description, onnx.ModelProto):
+        return onnx.printer.to_text(description).encode()
+    if isinstance(description, Path):
+        return re.sub(rb"#.*\n", b"", description.read_bytes())
+    text = json.dumps(description, default=lambda path: path.name)
+    return yaml.safe_dump(json.loads(text), default_flow_style=None, sort_keys=False).encode()
+
+
+@pytest.fixture(autouse=True)
+def keep_yaml_seeds(request, monkeypatch):
+    import gimbal  # only now is the build on the path
+
+    def keep_parts(model, **parts):
+        is_list = isinstance(model, Path) and model.suffix == ".yaml"
+        if is_list or (isinstance(model, onnx.ModelProto) and model.ByteSize() <= LARGEST):
+            parts["layers" if is_list else "model"] = model
+        spelled = {name: spell(part) for name, part in parts.items() if part}
+        keep(request.config.getoption("seeds"), "yaml", bundle(b"", spelled))
+
+    def schedule(model, hardware, *arguments, original=gimbal.schedule, **options):
+        keep_parts(None, hardware=hardware)
+        keep_parts(model, hardware=hardware, mapping=options.get("mapping"))
+        return original(model, hardware, *arguments, **options)
+
+    def adapt(model, *arguments, original=gimbal.adapt, **options):
+        if isinstance(options["backend"], Path) and options["backend"].exists():
+            keep_parts(model, backend=options["backend"])
+        return original(model, *arguments, **options)
+
+    monkeypatch.setattr(gimbal, "schedule", schedule)
+    monkeypatch.setattr(gimbal, "adapt", adapt)

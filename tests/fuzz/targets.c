@@ -3,6 +3,7 @@
 #include "formats/numpy/numpy.h"
 #include "formats/onnx/onnx.h"
 #include "formats/tflite/tflite.h"
+#include "fuzz/bundles.h"
 #include "fuzz/exercise.h"
 #include "fuzz/mutate.h"
 
@@ -55,10 +56,9 @@ static bool read_tensors(Bytes contents, Arena *arena, Error *error) {
 }
 
 static const FuzzTarget targets[] = {
-    {"onnx", read_onnx, mutate_onnx},
-    {"onnxtxt", read_onnx_text, mutate_onnx_text},
-    {"tensors", read_tensors, NULL},
-    {"tflite", read_tflite, NULL},
+    {"onnx", read_onnx, mutate_onnx},     {"onnxtxt", read_onnx_text, mutate_onnx_text},
+    {"tensors", read_tensors, NULL},      {"tflite", read_tflite, mutate_tflite},
+    {"nnef", exercise_nnef, mutate_nnef}, {"yaml", exercise_descriptions, mutate_descriptions},
 };
 
 const FuzzTarget *fuzz_target_at(int position) {

@@ -177,12 +177,17 @@ const Operation operations_compound[] = {
     {0},
 };
 
+const Operation *const operation_tables[] = {operations_plain,
+                                             operations_of_views,
+                                             operations_of_arithmetic,
+                                             operations_of_windows,
+                                             operations_of_graphs,
+                                             operations_compound,
+                                             NULL};
+
 const Operation *operation_named(const char *name) {
-    static const Operation *const tables[] = {operations_plain,         operations_of_views,
-                                              operations_of_arithmetic, operations_of_windows,
-                                              operations_of_graphs,     operations_compound};
-    for (int table = 0; table < COUNT_OF(tables); table++)
-        for (const Operation *row = tables[table]; row->name; row++)
+    for (const Operation *const *table = operation_tables; *table; table++)
+        for (const Operation *row = *table; row->name; row++)
             if (string_equal(row->name, name))
                 return row;
     return NULL;

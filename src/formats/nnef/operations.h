@@ -24,6 +24,9 @@ typedef struct Operation {
 extern const Operation operations_plain[], operations_compound[], operations_of_views[],
     operations_of_windows[], operations_of_arithmetic[], operations_of_graphs[];
 
+/* Those, and then NULL. */
+extern const Operation *const operation_tables[];
+
 /* NULL if there is none. */
 const Operation *operation_named(const char *name);
 
