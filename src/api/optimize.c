@@ -3,6 +3,7 @@
 #include "api/load.h"
 #include "api/streaming.h"
 #include "api/write.h"
+#include "formats/formats.h"
 #include "optimize/user_rule.h"
 #include "report/figures.h"
 #include "report/rewrites.h"
@@ -16,6 +17,10 @@ static bool read_rules(Job *job, gimbal_list paths, Rules *rules) {
         LIST_PUSH(job->arena, rules, &rule->rule);
     }
     return true;
+}
+
+static bool writes_binary_onnx(Job *job, const char *output) {
+    return !output || format_of_path(output, job->error) == format_named("onnx", job->error);
 }
 
 static bool optimize(Job *job, const void *argument) {
@@ -43,6 +48,7 @@ static bool optimize(Job *job, const void *argument) {
         .has_limit = arguments->stop_after,
         .stop_after = arguments->stop_after ? *arguments->stop_after : 0,
         .explain = arguments->explain,
+        .defers_weights = !arguments->fp16 && writes_binary_onnx(job, arguments->output),
         .monitor = &job->monitor,
     };
     OptimizeReport rewrites = {0};

@@ -98,36 +98,55 @@ static void map_ahead(struct iovec piece) {
 #endif
 }
 
-/* Fills `batch` with what follows the first `skip` bytes of piece number `first`. */
-static int gather(const Rope *rope, int first, size_t skip, struct iovec *batch) {
+/* The part of a rope that is still to be written. */
+typedef struct Reading {
+    const Rope *rope;
+    int piece;
+    size_t offset;
+    Arena *scratch;
+} Reading;
+
+/* Fills `batch` with what comes next. It ends with a made part, which the next one replaces. */
+static int gather(Reading *reading, struct iovec *batch) {
     int count = 0;
     size_t room = BATCH_SIZE;
-    for (; first + count < rope->pieces.count && count < BATCH_PIECES && room; count++, skip = 0) {
-        Bytes piece = rope->pieces.items[first + count];
-        size_t size = piece.size - skip < room ? piece.size - skip : room;
-        batch[count] = (struct iovec){(void *)(piece.data + skip), size};
-        map_ahead(batch[count]);
-        room -= size;
+    while (reading->piece < reading->rope->pieces.count && count < BATCH_PIECES && room) {
+        RopePiece piece = reading->rope->pieces.items[reading->piece];
+        Bytes part = rope_piece_read(piece, reading->offset, reading->scratch);
+        size_t size = piece.maker || part.size < room ? part.size : room;
+        batch[count] = (struct iovec){(void *)part.data, size};
+        if (!piece.maker)
+            map_ahead(batch[count]);
+        count++;
+        room = piece.maker ? 0 : room - size;
+        reading->offset = (reading->offset + size) % piece.bytes.size;
+        reading->piece += reading->offset == 0;
     }
     return count;
 }
 
+static bool write_batch(int descriptor, struct iovec *batch, int count, size_t *total) {
+    while (count) {
+        ssize_t written = writev(descriptor, batch, count);
+        if (written < 0 && errno != EINTR)
+            return false;
+        size_t rest = written < 0 ? 0 : (size_t)written;
+        *total += rest;
+        for (; count && rest >= batch->iov_len; count--)
+            rest -= batch++->iov_len;
+        if (count)
+            *batch = (struct iovec){(char *)batch->iov_base + rest, batch->iov_len - rest};
+    }
+    return true;
+}
+
 static bool write_pieces(const Output *output, int descriptor, const Rope *rope, Error *error) {
     struct iovec batch[BATCH_PIECES];
-    size_t skip = 0;
-    size_t total = 0;
-    for (int first = 0; first < rope->pieces.count;) {
-        if (!monitor_continue(output->monitor, error))
+    Reading reading = {rope, .scratch = arena_create(rope->arena)};
+    for (size_t total = 0; total < rope->size;) {
+        if (!monitor_continue(output->monitor, error) ||
+            !write_batch(descriptor, batch, gather(&reading, batch), &total))
             return false;
-        ssize_t written = writev(descriptor, batch, gather(rope, first, skip, batch));
-        if (written < 0 && errno == EINTR)
-            continue;
-        if (written < 0)
-            return false;
-        skip += (size_t)written;
-        total += (size_t)written;
-        while (first < rope->pieces.count && skip >= rope->pieces.items[first].size)
-            skip -= rope->pieces.items[first++].size;
         monitor_progress(output->monitor, "writing", (double)total / (double)rope->size);
     }
     return true;

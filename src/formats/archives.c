@@ -126,9 +126,9 @@ static bool write_member(struct archive *archive, struct archive_entry *entry,
     if (archive_write_header(archive, entry) < ARCHIVE_WARN)
         return false;
     LIST_EACH (piece, &file->contents.pieces)
-        for (size_t done = 0; done < piece->size;) {
-            size_t rest = piece->size - done;
-            la_ssize_t step = archive_write_data(archive, piece->data + done,
+        for (size_t done = 0; done < piece->bytes.size;) {
+            size_t rest = piece->bytes.size - done;
+            la_ssize_t step = archive_write_data(archive, piece->bytes.data + done,
                                                  rest < between_checks ? rest : between_checks);
             if (step <= 0 || !monitor_continue(monitor, error))
                 return false;

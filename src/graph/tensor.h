@@ -1,7 +1,7 @@
 /* Concrete values: tensors, and the sequences, maps and empty optionals that hold them. */
 #pragma once
 
-#include "base/list.h"
+#include "base/rope.h"
 #include "graph/element.h"
 #include "index/shape.h"
 
@@ -23,6 +23,7 @@ typedef struct Tensor {
      * mapped file: read numbers through graph/numbers.h. Strings are an array of Bytes. */
     void *data;
     const char *missing; /* if set, why the weights could not be found; `data` is NULL */
+    const Maker *maker;  /* if set too, what makes them while they are written */
     const void *origin;  /* what the file said beyond this, private to its format */
 } Tensor;
 
@@ -55,6 +56,14 @@ int64_t tensor_count(const Tensor *tensor);
 /* Of `data`, and of `count` packed elements. */
 size_t tensor_size(const Tensor *tensor);
 size_t element_storage(ElementType element, int64_t count);
+
+static inline bool tensor_can_be_written(const Tensor *tensor) {
+    return !tensor->missing || tensor->maker;
+}
+
+static inline RopePiece tensor_piece(const Tensor *tensor) {
+    return (RopePiece){{tensor->data, tensor_size(tensor)}, tensor->maker};
+}
 
 Shape tensor_shape(const Tensor *tensor);
 

@@ -3,6 +3,7 @@
 #include "index/compose.h"
 #include "index/view.h"
 #include "ops/arithmetic_parts.h"
+#include "optimize/fold.h"
 #include "optimize/relayout.h"
 #include "optimize/sizes.h"
 #include "optimize/view_plan.h"
@@ -196,7 +197,7 @@ static void absorb_into_reduction(Patch *patch, Node *node) {
 
 /* The axis of a product's constant matrix that is contracted, or -1 if it has no such matrix. */
 static int weight_axis(const Node *node) {
-    return node_tensor(node, 1) ? product_weight_axis(node) : -1;
+    return value_has_weights(node_input(node, 1)) ? product_weight_axis(node) : -1;
 }
 
 /* flatten(transpose(x)) @ w is flatten(x) @ w with the rows of w reordered. */

@@ -4,6 +4,7 @@
 #include "index/view.h"
 #include "ops/arithmetic_parts.h"
 #include "optimize/coefficients.h"
+#include "optimize/fold.h"
 #include "optimize/matching.h"
 
 #include <math.h>
@@ -26,7 +27,7 @@ static Value *absorb(Absorption *absorption, Value *value, const Coefficients *n
 /* A constant, or what the patch has built from constants. */
 static bool is_weight(const Patch *patch, const Value *value) {
     if (!value || value->constant)
-        return value && !value->constant->missing;
+        return value_has_weights(value);
     const Node *node = value->id >= patch->first_value ? value->producer : NULL;
     for (int i = 0; node && i < node->input_count; i++)
         if (!is_weight(patch, node_input(node, i)))

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "graph/cost.h"
 #include "graph/inference.h"
+#include "optimize/fold.h"
 #include "optimize/half.h"
 #include "optimize/opset.h"
 #include "optimize/patch.h"
@@ -145,6 +146,7 @@ static void offer(Driver *driver, Node *node) {
     /* A node that inference has not passed may be malformed. */
     if (!node->op || !node->is_inferred || !node->output_count)
         return;
+    node_compute_weights(&driver->optimizer, node);
     if (driver->shares_constants && !driver->is_own_turn)
         share_constant_inputs(&driver->optimizer, node);
     bool ranked = is_ranked(node);

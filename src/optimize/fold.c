@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "evaluate/interpreter.h"
 #include "graph/cost.h"
+#include "optimize/recipe.h"
 
 enum { LARGE_WEIGHT_BYTES = 64 << 10 };
 
@@ -38,18 +39,38 @@ bool node_may_fold(const Optimizer *optimizer, const Node *node) {
     return affordable;
 }
 
-/* Frees `memory`, which holds nothing but `*result`, if that can be moved to disk. */
-static void spill(Optimizer *optimizer, const Tensor **result, Arena *memory) {
+/* The tensor, which is all that `memory` holds, or else a copy on disk, with `memory` freed. */
+static const Tensor *keep(Optimizer *optimizer, const Tensor *tensor, Arena *memory) {
     Arena *arena = optimizer->model->arena;
-    const Tensor *tensor = *result;
     Bytes contents = {tensor->data, tensor_size(tensor)};
     if (contents.size < SMALLEST_SPILLED_BYTES || tensor->element == ELEMENT_STRING)
-        return;
+        return tensor;
     optimizer->folded_bytes += (int64_t)contents.size;
     if (optimizer->folded_bytes <= MAX_FOLDED_BYTES_IN_MEMORY || !file_spill(&contents, arena))
-        return;
-    *result = tensor_wrap(arena, tensor->element, tensor->dims, tensor->rank, contents.data);
+        return tensor;
+    tensor = tensor_wrap(arena, tensor->element, tensor->dims, tensor->rank, contents.data);
     arena_destroy(memory);
+    return tensor;
+}
+
+bool value_has_weights(const Value *value) {
+    return value && value->constant && tensor_can_be_written(value->constant);
+}
+
+void value_compute_weights(Optimizer *optimizer, Value *value) {
+    if (!value || !value->constant || !value->constant->maker)
+        return;
+    Arena *memory = arena_create(optimizer->model->arena);
+    value->constant = keep(optimizer, recipe_follow(value->constant, memory), memory);
+}
+
+void node_compute_weights(Optimizer *optimizer, const Node *node) {
+    int first = node_is(node, "Gather") ? 1 : node_has_kind(node, OPERATOR_REDUCTION) ? 2 : 0;
+    bool reads_variables = false;
+    for (int i = 0; i < node->input_count; i++)
+        reads_variables |= node_input(node, i) && !node_input(node, i)->constant;
+    for (int i = first; i < node->input_count && reads_variables; i++)
+        value_compute_weights(optimizer, node_input(node, i));
 }
 
 const Tensor **node_fold(Optimizer *optimizer, const Node *node, Error *error) {
@@ -61,10 +82,12 @@ const Tensor **node_fold(Optimizer *optimizer, const Node *node, Error *error) {
         outputs[i] = node->outputs[i]->constant;
         inferred &= outputs[i] != NULL;
     }
-    for (int i = 0; i < node->input_count; i++)
-        inputs[i] = node_tensor(node, i);
-    if (inferred)
+    if (inferred || (optimizer->options->defers_weights && (outputs[0] = recipe_create(node))))
         return outputs;
+    for (int i = 0; i < node->input_count; i++) {
+        value_compute_weights(optimizer, node_input(node, i));
+        inputs[i] = node_tensor(node, i);
+    }
     bool may_spill = node->output_count == 1 && !(node->op->flags & OPERATOR_SHARES) &&
                      !optimizer->options->for_runtime;
     Arena *memory = may_spill ? arena_create(arena) : arena;
@@ -72,6 +95,6 @@ const Tensor **node_fold(Optimizer *optimizer, const Node *node, Error *error) {
     if (!interpret_node(&interpreter, node, inputs, outputs, memory, error))
         return NULL;
     if (may_spill)
-        spill(optimizer, outputs, memory);
+        outputs[0] = keep(optimizer, outputs[0], memory);
     return outputs;
 }

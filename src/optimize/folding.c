@@ -4,6 +4,7 @@
 #include "graph/cost.h"
 #include "graph/numbers.h"
 #include "optimize/fold.h"
+#include "optimize/recipe.h"
 
 /* Where only evaluation tells how large a result is, the inputs must be small. */
 enum { MAX_BLIND_INPUT_BYTES = 1 << 20 };
@@ -11,7 +12,7 @@ enum { MAX_BLIND_INPUT_BYTES = 1 << 20 };
 static bool can_compute(const Patch *patch, const Node *node) {
     int64_t input_bytes = 0;
     for (int i = 0; i < node->input_count; i++) {
-        if (node_input(node, i) && !node_tensor(node, i))
+        if (node_input(node, i) && !value_has_weights(node_input(node, i)))
             return false;
         input_bytes += value_bytes(node_input(node, i));
     }
@@ -54,7 +55,7 @@ static bool is_out_of_steps(void *steps_left) {
 /* The tensor of a value that note_variable has let pass. */
 static const Tensor *constant_of(void *arena, const Value *value) {
     if (!value || value->constant)
-        return value ? value->constant : NULL;
+        return value ? recipe_follow(value->constant, arena) : NULL;
     return tensor_sequence(arena, value->type.item->element, NULL, 0);
 }
 

@@ -40,6 +40,8 @@ typedef struct OptimizeOptions {
     /* For a model that is to be run here and not written: any opset's operators may be used, and
      * views of large weights stay views, as kernels pack through them. */
     bool for_runtime;
+    /* For a model that is only to be written as binary ONNX: see optimize/recipe.h. */
+    bool defers_weights;
     const struct Target *target; /* if set, a rule may build only nodes that it accepts */
     const Monitor *monitor;
 } OptimizeOptions;

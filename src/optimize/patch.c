@@ -119,7 +119,7 @@ static bool will_fold(const Outcome *outcome, const Node *node) {
         known &= node->outputs[i]->constant != NULL;
     for (int i = 0; i < node->input_count && !known; i++) {
         const Value *input = node_input(node, i);
-        if (input && !node_tensor(node, i) && !contains(&outcome->gone, input->producer))
+        if (input && !value_has_weights(input) && !contains(&outcome->gone, input->producer))
             return false;
     }
     return known || node_may_fold(outcome->patch->optimizer, node);

@@ -3,6 +3,8 @@
 
 #include "base/integer.h"
 #include "graph/cost.h"
+#include "optimize/fold.h"
+#include "optimize/recipe.h"
 
 #include <string.h>
 #include <xxhash.h>
@@ -19,21 +21,26 @@ typedef struct Key {
 
 /* Weights that differ mostly do so at once, which spares reading all of them. */
 static uint64_t sample_hash(const Tensor *tensor) {
-    enum { SAMPLE = 256 };
-    Tensor start = *tensor;
+    Tensor start = *(tensor->maker ? recipe_sample(tensor) : tensor);
     start.rank = 1;
-    start.dims[0] = integer_min(tensor_count(tensor), SAMPLE);
+    start.dims[0] = integer_min(tensor_count(tensor), RECIPE_SAMPLE);
     return XXH3_64bits_withSeed(tensor->dims, tensor->rank * sizeof *tensor->dims,
                                 tensor_hash(&start));
 }
 
+static bool are_equal(Optimizer *optimizer, Value *value, Value *other) {
+    value_compute_weights(optimizer, value);
+    value_compute_weights(optimizer, other);
+    return tensor_equal(value->constant, other->constant);
+}
+
 /* An equal constant under this hash, else the value itself if it can be filed there, else NULL. */
-static Value *find_equal(Table *seen, Value *value, uint64_t hash) {
+static Value *find_equal(Optimizer *optimizer, Value *value, uint64_t hash) {
+    Table *seen = patch_memory(&(Patch){.optimizer = optimizer, .rule = &rule_share_constants});
     for (const Graph *graph = value->graph; graph;
          graph = graph->owner ? graph->owner->graph : NULL) {
         Value *other = table_get(seen, &(Key){graph, hash}, sizeof(Key));
-        if (other == value ||
-            (other && other->uses && tensor_equal(other->constant, value->constant)))
+        if (other == value || (other && other->uses && are_equal(optimizer, value, other)))
             return other;
     }
     void **slot = table_slot(seen, &(Key){value->graph, hash}, sizeof(Key));
@@ -43,14 +50,13 @@ static Value *find_equal(Table *seen, Value *value, uint64_t hash) {
 }
 
 void share_constant_inputs(Optimizer *optimizer, Node *node) {
-    Table *seen = patch_memory(&(Patch){.optimizer = optimizer, .rule = &rule_share_constants});
     for (int i = 0; i < node->input_count; i++) {
         Value *value = node_input(node, i);
-        if (!node_tensor(node, i) || !value_is_initializer(value))
+        if (!value_has_weights(value) || !value_is_initializer(value))
             continue;
-        Value *equal = find_equal(seen, value, sample_hash(value->constant));
+        Value *equal = find_equal(optimizer, value, sample_hash(value->constant));
         if (!equal)
-            equal = find_equal(seen, value, ~tensor_hash(value->constant));
+            equal = find_equal(optimizer, value, ~tensor_hash(value->constant));
         if (equal && equal != value) {
             value_replace_uses(value, equal);
             optimizer->growth_left += value_bytes(value);

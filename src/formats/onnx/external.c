@@ -168,19 +168,21 @@ const void *external_data_store(void *user, const void *message) {
     Arena *arena = contents->arena;
     const TensorProto *original = message;
     const Tensor *tensor = original->tensor;
-    Bytes data = {tensor->data, tensor_size(tensor)};
-    if (tensor->missing || tensor->element == ELEMENT_STRING || data.size < SMALLEST_EXTERNAL)
+    RopePiece data = tensor_piece(tensor);
+    size_t size = data.bytes.size;
+    if (!tensor_can_be_written(tensor) || tensor->element == ELEMENT_STRING ||
+        size < SMALLEST_EXTERNAL)
         return tensor_to_proto(tensor, original->name, arena);
     void **offset = table_slot(&writer->offsets, &data, sizeof data);
     if (!*offset) {
-        rope_align(contents, data.size >= LARGE_SIZE ? LARGE_ALIGNMENT : ALIGNMENT);
+        rope_align(contents, size >= LARGE_SIZE ? LARGE_ALIGNMENT : ALIGNMENT);
         *offset = string_format(arena, "%zu", contents->size);
-        rope_append(contents, data.data, data.size);
+        rope_append_piece(contents, data);
     }
     TensorProto *proto = tensor_proto_without_data(original, arena);
     proto->data_location = wire_integer(DATA_LOCATION_EXTERNAL);
     add_entry(proto, "location", writer->file.name, arena);
     add_entry(proto, "offset", *offset, arena);
-    add_entry(proto, "length", string_format(arena, "%zu", data.size), arena);
+    add_entry(proto, "length", string_format(arena, "%zu", size), arena);
     return proto;
 }

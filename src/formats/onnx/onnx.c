@@ -61,7 +61,7 @@ static bool encode_text(const ModelProto *proto, const Substitution *tensors, Ro
 static bool weigh(void *user, void *message) {
     const Tensor *tensor = ((const TensorProto *)message)->tensor;
     size_t *weight = user;
-    *weight += tensor->missing ? 0 : tensor_size(tensor);
+    *weight += tensor_can_be_written(tensor) ? tensor_size(tensor) : 0;
     return *weight <= MAX_PROTOBUF_SIZE;
 }
 

@@ -22,7 +22,7 @@ static const Field tensor_fields[] = {
     {MEMBER(TensorProto, string_data), 6, FIELD_BLOBS, NULL},
     {MEMBER(TensorProto, int64_data), 7, FIELD_PACKED_VARINTS, NULL},
     {MEMBER(TensorProto, name), 8, FIELD_STRING, NULL},
-    {MEMBER(TensorProto, raw_data), 9, FIELD_BYTES, NULL},
+    {MEMBER(TensorProto, raw_data), 9, FIELD_PIECE, NULL},
     {MEMBER(TensorProto, double_data), 10, FIELD_PACKED_DOUBLES, NULL},
     {MEMBER(TensorProto, uint64_data), 11, FIELD_PACKED_VARINTS, NULL},
     {MEMBER(TensorProto, external_data), 13, FIELD_MESSAGES, &schema_entry},

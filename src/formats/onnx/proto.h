@@ -25,7 +25,7 @@ typedef struct TensorProto {
     const char *name;
     WireIntegers dims;
     WireInteger data_type, data_location;
-    Bytes raw_data;
+    RopePiece raw_data;
     WirePacked float_data, double_data, int32_data, int64_data, uint64_data;
     WireBlobs string_data;
     EntryProtos external_data;

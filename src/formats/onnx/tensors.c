@@ -91,7 +91,7 @@ static bool unpack_varints(const TensorLoader *loader, Tensor *tensor, Bytes var
 static bool load_data(TensorLoader *loader, TensorProto *proto, Tensor *tensor) {
     if (proto->data_location.value == DATA_LOCATION_EXTERNAL)
         return external_data_load(loader, proto, tensor);
-    bool has_none = !proto->raw_data.size && !proto->string_data.count &&
+    bool has_none = !proto->raw_data.bytes.size && !proto->string_data.count &&
                     !proto->float_data.count && !proto->double_data.count &&
                     !proto->int32_data.count && !proto->int64_data.count &&
                     !proto->uint64_data.count;
@@ -105,8 +105,8 @@ static bool load_data(TensorLoader *loader, TensorProto *proto, Tensor *tensor) 
         return check_amount(loader, tensor, (size_t)proto->string_data.count,
                             (size_t)tensor_count(tensor), "strings");
     }
-    if (proto->raw_data.size)
-        return use_bytes(loader, tensor, proto->raw_data);
+    if (proto->raw_data.bytes.size)
+        return use_bytes(loader, tensor, proto->raw_data.bytes);
     const WirePacked *field = tensor_typed_field(proto, tensor->element);
     if (field == &proto->float_data || field == &proto->double_data)
         return use_bytes(loader, tensor, packed_bytes(field));
@@ -217,12 +217,13 @@ TensorProto *tensor_to_proto(const Tensor *tensor, const char *name, Arena *aren
     proto->dims = (WireIntegers){(int64_t *)tensor->dims, tensor->rank, 0};
     proto->data_type = wire_integer(tensor->element);
     proto->tensor = tensor;
-    if (tensor->missing || (origin && proto->data_location.value != DATA_LOCATION_EXTERNAL))
+    if (!tensor_can_be_written(tensor) ||
+        (origin && proto->data_location.value != DATA_LOCATION_EXTERNAL))
         return proto;
     proto = tensor_proto_without_data(proto, arena);
     if (tensor->element == ELEMENT_STRING)
         proto->string_data = (WireBlobs){tensor->data, (int)tensor_count(tensor), 0};
     else
-        proto->raw_data = (Bytes){tensor->data, tensor_size(tensor)};
+        proto->raw_data = tensor_piece(tensor);
     return proto;
 }

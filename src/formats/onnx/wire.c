@@ -176,6 +176,9 @@ static bool decode_field(Decoder *decoder, const Field *field, const Record *rec
     case FIELD_BYTES:
         *(Bytes *)member = record->payload;
         return true;
+    case FIELD_PIECE:
+        ((RopePiece *)member)->bytes = record->payload;
+        return true;
     case FIELD_MESSAGE:
         return decode_message(decoder, field->schema, record->payload, member);
     case FIELD_INTEGERS:
@@ -223,11 +226,11 @@ void *wire_decode(const Schema *schema, Bytes input, int max_depth, Arena *arena
     return decode_message(&decoder, schema, input, &message) ? message : NULL;
 }
 
-/* What goes in at a position of the encoder's buffer: borrowed bytes or, without data, the length
- * of a message, which is known only after its contents. */
+/* What goes in at a position of the encoder's buffer: a piece or, without data and maker, the
+ * length of a message, which is known only after its contents. */
 typedef struct Splice {
     size_t position;
-    Bytes bytes;
+    RopePiece piece;
 } Splice;
 
 typedef struct Encoder {
@@ -237,13 +240,16 @@ typedef struct Encoder {
     const Substitution *substitution;
 } Encoder;
 
+static void put_piece(Encoder *encoder, RopePiece piece) {
+    if (piece.bytes.size >= BORROWED_SIZE || piece.maker)
+        LIST_PUSH(encoder->buffer.arena, &encoder->splices, (Splice){encoder->buffer.size, piece});
+    else if (piece.bytes.size)
+        text_append_bytes(&encoder->buffer, piece.bytes.data, piece.bytes.size);
+    encoder->size += piece.bytes.size;
+}
+
 static void put_bytes(Encoder *encoder, const void *data, size_t size) {
-    if (size >= BORROWED_SIZE)
-        LIST_PUSH(encoder->buffer.arena, &encoder->splices,
-                  (Splice){encoder->buffer.size, {data, size}});
-    else if (size)
-        text_append_bytes(&encoder->buffer, data, size);
-    encoder->size += size;
+    put_piece(encoder, (RopePiece){.bytes = {data, size}});
 }
 
 static void put_varint(Encoder *encoder, uint64_t number) {
@@ -267,10 +273,14 @@ static void put_floats(Encoder *encoder, const Field *field, const void *floats,
     }
 }
 
-static void put_sized(Encoder *encoder, const Field *field, Bytes bytes) {
+static void put_sized_piece(Encoder *encoder, const Field *field, RopePiece piece) {
     put_tag(encoder, field, WIRE_SIZED);
-    put_varint(encoder, bytes.size);
-    put_bytes(encoder, bytes.data, bytes.size);
+    put_varint(encoder, piece.bytes.size);
+    put_piece(encoder, piece);
+}
+
+static void put_sized(Encoder *encoder, const Field *field, Bytes bytes) {
+    put_sized_piece(encoder, field, (RopePiece){.bytes = bytes});
 }
 
 static void put_string(Encoder *encoder, const Field *field, const char *string) {
@@ -289,7 +299,7 @@ static void put_messages(Encoder *encoder, const Field *field, MessageList child
                   (Splice){.position = encoder->buffer.size});
         encode_message(encoder, field->schema, *child);
         uint8_t length[MAX_VARINT_SIZE];
-        encoder->splices.items[splice].bytes.size = encoder->size - start;
+        encoder->splices.items[splice].piece.bytes.size = encoder->size - start;
         encoder->size += spell_varint(encoder->size - start, length);
     }
 }
@@ -298,6 +308,7 @@ static void encode_field(Encoder *encoder, const Field *field, const void *membe
     const WireInteger *integer = member;
     const WireFloat *real = member;
     const Bytes *bytes = member;
+    const RopePiece *piece = member;
     const WirePacked *packed = member;
     switch (field->kind) {
     case FIELD_INTEGER:
@@ -313,6 +324,10 @@ static void encode_field(Encoder *encoder, const Field *field, const void *membe
     case FIELD_BYTES:
         if (bytes->data)
             put_sized(encoder, field, *bytes);
+        break;
+    case FIELD_PIECE:
+        if (piece->bytes.data || piece->maker)
+            put_sized_piece(encoder, field, *piece);
         break;
     case FIELD_INTEGERS:
         LIST_EACH (item, (const WireIntegers *)member)
@@ -360,12 +375,12 @@ static void assemble(const Encoder *encoder, Rope *output) {
         memcpy(end, buffer + copied, splice->position - copied);
         end += splice->position - copied;
         copied = splice->position;
-        if (splice->bytes.data) {
+        if (splice->piece.bytes.data || splice->piece.maker) {
             rope_append(output, piece, (size_t)(end - piece));
-            rope_append(output, splice->bytes.data, splice->bytes.size);
+            rope_append_piece(output, splice->piece);
             piece = end;
         } else {
-            end += spell_varint(splice->bytes.size, end);
+            end += spell_varint(splice->piece.bytes.size, end);
         }
     }
     memcpy(end, buffer + copied, encoder->buffer.size - copied);

@@ -32,6 +32,7 @@ typedef enum FieldKind {
     FIELD_FLOAT,          /* WireFloat */
     FIELD_STRING,         /* const char *, NULL if absent; a zero byte inside is refused */
     FIELD_BYTES,          /* Bytes, with NULL data if absent */
+    FIELD_PIECE,          /* RopePiece, without data and maker if absent */
     FIELD_MESSAGE,        /* a pointer, NULL if absent */
     FIELD_INTEGERS,       /* WireIntegers */
     FIELD_FLOATS,         /* WirePacked, but written one by one */
