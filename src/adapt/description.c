@@ -111,10 +111,10 @@ static AttributeLimit read_limit(const Reader *reader, const Yaml *node, const Y
         }
         limit.choices = text_string(&choices);
     } else if (node->kind != YAML_MAP) {
-        limit.lowest = limit.highest = yaml_real(node, -INFINITY, 0, error);
+        limit.lowest = limit.highest = yaml_real(node, -INFINITY, INFINITY, 0, error);
     } else if (yaml_expect_keys(node, "min|max", error)) {
-        limit.lowest = yaml_real(yaml_find(node, "min"), -INFINITY, -INFINITY, error);
-        limit.highest = yaml_real(yaml_find(node, "max"), limit.lowest, INFINITY, error);
+        limit.lowest = yaml_real(yaml_find(node, "min"), -INFINITY, INFINITY, -INFINITY, error);
+        limit.highest = yaml_real(yaml_find(node, "max"), limit.lowest, INFINITY, INFINITY, error);
     }
     return limit;
 }

@@ -6,7 +6,6 @@
 static double dram_bandwidth(const Hardware *hardware, bool both_ways, Arena *scratch) {
     bool *is_used = ARENA_ARRAY(scratch, bool, hardware->channels.count);
     for (int store = 0; store < hardware->stores.count; store++) {
-        /* A route lists its channels from the receiver back. */
         const Route *out = hardware_route(hardware, hardware->dram, store);
         const Route *in = hardware_route(hardware, store, hardware->dram);
         if (out->count)

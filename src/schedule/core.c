@@ -1,8 +1,10 @@
 #include "schedule/core.h"
 
+#include "base/decimal.h"
 #include "base/integer.h"
-#include "base/text.h"
+#include "schedule/memory_energy.h"
 
+#include <math.h>
 #include <string.h>
 
 #define AXIS_NAMES "D1|D2|D3|D4|D5|D6"
@@ -11,6 +13,11 @@
 
 static const int64_t MAX_MEMORY_BITS = (int64_t)1 << 60;
 static const int64_t MAX_UNIT_COUNT = (int64_t)1 << 40;
+static const double MAX_ENERGY = 1e15;
+
+double energy_read(const Yaml *node, double fallback, Error *error) {
+    return yaml_real(node, 0, MAX_ENERGY, fallback, error);
+}
 
 NamedLoops named_loops_read(const Yaml *list, Arena *arena, Error *error) {
     NamedLoops loops = {0};
@@ -154,27 +161,64 @@ static void check_lanes(const Yaml *node, const Memory *memory, Error *error) {
     }
 }
 
-static void read_memory(const Yaml *node, Memory *memory, Arena *arena, Error *error) {
+static MemoryShape read_shape(const Yaml *node, const Memory *memory, Error *error) {
+    MemoryShape shape = {yaml_choice(yaml_find(node, "mem_type"), MEMORY_KIND_NAMES, 0, error),
+                         (double)memory->size, 1, 1};
+    for (int operand = 0; operand < OPERAND_COUNT; operand++) {
+        shape.width = fmax(shape.width, (double)memory->lanes[operand][TO_BELOW].width);
+        for (int direction = 0; direction < DIRECTION_COUNT; direction++)
+            shape.ports = fmax(shape.ports, memory->lanes[operand][direction].port + 1);
+    }
+    return shape;
+}
+
+/* Where CACTI is asked for, the file's own figures stand if it has both, and else a fit's. */
+static void read_energies(const Yaml *node, Memory *memory, Text *warnings, Error *error) {
+    const Yaml *asks = yaml_find(node, "auto_cost_extraction");
+    if (!yaml_bool(asks, false, error)) {
+        memory->read_energy = energy_read(yaml_require(node, "r_cost", error), 0, error);
+        memory->write_energy = energy_read(yaml_require(node, "w_cost", error), 0, error);
+        return;
+    }
+    MemoryShape shape = read_shape(node, memory, error);
+    const Yaml *read = yaml_find(node, "r_cost");
+    const Yaml *write = yaml_find(node, "w_cost");
+    /* A 0 only holds the place of CACTI's figure. */
+    bool is_given = energy_read(read, 0, error) > 0 && energy_read(write, 0, error) > 0;
+    memory->read_energy =
+        is_given ? energy_read(read, 0, error) : memory_energy_estimate(shape, false);
+    memory->write_energy =
+        is_given ? energy_read(write, 0, error) : memory_energy_estimate(shape, true);
+    text_format(warnings, "%s:%d: CACTI is not run: %s takes r_cost ",
+                string_printable(warnings->arena, asks->file), asks->line,
+                string_quote(warnings->arena, memory->name));
+    decimal_append_rounded(warnings, memory->read_energy, 3);
+    text_append(warnings, " and w_cost ");
+    decimal_append_rounded(warnings, memory->write_energy, 3);
+    text_append(
+        warnings,
+        is_given ? " from the file\n"
+                 : " from a fit to it, which may be off by a factor of 2; give both to set them\n");
+}
+
+static void read_memory(const Yaml *node, Memory *memory, Text *warnings, Arena *arena,
+                        Error *error) {
     yaml_expect_keys(node,
                      "size|r_cost|w_cost|area|latency|mem_type|auto_cost_extraction|operands|ports|"
                      "served_dimensions|force_double_buffering|r_bw|w_bw|r_port|w_port|"
                      "rw_port|min_r_granularity|min_w_granularity",
                      error);
-    if (yaml_bool(yaml_find(node, "auto_cost_extraction"), false, error))
-        yaml_fail(yaml_find(node, "auto_cost_extraction"), error,
-                  "Gimbal does not run CACTI: remove this key and give r_cost and w_cost");
     *memory = (Memory){
         .name = node->key->text,
         .size = yaml_integer(yaml_require(node, "size", error), 1, MAX_MEMORY_BITS, 1, error),
         .must_double_buffer = yaml_bool(yaml_find(node, "force_double_buffering"), false, error)};
-    memory->read_energy = yaml_real(yaml_require(node, "r_cost", error), 0, 0, error);
-    memory->write_energy = yaml_real(yaml_require(node, "w_cost", error), 0, 0, error);
     memory->operands = read_set(yaml_require(node, "operands", error), OPERAND_NAMES, error);
     memory->axes = read_set(yaml_require(node, "served_dimensions", error), AXIS_NAMES, error);
     if (yaml_find(node, "r_bw") || yaml_find(node, "w_bw"))
         read_ports_by_operand(node, memory, error);
     else
         read_ports_by_name(node, memory, arena, error);
+    read_energies(node, memory, warnings, error);
     if (node->earlier_line)
         yaml_fail(node, error, "the memory on line %d has this name too", node->earlier_line);
 }
@@ -202,11 +246,12 @@ static void read_array(const Yaml *array, Core *core, Error *error) {
         core->unit_count = integer_multiply(core->unit_count, core->axis_sizes[axis]);
     if (core->unit_count > MAX_UNIT_COUNT)
         yaml_fail(sizes, error, "more than 2^40 units");
-    core->unit_energy = yaml_real(yaml_require(array, "unit_energy", error), 0, 0, error);
+    core->unit_energy = energy_read(yaml_require(array, "unit_energy", error), 0, error);
     core->systolic_axes = read_set(yaml_find(array, "systolic_dimensions"), AXIS_NAMES, error);
 }
 
-static void read_memories(const Yaml *memories, Core *core, Arena *arena, Error *error) {
+static void read_memories(const Yaml *memories, Core *core, Text *warnings, Arena *arena,
+                          Error *error) {
     if (!yaml_expect(memories, YAML_MAP, error))
         return;
     if (memories->items.count >= MAX_CORE_MEMORIES) {
@@ -214,7 +259,7 @@ static void read_memories(const Yaml *memories, Core *core, Arena *arena, Error 
         return;
     }
     LIST_EACH (memory, &memories->items)
-        read_memory(memory, &core->memories[core->memory_count++], arena, error);
+        read_memory(memory, &core->memories[core->memory_count++], warnings, arena, error);
     for (int operand = 0; operand < OPERAND_COUNT; operand++) {
         const Memory *top = core_top_memory(core, operand);
         if (top)
@@ -226,7 +271,7 @@ static void read_memories(const Yaml *memories, Core *core, Arena *arena, Error 
         check_lanes(&memories->items.items[memory], &core->memories[memory], error);
 }
 
-const Core *core_read(const Yaml *description, Arena *arena, Error *error) {
+const Core *core_read(const Yaml *description, Text *warnings, Arena *arena, Error *error) {
     const Yaml *type = yaml_find(description, "type");
     if (type && !strncmp(type->text, "aie", strlen("aie")))
         yaml_fail(type, error, "AIE cores are not supported");
@@ -245,7 +290,7 @@ const Core *core_read(const Yaml *description, Arena *arena, Error *error) {
     for (int axis = 0; axis < MAX_ARRAY_AXES; axis++)
         core->axis_sizes[axis] = 1;
     read_array(yaml_require(description, "operational_array", error), core, error);
-    read_memories(yaml_require(description, "memories", error), core, arena, error);
+    read_memories(yaml_require(description, "memories", error), core, warnings, arena, error);
     core->dataflow = dataflow_read(yaml_find(description, "dataflows"), arena, error);
     const Yaml *operators = yaml_find(description, "operator_types");
     YAML_EACH (name, operators, error)

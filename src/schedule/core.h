@@ -2,6 +2,7 @@
  * bandwidths in bits per cycle and energies in pJ. */
 #pragma once
 
+#include "base/text.h"
 #include "formats/yaml/document.h"
 
 enum { MAX_ARRAY_AXES = 6, MAX_CORE_MEMORIES = 12, MAX_PORTS = 12 };
@@ -58,13 +59,17 @@ typedef struct Core {
     LIST(const char *) operators; /* that it runs; empty means any */
 } Core;
 
-/* Reads a core in either generation of ZigZag's and Stream's format. NULL on failure. */
-const Core *core_read(const Yaml *description, Arena *arena, Error *error);
+/* Reads a core in either generation of ZigZag's and Stream's format. What the user should know is
+ * added to `warnings`, one on each line. NULL on failure. */
+const Core *core_read(const Yaml *description, Text *warnings, Arena *arena, Error *error);
 
 /* The outermost memory that holds the operand. */
 const Memory *core_top_memory(const Core *core, Operand operand);
 
 bool core_runs(const Core *core, const char *op_type);
+
+/* Reads an energy, which may be NULL. */
+double energy_read(const Yaml *node, double fallback, Error *error);
 
 /* Reads "K, 32" or [K, 32]. `*` and `all` give the counts below; a name alone gives the first. */
 enum { COUNT_OPEN = 0, COUNT_ALL = -1 };

@@ -51,27 +51,30 @@ static void append_content(Text *content, const Yaml *node) {
         append_content(content, item);
 }
 
-static const Yaml *read_core_file(Reader *reader, const Yaml *reference) {
-    const char *path = find_core_file(reader, reference);
-    void **slot = path ? table_name_slot(&reader->files, path) : NULL;
-    if (slot && !*slot) {
-        *slot = (void *)yaml_read(path, YAML_REPEATS_REPLACE, reader->arena, reader->error);
-        LIST_PUSH(reader->arena, &reader->hardware->core_files, path);
-    }
-    return slot ? *slot : NULL;
-}
-
 /* Equal descriptions give one core, so that a tile's cost on it is found once. */
-static const Core *read_core(Reader *reader, const Yaml *node) {
-    const Yaml *description = node->kind == YAML_SCALAR ? read_core_file(reader, node) : node;
-    if (!description)
-        return NULL;
+static const Core *intern_core(Reader *reader, const Yaml *description) {
     Text content = {.arena = reader->arena};
     LIST_EACH (item, &description->items)
         append_content(&content, item);
     void **slot = table_name_slot(&reader->cores, text_string(&content));
     if (!*slot)
-        *slot = (void *)core_read(description, reader->arena, reader->error);
+        *slot = (void *)core_read(description, &reader->hardware->warnings, reader->arena,
+                                  reader->error);
+    return *slot;
+}
+
+static const Core *read_core(Reader *reader, const Yaml *node) {
+    if (node->kind != YAML_SCALAR)
+        return intern_core(reader, node);
+    const char *path = find_core_file(reader, node);
+    if (!path)
+        return NULL;
+    void **slot = table_name_slot(&reader->files, path);
+    if (!*slot) {
+        const Yaml *file = yaml_read(path, YAML_REPEATS_REPLACE, reader->arena, reader->error);
+        *slot = file ? (void *)intern_core(reader, file) : NULL;
+        LIST_PUSH(reader->arena, &reader->hardware->core_files, path);
+    }
     return *slot;
 }
 
@@ -138,25 +141,31 @@ static void add_stores(Reader *reader, const int *owners, int dram_site) {
     hardware->dram = hardware->sites.items[dram_site].stores[OPERAND_OUTPUT];
 }
 
-static const int *read_sharing(Reader *reader) {
+static void share(Reader *reader, const Yaml *group, int *owners, int first, int second) {
     const Site *sites = reader->hardware->sites.items;
+    for (int operand = 0; operand < OPERAND_COUNT; operand++)
+        if (core_top_memory(sites[first].core, operand)->size !=
+            core_top_memory(sites[second].core, operand)->size)
+            yaml_fail(group, reader->error,
+                      "cores %d and %d cannot share outermost memories of different sizes", first,
+                      second);
+    int kept = (int)integer_min(owners[first], owners[second]);
+    int merged = (int)integer_max(owners[first], owners[second]);
+    for (int site = merged; kept != merged && site < reader->hardware->sites.count; site++)
+        owners[site] = owners[site] == merged ? kept : owners[site];
+}
+
+static const int *read_sharing(Reader *reader, int dram_site) {
     int *owners = ARENA_ARRAY(reader->arena, int, reader->hardware->sites.count);
     for (int site = 0; site < reader->hardware->sites.count; site++)
         owners[site] = site;
     const Yaml *groups = yaml_find(reader->root, "core_memory_sharing");
     YAML_EACH (group, groups, reader->error) {
         CoreIds ids = read_core_ids(reader, group);
-        int owner = MAX_CORES;
-        LIST_EACH (id, &ids)
-            owner = (int)integer_min(owner, owners[*id]);
         LIST_EACH (id, &ids) {
-            owners[*id] = owner;
-            for (int operand = 0; operand < OPERAND_COUNT; operand++)
-                if (core_top_memory(sites[*id].core, operand)->size !=
-                    core_top_memory(sites[owner].core, operand)->size)
-                    yaml_fail(group, reader->error,
-                              "cores %d and %d cannot share outermost memories of different sizes",
-                              owner, *id);
+            if (*id == dram_site)
+                yaml_fail(group, reader->error, "core %d is the DRAM, which no core shares", *id);
+            share(reader, group, owners, ids.items[0], *id);
         }
     }
     return owners;
@@ -193,8 +202,8 @@ static void connect_cores(Reader *reader, Channel channel, CoreIds ids, bool is_
     }
 }
 
-static double read_bandwidth(const Yaml *map, Error *error) {
-    return yaml_real(yaml_require(map, "bandwidth", error), 1e-3, 1, error);
+static double read_bandwidth(const Yaml *map, const char *key, Error *error) {
+    return yaml_real(yaml_require(map, key, error), 1e-3, 1e15, 1, error);
 }
 
 static void read_connections(Reader *reader, double energy) {
@@ -203,7 +212,7 @@ static void read_connections(Reader *reader, double energy) {
     YAML_EACH (node, connections, error) {
         if (reader->hardware->format == HARDWARE_2024) {
             CoreIds ids = read_core_ids(reader, node);
-            Channel channel = {NULL, read_bandwidth(reader->root, error), energy};
+            Channel channel = {NULL, read_bandwidth(reader->root, "bandwidth", error), energy};
             connect_cores(reader, channel, ids, ids.count > 2);
             continue;
         }
@@ -212,8 +221,8 @@ static void read_connections(Reader *reader, double energy) {
         CoreIds ids = read_core_ids(reader, yaml_require(node, "cores", error));
         if (!is_bus && ids.count != 2)
             yaml_fail(node, error, "a link joins two cores; for more, say \"type: bus\"");
-        Channel channel = {NULL, read_bandwidth(node, error),
-                           yaml_real(yaml_find(node, "unit_energy_cost"), 0, energy, error)};
+        Channel channel = {NULL, read_bandwidth(node, "bandwidth", error),
+                           energy_read(yaml_find(node, "unit_energy_cost"), energy, error)};
         connect_cores(reader, channel, ids, is_bus);
     }
 }
@@ -240,18 +249,19 @@ static void read_measured_bandwidths(Reader *reader) {
     const Yaml *rates = yaml_find(reader->root, "bandwidth");
     if (!yaml_expect(rates, YAML_MAP, reader->error))
         return;
+    double *caps = ARENA_ARRAY(reader->arena, double, reader->hardware->sites.count);
+    for (int site = 0; site < reader->hardware->sites.count; site++)
+        caps[site] = INFINITY;
     LIST_EACH (rate, &rates->items) {
         Yaml id = *rate->key;
         id.text = string_from_bytes(reader->arena, id.text, strcspn(id.text, "."));
-        int site = read_core_id(reader, &id);
-        double cap =
-            yaml_real(yaml_require(rate, "contiguous", reader->error), 1e-3, 1, reader->error);
-        LIST_EACH (wiring, &reader->wirings) {
-            Channel *capped = &reader->hardware->channels.items[wiring->channel];
-            LIST_EACH (sender, &wiring->senders)
-                capped->bandwidth =
-                    *sender == site ? fmin(capped->bandwidth, cap) : capped->bandwidth;
-        }
+        double *cap = &caps[read_core_id(reader, &id)];
+        *cap = fmin(*cap, read_bandwidth(rate, "contiguous", reader->error));
+    }
+    LIST_EACH (wiring, &reader->wirings) {
+        Channel *capped = &reader->hardware->channels.items[wiring->channel];
+        LIST_EACH (sender, &wiring->senders)
+            capped->bandwidth = fmin(capped->bandwidth, caps[*sender]);
     }
 }
 
@@ -286,8 +296,8 @@ static bool read_chip(Reader *reader) {
     if (core_top_memory(hardware->sites.items[dram_site].core, OPERAND_OUTPUT)->operands !=
         ALL_OPERANDS)
         return yaml_fail(reader->root, error, "the DRAM must hold I1, I2 and O");
-    add_stores(reader, read_sharing(reader), dram_site);
-    double energy = yaml_real(yaml_find(reader->root, "unit_energy_cost"), 0, 0, error);
+    add_stores(reader, read_sharing(reader, dram_site), dram_site);
+    double energy = energy_read(yaml_find(reader->root, "unit_energy_cost"), 0, error);
     read_connections(reader, energy);
     if (hardware->format == HARDWARE_2024)
         connect_dram(reader, energy);
@@ -297,7 +307,8 @@ static bool read_chip(Reader *reader) {
 }
 
 static bool read_lone_core(Reader *reader) {
-    const Core *core = core_read(reader->root, reader->arena, reader->error);
+    const Core *core =
+        core_read(reader->root, &reader->hardware->warnings, reader->arena, reader->error);
     if (!core)
         return false;
     reader->hardware->format = HARDWARE_LONE_CORE;
@@ -320,6 +331,7 @@ const Hardware *hardware_read(const Yaml *description, Arena *arena, Error *erro
     Reader reader = {
         hardware, description, arena, error, .files = {.arena = arena}, .cores = {.arena = arena}};
     hardware->origin = description;
+    hardware->warnings.arena = arena;
     hardware->name = yaml_string(yaml_require(description, "name", error), "", error);
     bool is_core = yaml_find(description, "memories") || yaml_find(description, "type");
     if (error->failed || !(is_core ? read_lone_core(&reader) : read_chip(&reader)))

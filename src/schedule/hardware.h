@@ -31,7 +31,7 @@ typedef struct Channel {
 typedef struct Route {
     bool exists;
     int count;
-    const int *channels;
+    const int *channels;      /* from the receiver back */
     double bandwidth, energy; /* the narrowest, and the sum */
 } Route;
 
@@ -45,6 +45,7 @@ typedef struct Hardware {
     const char *name;
     const Yaml *origin;
     LIST(const char *) core_files;
+    Text warnings; /* one on each line */
     HardwareFormat format;
     LIST(Site) sites; /* by core id */
     LIST(Store) stores;

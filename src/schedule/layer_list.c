@@ -7,7 +7,6 @@
 #include "index/compose.h"
 
 #include <ctype.h>
-#include <stdlib.h>
 #include <string.h>
 
 typedef LIST(const char *) LoopNames;
@@ -76,6 +75,18 @@ static const Yaml *paired_item(const ListReader *reader, const char *names, cons
     return NULL;
 }
 
+static void check_pairs(const ListReader *reader, const char *names, const char *values) {
+    const Yaml *keys = yaml_find(reader->node, names);
+    const Yaml *items = yaml_find(reader->node, values);
+    int count = yaml_expect(keys, YAML_LIST, reader->error) ? keys->items.count : 0;
+    if (count > MAX_NEST_LOOPS)
+        yaml_fail(keys, reader->error, "more than %d loops", MAX_NEST_LOOPS);
+    if (yaml_expect(items, YAML_LIST, reader->error) && items->items.count &&
+        items->items.count != count)
+        yaml_fail(items, reader->error, "%d entries for %d in %s", items->items.count, count,
+                  names);
+}
+
 static Dim loop_size(ListReader *reader, const char *name) {
     const Yaml *size = paired_item(reader, "loop_dims", "loop_sizes", name);
     if (!size)
@@ -105,16 +116,22 @@ static Dim read_index(ListReader *reader, const char *name) {
         const char *word = next_word(&cursor, reader->arena);
         if (!word || !string_equal(word, name))
             continue;
+        if (strpbrk(cursor, "-/.%"))
+            yaml_fail(relation, reader->error, "expected a sum such as ix=2*ox+1*fx");
         Dim index = dim_of(0);
         int64_t factor = 1;
         while ((word = next_word(&cursor, reader->arena))) {
             if (isdigit((unsigned char)*word)) {
-                factor = integer_clamp(strtoll(word, NULL, 10), 0, INT16_MAX);
+                Yaml number = *relation;
+                number.text = word;
+                factor = yaml_integer(&number, 0, INT16_MAX, 1, reader->error);
                 continue;
             }
             index = dim_add(index, dim_scale(loop_variable(reader, word), factor));
             factor = 1;
         }
+        if (factor != 1)
+            yaml_fail(relation, reader->error, "a factor must come before its loop, as in 2*ox");
         return index;
     }
     return loop_variable(reader, name);
@@ -136,6 +153,9 @@ static void add_access(ListReader *reader, Operand operand) {
             dim_of(yaml_integer(paired_item(reader, "pr_loop_dims", "pr_loop_sizes", name), 1,
                                 INT32_MAX, size, reader->error));
     }
+    if (shape_count(&shape).constant > MAX_ELEMENTS)
+        yaml_fail(reader->node, reader->error, "the operand %c has more than 2^40 elements",
+                  OPERAND_LETTERS[operand]);
     Access *access = index_map_add_access(reader->map, operand, &shape);
     memcpy(access->index, indices, sizeof *indices * (size_t)names->count);
     access_require_inside(reader->map, access);
@@ -227,6 +247,9 @@ static bool read_layer(ListReader *reader) {
         yaml_string(yaml_find(node, "name"), string_format(reader->arena, "Layer%d", id), error);
     const char *op_type = yaml_string(yaml_require(node, "operator_type", error), "", error);
     Widths widths = read_widths(reader);
+    check_pairs(reader, "loop_dims", "loop_sizes");
+    check_pairs(reader, "pr_loop_dims", "pr_loop_sizes");
+    check_pairs(reader, "pr_loop_dims", "padding");
     if (table_get(&reader->outputs_by_id, &id, sizeof id))
         yaml_fail(node, error, "the id %d is used twice", id);
     if (error->failed || !read_equation(reader))

@@ -56,6 +56,8 @@ static MappingEntry read_2024_entry(const Yaml *node, const Hardware *hardware, 
 static void read_counts(const Yaml *list, int most, int counts[MAX_RANK], Error *error) {
     if (!yaml_expect(list, YAML_LIST, error))
         return;
+    if (list->items.count > MAX_RANK)
+        yaml_fail(list, error, "more than %d axes", MAX_RANK);
     for (int axis = 0; axis < list->items.count && axis < MAX_RANK; axis++)
         counts[axis] = (int)yaml_integer(&list->items.items[axis], 1, most, 1, error);
     if (cuts_count(counts) > most)
@@ -170,6 +172,10 @@ const Mapping *mapping_read(const Yaml *root, const Hardware *hardware, Arena *a
     }
     YAML_EACH (node, entries, error)
         LIST_PUSH(arena, &mapping->entries, readers[mapping->format](node, hardware, arena, error));
+    mapping->entries_by_name.arena = arena;
+    for (int i = mapping->entries.count - 1; i >= 0; i--)
+        *table_name_slot(&mapping->entries_by_name, mapping->entries.items[i].name) =
+            &mapping->entries.items[i];
     const Yaml *groups = yaml_find(root, "fused_groups");
     YAML_EACH (group, groups, error)
         LIST_PUSH(arena, &mapping->groups, read_group(group, arena, error));
@@ -178,11 +184,7 @@ const Mapping *mapping_read(const Yaml *root, const Hardware *hardware, Arena *a
 }
 
 const MappingEntry *mapping_find(const Mapping *mapping, const char *name) {
-    LIST_EACH (entry, &mapping->entries) {
-        if (string_equal(entry->name, name))
-            return entry;
-    }
-    return NULL;
+    return table_get_name(&mapping->entries_by_name, name);
 }
 
 const char *mapping_spell(const char *name, Arena *arena) {

@@ -1,6 +1,7 @@
 /* What a mapping file of Stream's (2024 or 2026) or ZigZag's says, or one that Gimbal wrote. */
 #pragma once
 
+#include "base/table.h"
 #include "schedule/hardware.h"
 #include "schedule/objective.h"
 #include "schedule/plan.h"
@@ -42,6 +43,7 @@ typedef struct Mapping {
     Objective objective; /* of a plan, as are the widths */
     Widths widths;
     LIST(MappingEntry) entries;
+    Table entries_by_name;
     LIST(FusedGroup) groups;
 } Mapping;
 

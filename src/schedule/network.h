@@ -12,6 +12,6 @@ typedef struct Wiring {
 
 typedef LIST(Wiring) Wirings;
 
-/* Fills in the routes. A route has the fewest hops, and then the
- * widest narrowest channel; it passes through DRAM only where there is no other way. */
+/* Fills in the routes. A route has the fewest hops, and then the widest narrowest channel; it
+ * passes through DRAM only where there is no other way. */
 void network_find_routes(Hardware *hardware, const Wirings *wirings, Arena *arena);

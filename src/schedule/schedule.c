@@ -21,6 +21,25 @@ static void warn_of_unmapped(const Workload *workload, Text *warnings) {
     }
 }
 
+/* Below this, no sum of bits or of cycles within one step of a simulation overflows. */
+static bool check_traffic(const Problem *problem, Error *error) {
+    const Hardware *hardware = problem->hardware;
+    double bits = 0;
+    for (const ProblemLayer *entry = problem->layers;
+         entry < problem->layers + problem->layer_count; entry++) {
+        bits += layer_output_bits(entry->layer);
+        LIST_EACH (supply, &entry->supplies)
+            bits += (double)work_count(supply->feed.source) * supply->reading->bits;
+    }
+    double slowest = 1;
+    LIST_EACH (channel, &hardware->channels)
+        slowest = fmin(slowest, channel->bandwidth);
+    return bits / slowest <= 0x1p52 || error_set(error,
+                                                 "%s: its layers move more than 2^52 bits, or as "
+                                                 "many cycles' worth on the slowest channel of %s",
+                                                 problem->workload->source, hardware->origin->file);
+}
+
 static bool check_dram(const Schedule *schedule, Error *error) {
     const Hardware *hardware = schedule->problem->hardware;
     const Store *dram = &hardware->stores.items[hardware->dram];
@@ -39,9 +58,12 @@ const Schedule *schedule_find(const ScheduleRequest *request, Text *warnings, Ar
                                            &request->fusion, warnings, error);
     if (!rules)
         return NULL;
+    text_append(warnings, text_string(&request->hardware->warnings));
     warn_of_unmapped(request->workload, warnings);
     const Problem *problem =
         problem_create(request->workload, request->hardware, rules, request->objective, arena);
+    if (!check_traffic(problem, error))
+        return NULL;
     Schedule *schedule = ARENA_NEW(arena, Schedule);
     *schedule = (Schedule){problem, request->widths, .trace.arena = arena};
     if (!search_run(problem, &request->search, &schedule->search, arena, error))

@@ -48,7 +48,6 @@ typedef struct Chain {
 typedef struct Searcher {
     const Problem *problem;
     size_t plan_size;
-
     Worker *workers;
     Chain *chains;
     int chain_count;

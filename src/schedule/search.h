@@ -22,7 +22,6 @@ typedef struct SearchResult {
     bool was_interrupted;
 } SearchResult;
 
-/*  An interruption ends the search, and
- * is no failure. */
+/* An interruption ends the search, and is no failure. */
 bool search_run(const Problem *problem, const SearchOptions *options, SearchResult *result,
                 Arena *arena, Error *error);

@@ -20,7 +20,6 @@ typedef struct Seeder {
     Catalog *catalog;
     const Problem *problem;
     Variant variant;
-
     LayerPlan *plan;
     Arena *scratch;
     int *stack_parts;   /* by layer: how many tiles those of its stack should have */
@@ -251,11 +250,9 @@ static void size_stacks(Seeder *seeder) {
 
 bool seed_build(Catalog *catalog, int variant, LayerPlan *plan, Arena *scratch, Error *error) {
     const Problem *problem = catalog->problem;
-
     Seeder seeder = {catalog,
                      problem,
                      variants[variant],
-
                      plan,
                      arena_create(scratch),
                      .stack_parts = ARENA_ARRAY(scratch, int, problem->layer_count),

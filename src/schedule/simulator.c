@@ -18,9 +18,8 @@ struct Simulator {
     Agenda agenda;
     StoreState *stores;
     Timeline *channels;
-    int64_t *idle_from; /* by site */
-    LIST(int) held;     /* the channels of a streaming task */
-
+    int64_t *idle_from;      /* by site */
+    LIST(int) held;          /* the channels of a streaming task */
     LIST(Residence) buffers; /* and its room */
     int task;
     int64_t end;
@@ -151,14 +150,14 @@ static void send(Simulator *simulator, Copy *from, Copy *to, int64_t earliest, T
 /* Of the block's copies on the chip but outside this store, the one that looks nearest; or NULL. */
 static Copy *nearest_copy(const Simulator *simulator, const Block *block, int store) {
     Copy *nearest = NULL;
-    int64_t soonest = INT64_MAX;
+    double soonest = INFINITY;
     for (Copy *copy = copy_at(simulator, copy_at(simulator, block->in_dram)->next); copy;
          copy = copy_at(simulator, copy->next)) {
         if (!copy->is_present || copy->store == store)
             continue;
         const Route *route = hardware_route(simulator->hardware, copy->store, store);
-        int64_t arrival =
-            copy->ready + route_cycles(route, block->bits) * route->count * route->count;
+        double arrival = (double)copy->ready +
+                         (double)route_cycles(route, block->bits) * route->count * route->count;
         if (arrival < soonest) {
             soonest = arrival;
             nearest = copy;

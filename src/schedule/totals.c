@@ -38,7 +38,8 @@ static void add_transfers(Totals *totals, const Problem *problem, const Agenda *
         totals->layers[layer].energy += energy;
         totals->energies[transfer->kind] += transfer->memory_energy;
         totals->energies[ENERGY_LINKS] += transfer->link_energy;
-        totals->moved_bits[transfer->kind] += agenda->blocks.items[transfer->block].bits;
+        int64_t *moved = &totals->moved_bits[transfer->kind];
+        *moved = integer_add(*moved, agenda->blocks.items[transfer->block].bits);
         const Route *route = hardware_route(problem->hardware, transfer->from, transfer->to);
         for (int channel = 0; !transfer->is_shared && channel < route->count; channel++)
             totals->channel_cycles[route->channels[channel]] += transfer->end - transfer->begin;

@@ -170,7 +170,6 @@ static bool import_accumulator(Importer *importer, const Node *node) {
 
 static bool import_output(Importer *importer, const Node *node, int output) {
     const Value *value = node->outputs[output];
-
     bool is_empty = type_is_static(&value->type) && dim_is(shape_count(&value->type.shape), 0);
     if (!is_needed(value) ||
         (importer->notes && (value_is_known(value) || is_empty || !value->uses)))

@@ -26,7 +26,7 @@ static void reads_typed_values(void **state) {
                              &error);
     const Yaml *copy = yaml_require(root, "copy", &error);
     assert_int_equal(yaml_integer(yaml_find(copy, "size"), 0, INT32_MAX, 0, &error), 1 << 24);
-    assert_true(yaml_real(yaml_find(copy, "cost"), 0, 0, &error) == 3);
+    assert_true(yaml_real(yaml_find(copy, "cost"), 0, 9, 0, &error) == 3);
     assert_true(yaml_bool(yaml_find(copy, "wide"), false, &error));
     assert_string_equal(yaml_split(yaml_find(root, "pair"), *state)->items.items[1].text, "32");
     assert_null(yaml_find(root, "none"));

@@ -4,7 +4,7 @@
 #include "base/bytes.h"
 
 /* A call and a node take far more memory than a step of arithmetic. */
-enum { STEPS_OF_CALL = 16, STEPS_OF_NODE = 24 };
+enum { STEPS_OF_CALL = 16, STEPS_OF_NODE = 24, BYTES_OF_STEP = 64 };
 
 /* A row, parsed. */
 typedef struct Routine {
@@ -20,6 +20,11 @@ bool reader_spend(Reader *reader, int64_t steps) {
     else
         reader->expansion->steps_left -= steps;
     return !reader_failed(reader);
+}
+
+bool reader_spend_on_text(Reader *reader, Item item) {
+    bool is_text = item.kind == ITEM_STRING || item.kind == ITEM_SYMBOL;
+    return reader_spend(reader, is_text ? (int64_t)strlen(item.string) / BYTES_OF_STEP : 0);
 }
 
 Scope scope_create(const Reader *reader) {
@@ -47,6 +52,8 @@ static Item look_up(Reader *reader, const Scope *scope, const char *name) {
 
 void assign(Reader *reader, Scope *scope, const Expression *target, Item item) {
     int count = target->operands.count;
+    if (!reader_spend(reader, 1 + (int64_t)strlen(target->name) / BYTES_OF_STEP))
+        return;
     if (target->kind == EXPRESSION_NAME)
         scope_set(scope, target->name, item);
     else if (target->kind != EXPRESSION_ARRAY && target->kind != EXPRESSION_TUPLE)
@@ -251,8 +258,9 @@ Item evaluate(Reader *reader, const Scope *scope, const Expression *expression) 
     if (++reader->expansion->depth > MAX_EVALUATION_DEPTH)
         reader_fail(reader, "expressions and calls nest deeper than the limit of %d",
                     MAX_EVALUATION_DEPTH);
-    else if (reader_spend(reader, 1))
+    else if (reader_spend(reader, 1 + (int64_t)strlen(expression->name) / BYTES_OF_STEP))
         item = evaluate_kind(reader, scope, expression);
+    reader_spend_on_text(reader, item);
     reader->expansion->depth--;
     if (reader_failed(reader) && !reader->is_located && !scope->is_built_in) {
         syntax_locate(&reader->document.scanner, expression->position);

@@ -98,7 +98,7 @@ static bool is_same(Reader *reader, Item a, Item b, int depth) {
     if (a.kind != b.kind || a.count != b.count || !reader_spend(reader, 1))
         return false;
     if (a.kind == ITEM_STRING || a.kind == ITEM_SYMBOL)
-        return string_equal(a.string, b.string);
+        return reader_spend_on_text(reader, a) && string_equal(a.string, b.string);
     if (!item_is_list(a))
         return a.kind == ITEM_REAL ? a.real == b.real : a.integer == b.integer;
     if (depth > MAX_SYNTAX_NESTING)

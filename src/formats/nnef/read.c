@@ -32,11 +32,13 @@ static bool reader_open(Reader *reader) {
 
 /* Quantizes and names the tensors that a statement of the graph has assigned. */
 static void adopt(Reader *reader, Scope *scope, const Expression *target, int first_new_value) {
+    if (reader_failed(reader))
+        return;
     LIST_EACH (part, &target->operands)
         adopt(reader, scope, *part, first_new_value);
     Item *item =
         target->kind == EXPRESSION_NAME ? table_get_name(&scope->items, target->name) : NULL;
-    if (!item || reader_failed(reader))
+    if (!item)
         return;
     if (table_get_name(&reader->quantized, target->name))
         *item = item_of_tensor(

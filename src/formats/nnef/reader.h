@@ -74,6 +74,9 @@ Item invoke(Reader *reader, const Scope *scope, const Expression *call, const It
 /* Fails once the expansion has passed its limit. */
 bool reader_spend(Reader *reader, int64_t steps);
 
+/* The same for going through the item, if it is a string or a symbol. */
+bool reader_spend_on_text(Reader *reader, Item item);
+
 /* literals.c: what is computed while reading. Each is false where the items are not of its kind. */
 
 bool compute_operator(Reader *reader, const char *name, const Item *operands, int count,

@@ -119,7 +119,7 @@ static Value *import_handle(Builder *builder, const Call *call) {
 
 static Value *import_initial_values(Builder *builder, const Call *call) {
     const LiteGraph *graph = import_find_graph(call->importer, call->options->init_subgraph_index);
-    for (int i = 0; graph && i < graph->operators.count; i++) {
+    for (int i = 0; graph && i < graph->operators.count && import_spend(call->importer, 1); i++) {
         const LiteOperator *op = graph->operators.items[i];
         if (op->code == LITE_VAR_HANDLE)
             continue;

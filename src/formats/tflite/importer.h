@@ -23,6 +23,7 @@ typedef struct Reading {
     LIST(State *) states;
     Table states_by_name, states_by_tensor;
     int64_t operands_left; /* subgraphs are copied for each use, so their total is bounded */
+    int64_t zeros_left;    /* of the elements with which states may start */
 } Reading;
 
 typedef struct Importer {
@@ -73,6 +74,9 @@ Value *import_biased_transposed_convolution(Builder *builder, const Call *call);
 /* Builds subgraph `index` on these inputs. Returns its outputs, which must be `count`. */
 Value **import_subgraph(const Importer *outer, Builder *builder, int64_t index, Values inputs,
                         int count);
+
+/* Takes from `operands_left`, and fails the builder once there are none. */
+bool import_spend(const Importer *importer, int64_t operands);
 
 /* The subgraph, or NULL with the builder failed. */
 const LiteGraph *import_find_graph(const Importer *importer, int64_t index);

@@ -9,6 +9,9 @@
 /* The oldest opset with all that the rows build, in its newest meaning. */
 enum { IMPORTED_OPSET = 21, IMPORTED_IR_VERSION = 10 };
 
+/* States past this many elements in all have no default, and the caller gives their zeros. */
+enum { MAX_STATE_ZEROS = 1 << 24 };
+
 Value *build_long(Builder *builder, Value *value) {
     if (value_is_initializer(value) && value->constant &&
         element_is(value->type.element, CLASS_INTEGER))
@@ -74,7 +77,6 @@ State *import_named_state(Reading *reading, const char *name) {
 }
 
 Value *import_state(Importer *importer, State *state, const LiteTensor *tensor) {
-    enum { MAX_STATE_ELEMENTS = 1 << 26 };
     Builder *builder = importer->builder;
     if (builder->graph != importer->reading->main)
         return builder_fail(builder, "state inside a branch or a loop is not supported");
@@ -84,9 +86,11 @@ Value *import_state(Importer *importer, State *state, const LiteTensor *tensor) 
                                : type_tensor(tensor->element, &tensor->shape);
     state->current = graph_add_input(builder->graph, state->name, type);
     state->current->fallback = state->initial;
-    if (!state->initial && dim_highest(shape_count(&type.shape)) <= MAX_STATE_ELEMENTS) {
+    int64_t count = dim_highest(shape_count(&type.shape));
+    if (!state->initial && type_is_static(&type) && count <= importer->reading->zeros_left) {
+        importer->reading->zeros_left -= count;
         Tensor *zeros = tensor_create_like(builder_arena(builder), &type);
-        for (int64_t i = 0; tensor->quantization.count && i < tensor_count(zeros); i++)
+        for (int64_t i = 0; tensor->quantization.count && i < count; i++)
             tensor_set_integer(zeros, i, tensor->quantization.zeros[0]);
         state->current->fallback = zeros;
     }
@@ -254,6 +258,13 @@ const LiteGraph *import_find_graph(const Importer *importer, int64_t index) {
     return NULL;
 }
 
+bool import_spend(const Importer *importer, int64_t operands) {
+    importer->reading->operands_left -= operands;
+    return importer->reading->operands_left >= 0 ||
+           error_set(importer->builder->error,
+                     "its subgraphs are called too often for a file of this size");
+}
+
 static const char *operator_name(const LiteOperator *op, Arena *arena) {
     return op->custom_name ? string_quote(arena, op->custom_name) : lite_code_name(op->code);
 }
@@ -264,10 +275,8 @@ static void import_operators(Importer *importer, const LiteGraph *graph, int64_t
     for (int i = 0; i < graph->operators.count && !builder->error->failed;
          i++, arena_reset(scratch)) {
         const LiteOperator *op = graph->operators.items[i];
-        importer->reading->operands_left -= 1 + op->inputs.count + op->outputs.count;
-        if (importer->reading->operands_left < 0)
-            builder_fail(builder, "its subgraphs call each other too often");
-        else if (!import_operator(importer, op, scratch))
+        if (import_spend(importer, 1 + op->inputs.count + op->outputs.count) &&
+            !import_operator(importer, op, scratch))
             error_locate(builder->error, "subgraph %lld, operator %d (%s) at byte %zu",
                          (long long)index, i, operator_name(op, scratch), op->position);
     }
@@ -296,17 +305,30 @@ Value **import_subgraph(const Importer *outer, Builder *builder, int64_t index, 
     return outputs;
 }
 
+/* The signature's names for each tensor, as a list of those that no port has yet. */
+typedef struct Alias {
+    const char *name;
+    struct Alias *next;
+} Alias;
+
+static Table list_aliases(const LitePorts *ports, Arena *arena) {
+    Table aliases = {.arena = arena};
+    for (int i = ports->count - 1; i >= 0; i--) {
+        void **first = table_pointer_slot(&aliases, ports->items[i].tensor);
+        if (*ports->items[i].name)
+            *first = ARENA_COPY(arena, Alias, (&(Alias){ports->items[i].name, *first}), 1);
+    }
+    return aliases;
+}
+
 /* Each port has the signature's name for it, made unique among those in `taken`. */
-static const char *name_port(const LiteTensor *tensor, const LitePorts *ports, const char *prefix,
+static const char *name_port(const LiteTensor *tensor, Table *aliases, const char *prefix,
                              Table *taken) {
-    const char *name = tensor_name(tensor, taken->arena);
-    for (int i = ports->count - 1; i >= 0; i--)
-        if (ports->items[i].tensor == tensor && *ports->items[i].name &&
-            !table_get_name(taken,
-                            string_format(taken->arena, "%s%s", prefix, ports->items[i].name)))
-            name = ports->items[i].name;
+    Alias **alias = (Alias **)table_pointer_slot(aliases, tensor);
+    const char *name = *alias ? (*alias)->name : tensor_name(tensor, taken->arena);
+    *alias = *alias ? (*alias)->next : NULL;
     name = string_format(taken->arena, "%s%s", prefix, name);
-    if (table_get_name(taken, name))
+    while (table_get_name(taken, name))
         name = string_format(taken->arena, "%s_%zu", name, taken->count);
     *table_name_slot(taken, name) = taken;
     return name;
@@ -321,21 +343,24 @@ static void import_signature(const Importer *root, const LiteSignature *signatur
     const LiteGraph *graph = file->graphs.items[signature->graph];
     const char *prefix =
         file->signatures.count > 1 ? string_format(arena, "%s/", signature->key) : "";
+    if (!import_spend(root, (int64_t)graph->inputs.count + graph->outputs.count))
+        return;
+    Table aliases = list_aliases(&signature->inputs, arena);
     Value **inputs = ARENA_ARRAY(arena, Value *, graph->inputs.count);
     for (int i = 0; i < graph->inputs.count && check_element(builder, graph->inputs.items[i]);
          i++) {
         const LiteTensor *tensor = graph->inputs.items[i];
-        inputs[i] = graph_add_input(builder->graph,
-                                    name_port(tensor, &signature->inputs, prefix, input_names),
-                                    type_tensor(tensor->element, &tensor->shape));
+        inputs[i] =
+            graph_add_input(builder->graph, name_port(tensor, &aliases, prefix, input_names),
+                            type_tensor(tensor->element, &tensor->shape));
     }
     Value **outputs = import_subgraph(root, builder, signature->graph,
                                       (Values){inputs, graph->inputs.count}, graph->outputs.count);
+    aliases = list_aliases(&signature->outputs, arena);
     for (int i = 0; i < graph->outputs.count && check_element(builder, graph->outputs.items[i]) &&
                     !builder->error->failed;
          i++) {
-        const char *name =
-            name_port(graph->outputs.items[i], &signature->outputs, prefix, output_names);
+        const char *name = name_port(graph->outputs.items[i], &aliases, prefix, output_names);
         graph_add_output(builder->graph, (Port){name, outputs[i]->type, NULL}, outputs[i]);
     }
 }
@@ -368,9 +393,13 @@ bool tflite_read(const Source *source, Model *model, Error *error) {
     model->ir_version = IMPORTED_IR_VERSION;
     model->graph->name = "main";
     Table empty = {.arena = model->arena}, input_names = empty, output_names = empty;
-    Reading reading = {&file, model->graph,
-                       {0},   empty,
-                       empty, integer_min((int64_t)source->contents.size * 4, MAX_EXPANDED_NODES)};
+    Reading reading = {&file,
+                       model->graph,
+                       .states_by_name = empty,
+                       .states_by_tensor = empty,
+                       .operands_left =
+                           integer_min((int64_t)source->contents.size * 4, MAX_EXPANDED_NODES),
+                       .zeros_left = MAX_STATE_ZEROS};
     Importer root = {&reading, &(Builder){model->graph, .error = error}, empty, empty, 0};
     if (!file.signatures.count)
         import_signature(&root, &(LiteSignature){0}, &input_names, &output_names);

@@ -53,7 +53,7 @@ bool yaml_expect_keys(const Yaml *map, const char *keys, Error *error);
 const char *yaml_string(const Yaml *node, const char *fallback, Error *error);
 int64_t yaml_integer(const Yaml *node, int64_t lowest, int64_t highest, int64_t fallback,
                      Error *error);
-double yaml_real(const Yaml *node, double lowest, double fallback, Error *error);
+double yaml_real(const Yaml *node, double lowest, double highest, double fallback, Error *error);
 bool yaml_bool(const Yaml *node, bool fallback, Error *error);
 
 /* The position of the scalar among `choices`, which is written as "link|bus". */

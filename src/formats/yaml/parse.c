@@ -8,6 +8,9 @@
 #include <string.h>
 #include <yaml.h>
 
+/* A long scalar counts as several nodes, or aliases could repeat any amount of text. */
+enum { BYTES_OF_NODE = 16 };
+
 typedef struct Anchor {
     Yaml node;
     int64_t node_count;
@@ -155,7 +158,8 @@ static bool read_node(Parser *parser, Yaml *node, int depth) {
         return read_alias(parser, node, depth);
     const char *name = anchor_name(event) ? string_copy(parser->arena, anchor_name(event)) : NULL;
     int64_t count_before = parser->node_count;
-    if (!within_limits(parser, node, 1, depth))
+    size_t length = event->type == YAML_SCALAR_EVENT ? event->data.scalar.length : 0;
+    if (!within_limits(parser, node, 1 + (int64_t)length / BYTES_OF_NODE, depth))
         return false;
     int deepest_outside = parser->deepest;
     parser->deepest = depth;

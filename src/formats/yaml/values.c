@@ -5,7 +5,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-
 #include <string.h>
 
 enum { MAX_NUMBER_LENGTH = 64 };
@@ -88,13 +87,13 @@ int64_t yaml_integer(const Yaml *node, int64_t lowest, int64_t highest, int64_t 
     return fallback;
 }
 
-double yaml_real(const Yaml *node, double lowest, double fallback, Error *error) {
+double yaml_real(const Yaml *node, double lowest, double highest, double fallback, Error *error) {
     if (!yaml_expect(node, YAML_SCALAR, error))
         return fallback;
     double number = number_of(node);
-    if (number >= lowest)
+    if (number >= lowest && number <= highest)
         return number;
-    yaml_fail(node, error, "\"%s\" is not a number of at least %g", node->text, lowest);
+    yaml_fail(node, error, "\"%s\" is not a number from %g to %g", node->text, lowest, highest);
     return fallback;
 }
 
