@@ -69,6 +69,7 @@ static bool read_options(Job *job, const gimbal_quantize_job *arguments, bool ha
         .max_error = arguments->max_error,
         .session = job_session_options(job),
     };
+    options->session.pool = thread_pool_create(options->session.threads, job->arena);
     options->session.no_rewrites = false;
     options->session.repeats_draws = true;
     if (!has_data && !options->weights_only)

@@ -20,22 +20,6 @@ Coding coding_of_range(Range range, ElementType element) {
                     is_symmetric ? 0 : (int)(lowest + round(-range.low / scale))};
 }
 
-Range tensor_range(const Tensor *reals) {
-    Range range = {0};
-    double chunk[CHUNK];
-    for (int64_t start = 0, total = tensor_count(reals); start < total; start += CHUNK) {
-        int64_t count = integer_min(CHUNK, total - start);
-        tensor_load_reals(reals, start, 1, count, chunk);
-        for (int64_t i = 0; i < count; i++) {
-            if (!isfinite(chunk[i]))
-                return (Range){-INFINITY, INFINITY};
-            range.low = chunk[i] < range.low ? chunk[i] : range.low;
-            range.high = chunk[i] > range.high ? chunk[i] : range.high;
-        }
-    }
-    return range;
-}
-
 Tensor *tensor_encode(const Tensor *reals, Coding coding, Arena *arena) {
     Tensor *codes = tensor_reserve(arena, coding.element, reals->dims, reals->rank);
     int64_t lowest = element_lowest(coding.element), highest = element_highest(coding.element);

@@ -16,9 +16,6 @@ static inline bool coding_equal(Coding a, Coding b) {
     return a.element == b.element && a.scale == b.scale && a.zero == b.zero;
 }
 
-/* Of a float tensor at any alignment; not finite if the tensor is not. */
-Range tensor_range(const Tensor *reals);
-
 Tensor *tensor_encode(const Tensor *reals, Coding coding, Arena *arena);
 
 /* Sums of squares: of what should be, and of how far off it is. */

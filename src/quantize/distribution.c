@@ -1,37 +1,62 @@
 #include "quantize/distribution.h"
 
+#include "base/integer.h"
 #include "quantize/coding.h"
 
 #include <math.h>
 #include <string.h>
 
 enum { BIN_SHIFT = 32 - BIN_BITS, NEGATIVE_BINS = BIN_COUNT / 2 };
-enum { FIRST_INFINITE_BIN = 0x7F800000 >> BIN_SHIFT };
+enum { INFINITY_BITS = 0x7F800000, FIRST_INFINITE_BIN = INFINITY_BITS >> BIN_SHIFT };
 
-void distribution_add(Distribution *distribution, const Tensor *tensor) {
-    /* Read as signed, the largest bits are those of the highest float; as unsigned, the lowest. */
-    int32_t highest = 0;
-    uint32_t lowest = UINT32_C(1) << 31;
-    const char *data = tensor->data;
-    for (int64_t i = 0, count = tensor_count(tensor); i < count; i++) {
-        uint32_t bits = 0;
-        memcpy(&bits, data + i * sizeof bits, sizeof bits);
-        distribution->counts[bits >> BIN_SHIFT]++;
-        highest = (int32_t)bits > highest ? (int32_t)bits : highest;
-        lowest = bits > lowest ? bits : lowest;
-    }
-    float ends[2];
-    memcpy(&ends[0], &lowest, sizeof lowest);
-    memcpy(&ends[1], &highest, sizeof highest);
-    distribution->lowest = fminf(distribution->lowest, ends[0]);
-    distribution->highest = fmaxf(distribution->highest, ends[1]);
+/* Zeros are spread over the first bins, so that each count need not wait for the one before. */
+enum { ZERO_BINS = 8 };
+
+static double real_of_bits(uint32_t bits) {
+    float real = 0;
+    memcpy(&real, &bits, sizeof real);
+    return real;
 }
 
-bool distribution_is_finite(const Distribution *distribution) {
-    for (int bin = FIRST_INFINITE_BIN; bin < NEGATIVE_BINS; bin++)
-        if (distribution->counts[bin] || distribution->counts[NEGATIVE_BINS + bin])
-            return false;
-    return true;
+/* Read as signed, the largest bits are those of the highest float; as unsigned, of the lowest. */
+typedef struct Extremes {
+    int32_t highest;
+    uint32_t lowest;
+} Extremes;
+
+static uint32_t bits_at(const void *reals, int64_t position) {
+    uint32_t bits = 0;
+    memcpy(&bits, (const char *)reals + position * sizeof bits, sizeof bits);
+    return bits;
+}
+
+static Extremes extremes_with(Extremes extremes, uint32_t bits) {
+    return (Extremes){(int32_t)bits > extremes.highest ? (int32_t)bits : extremes.highest,
+                      bits > extremes.lowest ? bits : extremes.lowest};
+}
+
+static Range range_with(Range range, Extremes extremes) {
+    int64_t below = (int64_t)extremes.lowest + INT32_MIN;
+    return (Range){fmin(range.low, -real_of_bits(integer_clamp(below, 0, INFINITY_BITS))),
+                   fmax(range.high, real_of_bits(integer_min(extremes.highest, INFINITY_BITS)))};
+}
+
+Range tensor_range(const Tensor *reals) {
+    Extremes extremes = {0};
+    for (int64_t i = 0, count = tensor_count(reals); i < count; i++)
+        extremes = extremes_with(extremes, bits_at(reals->data, i));
+    return range_with((Range){0}, extremes);
+}
+
+void distribution_add(Distribution *distribution, const Tensor *tensor) {
+    Extremes extremes = {0};
+    const void *reals = tensor->data;
+    for (int64_t i = 0, count = tensor_count(tensor); i < count; i++) {
+        uint32_t bits = bits_at(reals, i);
+        distribution->counts[bits >> BIN_SHIFT | (i & (ZERO_BINS - 1) & -(int64_t)!bits)]++;
+        extremes = extremes_with(extremes, bits);
+    }
+    distribution->range = range_with(distribution->range, extremes);
 }
 
 /* The magnitudes in a bin that is not empty. */
@@ -43,22 +68,20 @@ typedef struct Bin {
 typedef LIST(Bin) Side;
 
 static double bin_start(int bin) {
-    uint32_t bits = (uint32_t)bin << BIN_SHIFT;
-    float start = 0;
-    memcpy(&start, &bits, sizeof start);
-    return start;
+    return real_of_bits((uint32_t)bin << BIN_SHIFT);
 }
 
 static Side side_of(const int64_t *counts, double extreme, double *total, Arena *arena) {
     Side side = {0};
-    for (int bin = FIRST_INFINITE_BIN - 2; bin > 0; bin--) {
+    for (int bin = FIRST_INFINITE_BIN - 2; bin >= ZERO_BINS; bin--) {
         if (!counts[bin])
             continue;
         double top = fmin(bin_start(bin + 1), extreme);
         LIST_PUSH(arena, &side, (Bin){(bin_start(bin) + top) / 2, top, (double)counts[bin]});
         *total += (double)counts[bin];
     }
-    *total += (double)counts[0];
+    for (int bin = 0; bin < ZERO_BINS; bin++)
+        *total += (double)counts[bin];
     LIST_PUSH(arena, &side, (Bin){0});
     return side;
 }
@@ -110,8 +133,8 @@ Range distribution_range(const Distribution *distribution, RangeChoice choice, E
     double total = 0, ends[2];
     Side sides[2];
     sides[0] =
-        side_of(distribution->counts + NEGATIVE_BINS, -distribution->lowest, &total, scratch);
-    sides[1] = side_of(distribution->counts, distribution->highest, &total, scratch);
+        side_of(distribution->counts + NEGATIVE_BINS, -distribution->range.low, &total, scratch);
+    sides[1] = side_of(distribution->counts, distribution->range.high, &total, scratch);
     double allowed = choice.method == RANGE_PERCENTILE ? total * (1 - choice.percentile / 100) : 0;
     for (int i = 0; i < 2; i++)
         ends[i] = end_leaving(&sides[i], allowed);

@@ -8,6 +8,13 @@ typedef struct Range {
     double low, high;
 } Range;
 
+/* Of a float tensor at any alignment. NaN counts as an infinity. */
+Range tensor_range(const Tensor *reals);
+
+static inline double range_width(Range range) {
+    return range.high - range.low;
+}
+
 typedef enum RangeMethod { RANGE_LEAST_ERROR, RANGE_MIN_MAX, RANGE_PERCENTILE } RangeMethod;
 
 typedef struct RangeChoice {
@@ -21,14 +28,12 @@ enum { BIN_BITS = 14, BIN_COUNT = 1 << BIN_BITS };
 
 /* A zeroed one is empty. */
 typedef struct Distribution {
-    float lowest, highest;
+    Range range;
     int64_t counts[BIN_COUNT];
 } Distribution;
 
-/* The tensor holds aligned floats. */
+/* The tensor holds floats. */
 void distribution_add(Distribution *distribution, const Tensor *tensor);
-
-bool distribution_is_finite(const Distribution *distribution);
 
 /* The range for codes of the type `element`, from the finite numbers. */
 Range distribution_range(const Distribution *distribution, RangeChoice choice, ElementType element,

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "graph/numbers.h"
+#include "ops/operands.h"
 
 #include <math.h>
 
@@ -67,7 +68,7 @@ bool node_takes_activation(const Node *node) {
 }
 
 static bool is_sound(const Tensor *constant) {
-    return tensor_count(constant) > 0 && isfinite(tensor_range(constant).high);
+    return tensor_count(constant) > 0 && isfinite(range_width(tensor_range(constant)));
 }
 
 static bool has_sound_constants(const Layer *layer) {
@@ -152,6 +153,17 @@ static void find_weights(Layer *layer, Arena *arena) {
     }
 }
 
+static bool is_side_product(const Layer *layer) {
+    const Node *picker = node_input(layer->node, 0)->producer;
+    if (layer->data_axis == NO_AXIS || !node_is(picker, "Gather"))
+        return false;
+    const Tensor *channels = node_tensor(picker, 1);
+    return channels && channels->rank == 1 &&
+           node_axis(picker, "axis", value_rank(picker->outputs[0])) == layer->data_axis &&
+           dim_lowest(input_dim(picker, 0, layer->data_axis)) >=
+               SIDE_PRODUCT_SHARE * channels->dims[0];
+}
+
 static void find_activation(Layer *layer) {
     Node *reader = value_only_reader(layer_result(layer));
     if ((node_is(reader, "Relu") || node_is(reader, "Clip")) && kernel_of(reader))
@@ -177,6 +189,8 @@ Layers layers_find(const Graph *graph, Arena *arena) {
         }
         if (role == ROLE_PRODUCT)
             find_weights(&layer, arena);
+        if (is_side_product(&layer))
+            continue;
         if (node_takes_activation(node))
             find_activation(&layer);
         for (const Node *member = node; member; member = layer_next_node(&layer, member))

@@ -39,6 +39,10 @@ typedef struct Layer {
 
 typedef LIST(Layer) Layers;
 
+/* A product of channels that are picked out of so many times as many, or more, is cheap enough
+ * to stay in float, and is no layer. Smoothing puts outliers there. */
+enum { SIDE_PRODUCT_SHARE = 32 };
+
 /* Those of the main graph, in running order. */
 Layers layers_find(const Graph *graph, Arena *arena);
 

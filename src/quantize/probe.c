@@ -1,6 +1,7 @@
 #include "quantize/probe.h"
 
 #include "base/text.h"
+#include "ops/operands.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -20,14 +21,24 @@ static int add_output(Graph *graph, Value *value) {
     return graph->outputs.count - 1;
 }
 
-static void watch(Probe *probe, Value *value) {
-    if (!probe->value_places[value->id])
-        probe->value_places[value->id] = add_output(value->graph, value);
+/* The order of the elements matters to nobody, so they come as the runtime holds them. */
+static int add_output_channels_last(Builder *builder, Value *value) {
+    int64_t permutation[MAX_RANK] = {0};
+    int rank = value_rank(value);
+    for (int axis = 1; axis < rank; axis++)
+        permutation[axis] = axis < rank - 1 ? axis + 1 : 1;
+    return add_output(builder->graph,
+                      rank > 3 ? build_transpose(builder, value, permutation, rank) : value);
 }
 
-static void watch_coded(Probe *probe, Value *value) {
+static void watch(Probe *probe, Builder *builder, Value *value) {
+    if (!probe->value_places[value->id])
+        probe->value_places[value->id] = add_output_channels_last(builder, value);
+}
+
+static void watch_coded(Probe *probe, Builder *builder, Value *value) {
     if (value->id < probe->value_count && probe->scheme.values[value->id].is_coded)
-        watch(probe, value);
+        watch(probe, builder, value);
 }
 
 int probe_watch_channels(Builder *builder, const char *reducer, Value *value, int axis) {
@@ -60,17 +71,17 @@ Probe *probe_create(const Model *model, const QuantizeOptions *options, Arena *a
     probe->value_count = scheme->model->value_count;
     probe->value_places = ARENA_ARRAY(arena, int, probe->value_count);
     probe->mean_places = ARENA_ARRAY(arena, int, scheme->layers.count);
+    Builder builder = {.graph = graph, .error = error};
     LIST_EACH (input, &graph->inputs)
-        watch_coded(probe, *input);
+        watch_coded(probe, &builder, *input);
     GRAPH_EACH_NODE (node, graph)
         for (int i = 0; i < node->output_count; i++)
-            watch_coded(probe, node->outputs[i]);
-    Builder builder = {.graph = graph, .error = error};
+            watch_coded(probe, &builder, node->outputs[i]);
     bool corrects = !options->no_bias_correction && !options->weights_only;
     for (int position = 0; position < scheme->layers.count; position++) {
         const Layer *layer = &scheme->layers.items[position];
         if (is_measured(layer))
-            watch(probe, layer_result(layer));
+            watch(probe, &builder, layer_result(layer));
         if (corrects && layer->is_integer && layer->adder && layer->data_axis != NO_AXIS)
             probe->mean_places[position] = probe_watch_channels(
                 &builder, "ReduceMean", node_input(layer->node, 0), layer->data_axis);
@@ -90,15 +101,26 @@ const Tensor **probe_run(const QuantizeOptions *options, Session *session, const
     return NULL;
 }
 
-static void record(const Probe *probe, const Tensor *const *outputs, Calibration *calibration) {
+/* A distribution, and the place among the probe's outputs of what it counts. */
+typedef struct Tally {
+    Distribution *distribution;
+    int place;
+} Tally;
+
+typedef struct Counting {
+    LIST(Tally) tallies;
+    const Tensor **outputs;
+} Counting;
+
+static void count_tensor(void *job, int64_t task, int thread) {
+    (void)thread;
+    const Counting *counting = job;
+    const Tally *tally = &counting->tallies.items[task];
+    distribution_add(tally->distribution, counting->outputs[tally->place]);
+}
+
+static void add_means(const Probe *probe, const Tensor *const *outputs, Calibration *calibration) {
     const Scheme *scheme = &probe->scheme;
-    for (int id = 0; id < probe->value_count; id++) {
-        if (!scheme->values[id].is_coded || !probe->value_places[id])
-            continue;
-        if (!calibration->distributions[id])
-            calibration->distributions[id] = ARENA_NEW(probe->arena, Distribution);
-        distribution_add(calibration->distributions[id], outputs[probe->value_places[id]]);
-    }
     for (int position = 0; position < scheme->layers.count; position++) {
         if (!probe->mean_places[position])
             continue;
@@ -119,16 +141,25 @@ bool probe_calibrate(Probe *probe, Calibration *calibration, Error *error) {
     const QuantizeOptions *options = scheme->options;
     *calibration = (Calibration){ARENA_ARRAY(probe->arena, Distribution *, probe->value_count),
                                  ARENA_ARRAY(probe->arena, double *, scheme->layers.count)};
+    Counting counting = {0};
+    for (int id = 0; id < probe->value_count; id++) {
+        if (!scheme->values[id].is_coded || !probe->value_places[id])
+            continue;
+        calibration->distributions[id] = ARENA_NEW(probe->arena, Distribution);
+        LIST_PUSH(probe->arena, &counting.tallies,
+                  (Tally){calibration->distributions[id], probe->value_places[id]});
+    }
     Arena *scratch = arena_create(probe->arena);
     for (int64_t sample = 0; sample < options->samples->count; sample++) {
         monitor_progress(options->session.monitor, "calibrating",
                          (double)sample / (double)options->samples->count);
-        const Tensor **outputs =
+        counting.outputs =
             probe_run(options, probe->session, scheme->model, sample, scratch, error);
-        if (!outputs)
+        if (!counting.outputs)
             return false;
-        record(probe, outputs, calibration);
-        arena_reset(scratch);
+        thread_pool_run(options->session.pool, counting.tallies.count, count_tensor, &counting);
+        add_means(probe, counting.outputs, calibration);
+        arena_recycle(scratch);
     }
     arena_destroy(scratch);
     return true;
@@ -140,25 +171,34 @@ typedef struct Comparison {
     Noise *noise;
 } Comparison;
 
-typedef LIST(Comparison) Comparisons;
+typedef struct Comparing {
+    LIST(Comparison) comparisons; /* one for each output of the quantised model */
+    const Tensor **expected, **actual;
+} Comparing;
 
-static bool compare_runs(Probe *probe, const Model *model, const Comparisons *comparisons,
-                         int64_t count, Arena *arena, Error *error) {
+static void compare_tensor(void *job, int64_t task, int thread) {
+    (void)thread;
+    const Comparing *comparing = job;
+    const Comparison *comparison = &comparing->comparisons.items[task];
+    noise_add(comparison->noise, comparing->expected[comparison->expected],
+              comparing->actual[task]);
+}
+
+static bool compare_runs(Probe *probe, const Model *model, Comparing *comparing, int64_t count,
+                         Arena *arena, Error *error) {
     const QuantizeOptions *options = probe->scheme.options;
     Session *session = session_create(model, &options->session, arena, error);
     Arena *scratch = arena_create(arena);
     for (int64_t step = 0; session && step < count; step++) {
         int64_t sample = step * options->samples->count / count;
-        const Tensor **expected =
+        comparing->expected =
             probe_run(options, probe->session, probe->scheme.model, sample, scratch, error);
-        const Tensor **actual =
-            expected ? probe_run(options, session, model, sample, scratch, error) : NULL;
-        if (!actual)
+        if (!comparing->expected ||
+            !(comparing->actual = probe_run(options, session, model, sample, scratch, error)))
             return false;
-        for (int i = 0; i < comparisons->count; i++)
-            noise_add(comparisons->items[i].noise, expected[comparisons->items[i].expected],
-                      actual[i]);
-        arena_reset(scratch);
+        thread_pool_run(options->session.pool, comparing->comparisons.count, compare_tensor,
+                        comparing);
+        arena_recycle(scratch);
     }
     return session;
 }
@@ -168,18 +208,20 @@ bool probe_measure(Probe *probe, const Scheme *scheme, const RewrittenLayer *rew
     Arena *arena = arena_create(probe->arena);
     Graph *graph = scheme->model->graph;
     int output_count = graph->outputs.count;
-    Comparisons comparisons = {0};
+    Builder builder = {.graph = graph, .error = error};
+    Comparing comparing = {0};
     for (int i = 0; i < output_count; i++)
-        LIST_PUSH(arena, &comparisons, (Comparison){i, &outputs[i]});
+        LIST_PUSH(arena, &comparing.comparisons, (Comparison){i, &outputs[i]});
     for (int position = 0; layers && position < scheme->layers.count; position++) {
         const Layer *layer = &probe->scheme.layers.items[position];
         if (!is_measured(layer))
             continue;
-        add_output(graph, rewritten[position].result);
-        LIST_PUSH(arena, &comparisons,
+        add_output_channels_last(&builder, rewritten[position].result);
+        LIST_PUSH(arena, &comparing.comparisons,
                   (Comparison){probe->value_places[layer_result(layer)->id], &layers[position]});
     }
-    bool done = compare_runs(probe, scheme->model, &comparisons, count, arena, error);
+    bool done =
+        !error->failed && compare_runs(probe, scheme->model, &comparing, count, arena, error);
     probe_drop_outputs(graph, output_count);
     arena_destroy(arena);
     return done;

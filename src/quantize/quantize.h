@@ -19,7 +19,7 @@ typedef struct QuantizeOptions {
 
     const char *const *keep_float; /* names as layer_is_called takes them, closed by NULL */
     const double *max_error;       /* of any output, as noise_error gives it; or NULL */
-    SessionOptions session;
+    SessionOptions session;        /* its pool also counts, encodes and compares */
 } QuantizeOptions;
 
 typedef enum LayerState { LAYER_INTEGER, LAYER_KEPT, LAYER_OVER_BUDGET } LayerState;

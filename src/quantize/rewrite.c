@@ -121,7 +121,7 @@ static const SharedWeights *encode(Rewriter *rewriter, const Value *source, Weig
     if (shared && shared->weights.axis == weights.axis &&
         tensor_equal(shared->weights.scales, weights.scales))
         return shared;
-    weights_encode(&weights, rewriter->arena);
+    weights_encode(&weights, rewriter->scheme->options->session.pool, rewriter->arena);
     shared = ARENA_NEW(rewriter->arena, SharedWeights);
     *shared = (SharedWeights){
         weights, named(build_constant(&rewriter->builder, weights.codes), source, "quantized")};

@@ -24,12 +24,12 @@ static const Distribution *distribution_of(const Scheme *scheme, const Value *va
 
 static bool is_codable(const Scheme *scheme, const Value *value) {
     const Distribution *seen = distribution_of(scheme, value);
-    return !seen || distribution_is_finite(seen);
+    return !seen || isfinite(range_width(seen->range));
 }
 
 static bool applies_mask(const Scheme *scheme, const Layer *layer) {
     const Distribution *seen = distribution_of(scheme, layer_result(layer));
-    return !is_anchor(layer) && seen && seen->highest - seen->lowest > widest_scores &&
+    return !is_anchor(layer) && seen && range_width(seen->range) > widest_scores &&
            node_is(value_only_reader(layer_result(layer)), "Softmax");
 }
 

@@ -2,7 +2,9 @@
 
 #include "base/integer.h"
 #include "graph/numbers.h"
+#include "ops/moving_parts.h"
 #include "quantize/probe.h"
+#include "runtime/constants.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -12,18 +14,18 @@ enum { SMOOTHING_SAMPLES = 8 };
 /* The multiplication is worth its time once it gains a bit. */
 static const double least_gain = 2;
 
-/* The power of a channel's excess that goes to the weights: more than half, as large data also
- * magnify the rounding of the weights that they meet. */
-static const double data_share = 0.8;
+/* A channel whose products reach so many times those of the median one is multiplied in floats. */
+static const double least_excess_in_floats = 8;
 
 /* A tensor with channels along one axis, between floats and products. */
 typedef struct Site {
     Value *data;
     int axis;
     LIST(const Layer *) readers;
-    const Layer *maker; /* in place of readers: the product whose result it is */
-    int place;          /* among the probe's outputs */
-    double *peaks;      /* the largest magnitude in each channel */
+    bool leads_to_integers; /* through one of those */
+    const Layer *maker;     /* in place of readers: the product whose result it is */
+    int place;              /* among the probe's outputs */
+    double *peaks;          /* the largest magnitude in each channel */
 } Site;
 
 typedef LIST(Site *) Sites;
@@ -40,30 +42,41 @@ static Site *add_site(Sites *sites, Value *data, int axis, Arena *arena) {
     return site;
 }
 
-/* Whether the product must round a result that is only read as floats. */
-static bool rounds_for_floats(const Scheme *scheme, const Layer *layer) {
+static bool is_matrix_product(const Layer *layer) {
+    return layer->is_integer && layer->data_axis != NO_AXIS && layer_weights(layer)->rank == 2;
+}
+
+static bool gives_to_floats(const Scheme *scheme, const Layer *layer) {
     const Value *result = layer_result(layer);
-    return scheme->options->is_for_litert && layer->last == layer->adder &&
+    return (layer->last == layer->node || layer->last == layer->adder) &&
            !value_is_output(result) && !scheme->values[result->id].is_read_coded;
 }
 
-static Sites find_sites(const Scheme *scheme, Arena *arena) {
+static Sites find_operands(const Scheme *scheme, Arena *arena) {
     Sites sites = {0};
     Site **by_value = ARENA_ARRAY(arena, Site *, scheme->model->value_count);
     LIST_EACH (layer, &scheme->layers) {
         Value *data = node_input(layer->node, 0);
-        if (!layer->is_integer || layer->data_axis == NO_AXIS || layer_weights(layer)->rank != 2)
-            continue;
-        Value *result = layer_result(layer);
-        if (rounds_for_floats(scheme, layer))
-            add_site(&sites, result, result->type.shape.rank - 1, arena)->maker = layer;
-        if (data->is_input || scheme_arrives_coded(scheme, data))
+        if (!is_matrix_product(layer) || data->is_input || scheme_arrives_coded(scheme, data))
             continue;
         if (!by_value[data->id])
             by_value[data->id] = add_site(&sites, data, layer->data_axis, arena);
         Site *site = by_value[data->id];
-        if (site->axis == layer->data_axis)
-            LIST_PUSH(arena, &site->readers, layer);
+        if (site->axis != layer->data_axis)
+            continue;
+        LIST_PUSH(arena, &site->readers, layer);
+        site->leads_to_integers |= !gives_to_floats(scheme, layer);
+    }
+    return sites;
+}
+
+static Sites find_results(const Scheme *scheme, Arena *arena) {
+    Sites sites = {0};
+    LIST_EACH (layer, &scheme->layers) {
+        Value *result = layer_result(layer);
+        if (is_matrix_product(layer) && gives_to_floats(scheme, layer) &&
+            (layer->adder || !node_input(layer->node, 2)))
+            add_site(&sites, result, value_rank(result) - 1, arena)->maker = layer;
     }
     return sites;
 }
@@ -120,16 +133,19 @@ static double *weight_peaks(const Site *site, Arena *arena) {
     return peaks;
 }
 
-/* What each channel of the data is divided by; NULL if that gains too little. */
-static double *find_factors(const Site *site, Arena *arena) {
-    int64_t count = channel_count(site);
-    double *factors = excesses(site->peaks, count, arena), gain = 1;
-    const double *weights = excesses(weight_peaks(site, arena), count, arena);
-    for (int64_t i = 0; i < count; i++) {
-        factors[i] = site->maker ? factors[i] : pow(factors[i], data_share) / sqrt(weights[i]);
-        gain = fmax(gain, fmax(factors[i], 1 / factors[i]));
-    }
-    return gain < least_gain ? NULL : factors;
+static bool is_worth_scaling(const double *factors, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        if (factors[i] >= least_gain || factors[i] <= 1 / least_gain)
+            return true;
+    return false;
+}
+
+/* Zero stays zero. */
+static double *inverses_of(const double *factors, int64_t count, Arena *arena) {
+    double *inverses = ARENA_ARRAY(arena, double, count);
+    for (int64_t i = 0; i < count; i++)
+        inverses[i] = factors[i] ? 1 / factors[i] : 0;
+    return inverses;
 }
 
 /* Multiplies a constant input along one of its axes. */
@@ -155,50 +171,109 @@ static Value *build_scaled_data(const Site *site, Node *before, const double *fa
     return build(&builder, "Mul", VALUES(site->data, build_constant(&builder, vector)));
 }
 
-static void smooth_operand(const Site *site, const double *factors, const double *inverses,
-                           Error *error) {
-    Value *smoothed = build_scaled_data(site, site->readers.items[0]->node, inverses, error);
+/* Makes the readers of a result read `changed`, which is computed from it. */
+static void insert_after(Value *result, Value *changed) {
+    if (!changed->producer)
+        return;
+    value_replace_uses(result, changed);
+    node_set_input(changed->producer, 0, result);
+}
+
+typedef LIST(int64_t) Channels;
+
+/* Those with the largest products, which `sizes` gives as multiples of the median. */
+static Channels find_outliers(const Site *site, const double *sizes, Arena *arena) {
+    int64_t count = channel_count(site);
+    double *sorted = ARENA_COPY(arena, double, sizes, count);
+    qsort(sorted, count, sizeof *sorted, ascending);
+    double least = fmax(least_excess_in_floats, sorted[count - 1 - count / SIDE_PRODUCT_SHARE]);
+    Channels outliers = {0};
+    for (int64_t i = 0; i < count && !site->leads_to_integers; i++)
+        if (sizes[i] > least)
+            LIST_PUSH(arena, &outliers, i);
+    return outliers;
+}
+
+/* Adds to each reader's result what these channels give to it. */
+static void add_side_products(const Site *site, const Channels *channels, Error *error) {
+    Node *first = site->readers.items[0]->node;
+    Builder builder = {first->graph, first, .error = error};
+    Value *positions = build_integers(&builder, channels->items, channels->count);
+    Value *data = build_gather(&builder, site->data, positions, site->axis);
+    LIST_EACH (reader, &site->readers) {
+        const Layer *layer = *reader;
+        builder.before = layer->last->next;
+        Value *rows =
+            build_gather(&builder, node_input(layer->node, 1), positions, 1 - layer->channel_axis);
+        if (error->failed ||
+            !node_compute_constants(rows->producer, NULL, builder_arena(&builder), error))
+            return;
+        Values operands = VALUES(data, build_constant(&builder, rows->constant));
+        Value *side = build_like(&builder, layer->node, operands, NO_ATTRIBUTES)[0];
+        insert_after(layer_result(layer),
+                     build(&builder, "Add", VALUES(layer_result(layer), side)));
+    }
+}
+
+static void smooth_operand(const Site *site, Arena *arena, Error *error) {
+    int64_t count = channel_count(site);
+    double *factors = excesses(site->peaks, count, arena);
+    double *products = ARENA_ARRAY(arena, double, count);
+    const double *weights = excesses(weight_peaks(site, arena), count, arena);
+    for (int64_t i = 0; i < count; i++) {
+        products[i] = factors[i] * weights[i];
+        factors[i] = sqrt(factors[i] / weights[i]);
+    }
+    Channels outliers = find_outliers(site, products, arena);
+    LIST_EACH (channel, &outliers)
+        factors[*channel] = 0;
+    if (!is_worth_scaling(factors, count))
+        return;
+    if (outliers.count)
+        add_side_products(site, &outliers, error);
+    Value *smoothed = build_scaled_data(site, site->readers.items[0]->node,
+                                        inverses_of(factors, count, arena), error);
     LIST_EACH (reader, &site->readers) {
         node_set_input((*reader)->node, 0, smoothed);
         scale_constant((*reader)->node, 1, 1 - (*reader)->channel_axis, factors);
     }
 }
 
-static void smooth_result(const Site *site, const double *factors, const double *inverses,
-                          Error *error) {
+static void smooth_result(const Site *site, Arena *arena, Error *error) {
+    const double *factors = excesses(site->peaks, channel_count(site), arena);
+    if (!is_worth_scaling(factors, channel_count(site)))
+        return;
+    const double *inverses = inverses_of(factors, channel_count(site), arena);
     const Layer *layer = site->maker;
-    const Tensor *bias = node_tensor(layer->adder, layer->bias);
+    const Tensor *bias = layer->adder ? node_tensor(layer->adder, layer->bias) : NULL;
     scale_constant(layer->node, 1, layer->channel_axis, inverses);
     if (bias)
         scale_constant(layer->adder, layer->bias, bias->rank - 1, inverses);
-    Value *restored = build_scaled_data(site, layer->last->next, factors, error);
-    if (error->failed)
-        return;
-    value_replace_uses(site->data, restored);
-    node_set_input(restored->producer, 0, site->data);
+    insert_after(site->data, build_scaled_data(site, layer->last->next, factors, error));
 }
 
-static void smooth_site(const Site *site, Arena *arena, Error *error) {
-    const double *factors = find_factors(site, arena);
-    if (!factors)
-        return;
-    double *inverses = ARENA_ARRAY(arena, double, channel_count(site));
-    for (int64_t i = 0; i < channel_count(site); i++)
-        inverses[i] = 1 / factors[i];
-    (site->maker ? smooth_result : smooth_operand)(site, factors, inverses, error);
-}
+typedef Sites (*SiteFinder)(const Scheme *scheme, Arena *arena);
+typedef void (*Smoother)(const Site *site, Arena *arena, Error *error);
 
-const Model *model_smooth(const Model *model, const QuantizeOptions *options, Arena *arena,
-                          Error *error) {
+static const Model *smooth_sites(const Model *model, SiteFinder find, Smoother smooth,
+                                 const QuantizeOptions *options, Arena *arena, Error *error) {
     Scheme scheme = scheme_create(model, options, NULL, NULL, arena);
-    Sites sites = find_sites(&scheme, arena);
+    Sites sites = find(&scheme, arena);
     if (!sites.count)
         return model;
     Arena *running = arena_create(arena);
     bool done = find_peaks(&scheme, &sites, running, error);
     arena_destroy(running);
     for (int i = 0; done && i < sites.count; i++)
-        smooth_site(sites.items[i], arena, error);
+        smooth(sites.items[i], arena, error);
     model_remove_dead(scheme.model);
     return error->failed ? NULL : scheme.model;
+}
+
+const Model *model_smooth(const Model *model, const QuantizeOptions *options, Arena *arena,
+                          Error *error) {
+    model = smooth_sites(model, find_operands, smooth_operand, options, arena, error);
+    return model && options->is_for_litert
+               ? smooth_sites(model, find_results, smooth_result, options, arena, error)
+               : model;
 }

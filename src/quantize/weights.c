@@ -1,9 +1,11 @@
 #include "quantize/weights.h"
 
+#include "base/integer.h"
+
 #include <math.h>
 #include <string.h>
 
-enum { LARGEST_WINDOW = 128 };
+enum { LONGEST_SPAN = 128 };
 
 /* Weights lie in the mapped file, at any alignment. */
 static float real_at(const void *data, int64_t position) {
@@ -66,36 +68,67 @@ static void balance(float *codes, const float *exact, int taps) {
     }
 }
 
-static inline void encode_window(Weights *weights, int64_t at, int taps, float scale, Noise *sums) {
-    float exact[LARGEST_WINDOW], codes[LARGEST_WINDOW], signal = 0, noise = 0;
-    for (int i = 0; i < taps; i++) {
-        exact[i] = real_at(weights->reals->data, at + i) / scale;
+/* Weight i has scales[i * step]. */
+static Noise encode_span(const Weights *weights, int64_t at, int count, int taps,
+                         const float *scales, int step) {
+    float exact[LONGEST_SPAN], codes[LONGEST_SPAN];
+    int8_t *bytes = (int8_t *)weights->codes->data + at;
+    const void *reals = weights->reals->data;
+    for (int i = 0; i < count; i++) {
+        exact[i] = real_at(reals, at + i) / scales[i * step];
         codes[i] = nearest(exact[i]);
     }
-    if (taps > 1)
-        balance(codes, exact, taps);
-    for (int i = 0; i < taps; i++) {
-        ((int8_t *)weights->codes->data)[at + i] = (int8_t)codes[i];
-        signal += exact[i] * exact[i];
-        noise += (codes[i] - exact[i]) * (codes[i] - exact[i]);
+    for (int i = 0; taps > 1 && i < count; i += taps)
+        balance(codes + i, exact + i, taps);
+    Noise sums = {0};
+    for (int i = 0; i < count; i++) {
+        double signal = exact[i] * scales[i * step],
+               noise = (codes[i] - exact[i]) * scales[i * step];
+        bytes[i] = (int8_t)codes[i];
+        sums.signal += signal * signal;
+        sums.noise += noise * noise;
     }
-    sums->signal += (double)scale * scale * signal;
-    sums->noise += (double)scale * scale * noise;
+    return sums;
 }
 
-void weights_encode(Weights *weights, Arena *arena) {
+/* A task is a row: the weights of one channel that lie together, or else one of each channel. */
+typedef struct Encoding {
+    const Weights *weights;
+    Runs runs;
+    int taps;
+    Noise *noises; /* of each row */
+} Encoding;
+
+static void encode_row(void *job, int64_t row, int thread) {
+    (void)thread;
+    const Encoding *encoding = job;
+    Runs runs = encoding->runs;
+    int step = runs.length == 1, span = LONGEST_SPAN / encoding->taps * encoding->taps;
+    int64_t length = step ? runs.channels : runs.length;
+    const float *scales =
+        (const float *)encoding->weights->scales->data + (step ? 0 : row % runs.channels);
+    for (int64_t start = 0; start < length; start += span) {
+        Noise noise = encode_span(encoding->weights, row * length + start,
+                                  (int)integer_min(span, length - start), encoding->taps,
+                                  scales + start * step, step);
+        encoding->noises[row].signal += noise.signal;
+        encoding->noises[row].noise += noise.noise;
+    }
+}
+
+void weights_encode(Weights *weights, ThreadPool *pool, Arena *arena) {
     const Tensor *reals = weights->reals;
     Runs runs = runs_of(weights);
     weights->codes = tensor_reserve(arena, ELEMENT_INT8, reals->dims, reals->rank);
-    const float *scales = weights->scales->data;
     int64_t window = reals->rank > 2 ? tensor_product(reals, 2, reals->rank) : 1;
-    int taps = window <= LARGEST_WINDOW ? (int)window : 1;
-    Noise sums = {0};
-    for (int64_t outer = 0, at = 0; outer < runs.outer; outer++)
-        for (int64_t channel = 0; channel < runs.channels; channel++)
-            for (int64_t end = at + runs.length; at < end; at += taps)
-                encode_window(weights, at, taps, scales[channel], &sums);
-    weights->noise = sums;
+    int64_t rows = runs.length == 1 ? runs.outer : runs.outer * runs.channels;
+    Encoding encoding = {weights, runs, window <= LONGEST_SPAN ? (int)window : 1,
+                         ARENA_ARRAY(arena, Noise, rows)};
+    thread_pool_run(pool, rows, encode_row, &encoding);
+    for (int64_t row = 0; row < rows; row++) {
+        weights->noise.signal += encoding.noises[row].signal;
+        weights->noise.noise += encoding.noises[row].noise;
+    }
 }
 
 void weights_shifts(const Weights *weights, int channel_axis, const double *const *means,

@@ -152,6 +152,22 @@ def test_smoothing_tames_outlying_channels():
     assert error_of(model, {"x": x}) < error_of(model, {"x": x}, no_smoothing=True) / 4
 
 
+@pytest.mark.parametrize("product", ["p = MatMul(u, w) s = Add(p, b)", "s = Gemm(u, w, b)"])
+def test_a_channel_that_is_huge_for_one_token_is_multiplied_in_floats(product):
+    model, x = dense(f"u = Abs(x) {product} y = Softsign(s)"), normal(32, 64)
+    x[:, 3] = np.where(np.arange(32) % 16, 0, 3000)
+    result = quantize(model, {"x": x})
+    (picker,) = [node for node in result.graph.node if node.op_type == "Gather"]
+    assert constants(result)[picker.input[1]].tolist() == [3]
+    assert error_of(model, {"x": x}) < 0.02 < 0.2 < error_of(model, {"x": x}, no_smoothing=True)
+
+
+def test_threads_do_not_change_the_result():
+    assert gimbal.quantize(CLASSIFIER, calibration=images(), threads=3) == quantize(
+        CLASSIFIER, images()
+    )
+
+
 @pytest.mark.parametrize("hidden", [-1e4, -np.inf])
 def test_an_attention_mask_stays_in_float(hidden):
     model = parse(ENCODER, weights=["table", "gain", "wq", "wk", "wo", "bo"])
