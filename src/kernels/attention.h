@@ -11,9 +11,13 @@ typedef struct HeadMatrix {
 
 enum { ATTENTION_MAX_MASKS = 2 };
 
-/* A mask of this or less leaves nothing of a score. The last keys, where masks hide them so from a
- * whole block of queries, are not read: a causal mask halves the work. */
-#define ATTENTION_HIDDEN (-1e30F)
+/* Its elements are added to the scaled scores or, if it `replaces`, take their place unless they
+ * are 0. The last keys are skipped where masks of -1e30 or less hide them from a whole block of
+ * queries and that cannot change the result: a causal mask halves the work. */
+typedef struct AttentionMask {
+    HeadMatrix heads; /* [queries, keys] */
+    bool replaces;
+} AttentionMask;
 
 typedef struct Attention {
     int64_t batch, heads, queries, keys, depth, value_depth;
@@ -21,7 +25,7 @@ typedef struct Attention {
     float scale;
     HeadMatrix q, k, v; /* [queries, depth], [keys, depth], [keys, value_depth] */
     int mask_count;
-    HeadMatrix masks[ATTENTION_MAX_MASKS]; /* [queries, keys], added to the scaled scores */
+    AttentionMask masks[ATTENTION_MAX_MASKS]; /* applied in this order */
     bool zero_masked_rows; /* a row whose scores are all -inf gives 0, where Softmax gives NaN */
     float *y;              /* [queries, value_depth], with a column stride of 1 */
     int64_t y_batch_stride, y_head_stride, y_row_stride;

@@ -1,4 +1,5 @@
 #include "kernels/contraction.h"
+#include "kernels/unpacked.h"
 
 enum {
     SLICE_DEPTH = 1024,
@@ -118,6 +119,15 @@ static void run_panel(const Job *job, char *scratch, int64_t index, int64_t slic
             ->multiply(&(Product){rows->a, .b = b, .y = rows->y}, index);
         return;
     }
+    if (!b && unpacked_pays(rows->a.count, rows->b)) {
+        Matrix operands[TAIL_MAX_INPUTS];
+        int64_t column = index * job->layout.panel_width;
+        KERNEL_SELECT(unpacked_kernels, isa)
+            ->multiply(&(Product){rows->a, .y = destination_from(rows->y, 0, 1, column, operands)},
+                       matrix_from(rows->b, 0, column),
+                       integer_min(job->layout.panel_width, job->layout.columns - column));
+        return;
+    }
     float *own = (float *)(scratch + job->operand);
     Panel panel = {index, own, NULL};
     if (compressed)
@@ -135,6 +145,7 @@ static void run_panel(const Job *job, char *scratch, int64_t index, int64_t slic
                                 : rows->y,
                            .slice = slice,
                            .slices = job->slices,
+                           .adds = job->contraction->adds,
                            .distant = job->distant};
         KERNEL_SELECT(product_kernels, isa)->multiply(&product, &panel);
     }

@@ -19,6 +19,7 @@ typedef struct Contraction {
     int64_t blocks, lines, rows; /* at most so many lines in a block, and rows in a line */
     int64_t depth, columns;
     bool packed;
+    bool adds;                      /* as a Product may */
     const PackedMatrix *compressed; /* the right operand, if it is of that kind */
     size_t stage_size;
     /* Describes a block. It fills in `starts`, and may keep `stage_size` bytes in `stage`. */

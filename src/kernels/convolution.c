@@ -1,19 +1,23 @@
 /* Chooses a method of convolution and gives it its input in the layout that it needs. */
 #include "kernels/winograd.h"
 
-enum { METHOD_DIRECT, METHOD_DEPTHWISE, METHOD_WINOGRAD };
+enum { METHOD_DIRECT, METHOD_DEPTHWISE, METHOD_WINOGRAD, METHOD_BY_TAPS };
 
 static const ConvolutionMethod *const methods[] = {&convolution_direct, &convolution_depthwise,
-                                                   &convolution_winograd};
+                                                   &convolution_winograd, &convolution_by_taps};
 
 int convolution_method(const ConvolutionShape *shape, Isa isa) {
-    if (convolution_is_depthwise(shape))
+    if (depthwise_applies(shape, isa))
         return METHOD_DEPTHWISE;
-    return winograd_pays(shape, isa) ? METHOD_WINOGRAD : METHOD_DIRECT;
+    double direct = direct_cost(shape, isa), winograd = winograd_cost(shape, isa),
+           by_taps = by_taps_cost(shape, isa);
+    if (by_taps < direct && by_taps < winograd)
+        return METHOD_BY_TAPS;
+    return winograd < direct ? METHOD_WINOGRAD : METHOD_DIRECT;
 }
 
 int64_t convolution_granule(const ConvolutionShape *shape, Isa isa) {
-    return convolution_method(shape, isa) == METHOD_WINOGRAD
+    return convolution_method(shape, isa) == METHOD_WINOGRAD && shape->axes[0].input == 1
                ? WINOGRAD_TILE * shape->axes[1].dilation
                : 1;
 }

@@ -12,16 +12,22 @@ typedef struct ConvolutionMethod {
     bool needs_channels_last;
 } ConvolutionMethod;
 
-extern const ConvolutionMethod convolution_direct, convolution_depthwise, convolution_winograd;
+extern const ConvolutionMethod convolution_direct, convolution_depthwise, convolution_winograd,
+    convolution_by_taps;
 
 struct ConvolutionFilter {
     const ConvolutionMethod *method;
     const PackedMatrix *matrices;
-    const float *weights; /* depthwise: [vector of channels][tap][lane] */
+    const float *weights; /* depthwise: [vector of outputs][input of the group][tap][lane] */
 };
 
-/* Whether Winograd's method applies and is faster than the direct one. */
-bool winograd_pays(const ConvolutionShape *shape, Isa isa);
+/* About how many multiply-add slots a method takes; infinite if it does not apply. */
+double direct_cost(const ConvolutionShape *shape, Isa isa);
+double winograd_cost(const ConvolutionShape *shape, Isa isa);
+double by_taps_cost(const ConvolutionShape *shape, Isa isa);
+
+/* To depthwise convolutions, and to groups so small that a vector holds several. */
+bool depthwise_applies(const ConvolutionShape *shape, Isa isa);
 
 static inline bool convolution_is_depthwise(const ConvolutionShape *shape) {
     return shape->groups > 1 && shape->groups == shape->input_channels &&
@@ -66,6 +72,12 @@ int64_t phase_tap_set_count(const ConvolutionShape *shape);
 
 /* A phase of which only the taps are set. */
 Phase phase_of_tap_set(const ConvolutionShape *shape, int64_t tap_set);
+
+/* One phase by the direct method, with the filter's matrices for its set of taps. */
+size_t direct_phase_scratch_size(const Convolution *convolution, const Phase *phase,
+                                 const Workers *workers);
+void direct_run_phase(const Convolution *convolution, const Phase *phase, bool adds,
+                      const Workers *workers);
 
 /* The first i, and the one past the last, for which 0 <= start + i * step < size and i < count. */
 static inline void range_inside(int64_t start, int64_t step, int64_t count, int64_t size,

@@ -1,4 +1,4 @@
-/* One thread's part of a depthwise convolution. Private to src/kernels. */
+/* One thread's part of a convolution that depthwise_applies to. Private to src/kernels. */
 #pragma once
 
 #include "kernels/quantized_product.h"
@@ -8,6 +8,7 @@ enum { DEPTHWISE_VECTORS = 4 };
 /* The taps of one line of the filter that meets a line of the input. */
 typedef struct DepthwiseTaps {
     int64_t input, weights; /* offsets, in floats and in taps */
+    int32_t member;         /* the input channel within each group */
 } DepthwiseTaps;
 
 /* Some lines of the output, counted through batch, depth and height, the same part of each, and
@@ -17,7 +18,7 @@ typedef struct DepthwisePart {
     const QuantizedConvolution *quantized;
     const Phase *phase;
     int64_t first_line, end_line, first_output, end_output, first_channel, channels;
-    DepthwiseTaps *taps; /* room for each line of the filter */
+    DepthwiseTaps *taps; /* room for each line of the filter and input channel of a group */
 } DepthwisePart;
 
 /* If `quantized` is set, it gives the input's bytes and the kind of result. */

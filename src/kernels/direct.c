@@ -201,10 +201,10 @@ static void choose_box(DirectPlan *plan, int64_t depth, int64_t columns, int thr
     plan->whole_lines = plan->box[2] * phase->row_steps[2] == phase->row_steps[1];
 }
 
-static void plan_phase(DirectPlan *plan, const Convolution *convolution, int64_t index,
+static void plan_phase(DirectPlan *plan, const Convolution *convolution, const Phase *phase,
                        const Workers *workers) {
     const ConvolutionShape *shape = &convolution->shape;
-    *plan = (DirectPlan){convolution, workers->isa, phase_at(shape, index), convolution->x,
+    *plan = (DirectPlan){convolution, workers->isa, *phase, convolution->x,
                          .channels = shape->input_channels / shape->groups};
     int64_t depth = convolution_taps(plan->phase.axes) * plan->channels;
     int64_t columns = shape->output_channels / shape->groups;
@@ -237,6 +237,28 @@ static void plan_phase(DirectPlan *plan, const Convolution *convolution, int64_t
     };
 }
 
+size_t direct_phase_scratch_size(const Convolution *convolution, const Phase *phase,
+                                 const Workers *workers) {
+    DirectPlan plan;
+    plan_phase(&plan, convolution, phase, workers);
+    return contraction_scratch_size(&plan.contraction, workers);
+}
+
+void direct_run_phase(const Convolution *convolution, const Phase *phase, bool adds,
+                      const Workers *workers) {
+    DirectPlan plan;
+    plan_phase(&plan, convolution, phase, workers);
+    plan.contraction.adds = adds;
+    contraction_run(&plan.contraction, workers);
+}
+
+double direct_cost(const ConvolutionShape *shape, Isa isa) {
+    int64_t depth = convolution_taps(shape->axes) * shape->input_channels / shape->groups,
+            columns = shape->output_channels / shape->groups;
+    return (double)packed_cost(packed_kind(depth, columns, true, isa), depth, columns, isa) *
+           (double)(shape->batch * shape->groups * convolution_outputs(shape->axes));
+}
+
 /* Whether the convolution is a plain product of all its pixels, evenly spaced, with the filter. */
 static bool as_gemm(const Convolution *convolution, Gemm *gemm) {
     const ConvolutionShape *shape = &convolution->shape;
@@ -267,9 +289,8 @@ static size_t scratch_size(const Convolution *convolution, const Workers *worker
         return gemm_scratch_size(&gemm, workers);
     size_t size = 0;
     for (int64_t index = 0; index < phase_count(&convolution->shape); index++) {
-        DirectPlan plan;
-        plan_phase(&plan, convolution, index, workers);
-        size_t needed = contraction_scratch_size(&plan.contraction, workers);
+        Phase phase = phase_at(&convolution->shape, index);
+        size_t needed = direct_phase_scratch_size(convolution, &phase, workers);
         size = needed > size ? needed : size;
     }
     return size;
@@ -282,9 +303,8 @@ static void run(const Convolution *convolution, const Workers *workers) {
         return;
     }
     for (int64_t index = 0; index < phase_count(&convolution->shape); index++) {
-        DirectPlan plan;
-        plan_phase(&plan, convolution, index, workers);
-        contraction_run(&plan.contraction, workers);
+        Phase phase = phase_at(&convolution->shape, index);
+        direct_run_phase(convolution, &phase, false, workers);
     }
 }
 

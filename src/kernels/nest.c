@@ -63,7 +63,7 @@ void nest_order_for_copy(Nest *nest) {
 typedef struct Block {
     int64_t offsets[NEST_OPERANDS];
     int64_t rows, columns;
-    const int64_t *table; /* of the columns */
+    const int64_t *table, *row_table; /* add to operand 1 for each column, and each row */
 } Block;
 
 typedef struct NestJob {
@@ -98,8 +98,12 @@ static void run_rows(const void *argument, Share share, const Workers *workers) 
                    *columns = nest_inner(nest, 0);
     for (int64_t row = share.begin; row < share.end;) {
         Block block = {.columns = columns->size, .table = columns->table};
-        block.rows = rows->table ? 1 : integer_min(rows->size - row % rows->size, share.end - row);
+        block.rows = integer_min(rows->size - row % rows->size, share.end - row);
         nest_locate_row(nest, row, block.offsets);
+        if (rows->table) {
+            block.row_table = rows->table + row % rows->size;
+            block.offsets[1] -= *block.row_table;
+        }
         /* Whole blocks that follow each other need no division to be found. */
         int64_t repeats = 1;
         if (block.rows == rows->size && !sheets->table)
@@ -195,7 +199,7 @@ static bool copy_floats(const NestJob *job, const Transfer *t) {
     return true;
 }
 
-static void copy_block(const NestJob *job, const Block *block) {
+static void copy_strided_rows(const NestJob *job, const Block *block) {
     const NestLoop *rows = nest_inner(job->nest, 1), *columns = nest_inner(job->nest, 0);
     int64_t size = (int64_t)job->item_size;
     Transfer t = {.target = (char *)job->target + block->offsets[0] * size,
@@ -218,6 +222,32 @@ static void copy_block(const NestJob *job, const Block *block) {
                        t.target_row, t.source_column, t.source_row, NULL};
     }
     transfer(t, (size_t)size);
+}
+
+/* Rows that a table picks, such as embeddings, lie anywhere, so they are fetched some way ahead. */
+static void copy_block(const NestJob *job, const Block *block) {
+    enum { ROWS_AHEAD = 8, CACHE_LINE = 64, BYTES_FETCHED = 256 };
+    if (!block->row_table) {
+        copy_strided_rows(job, block);
+        return;
+    }
+    const NestLoop *columns = nest_inner(job->nest, 0);
+    bool is_dense = !block->table && columns->strides[0] == 1 && columns->strides[1] == 1;
+    int64_t item = (int64_t)job->item_size, size = block->columns * item,
+            step = nest_inner(job->nest, 1)->strides[0];
+    Block row = {{block->offsets[0]}, 1, block->columns, .table = block->table};
+    for (int64_t i = 0; i < block->rows; i++, row.offsets[0] += step) {
+        int64_t ahead =
+            block->offsets[1] + block->row_table[integer_min(i + ROWS_AHEAD, block->rows - 1)];
+        for (int64_t byte = 0; byte <= integer_min(size, BYTES_FETCHED); byte += CACHE_LINE)
+            __builtin_prefetch(job->source + ahead * item + byte);
+        row.offsets[1] = block->offsets[1] + block->row_table[i];
+        if (is_dense)
+            memcpy((char *)job->target + row.offsets[0] * item, job->source + row.offsets[1] * item,
+                   (size_t)size);
+        else
+            copy_strided_rows(job, &row);
+    }
 }
 
 void nest_copy(const Nest *nest, size_t item_size, const void *source, void *target,

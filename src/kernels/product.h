@@ -66,6 +66,7 @@ typedef struct Product {
     const float *row_scales; /* if set, with plain panels, they multiply the sums */
     /* If there are several, the product takes one slice of the depth. They must run in order. */
     int64_t slice, slices;
+    bool adds;    /* to what y holds; not with narrow panels */
     bool distant; /* y is too large to be in cache */
 } Product;
 

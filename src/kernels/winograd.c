@@ -1,5 +1,6 @@
 #include "kernels/winograd.h"
 
+#include <math.h>
 #include <string.h>
 
 enum {
@@ -17,23 +18,23 @@ static int64_t tile_origin(const ConvolutionAxis *axis, int64_t index) {
     return index / axis->dilation * WINOGRAD_TILE * axis->dilation + index % axis->dilation;
 }
 
-bool winograd_pays(const ConvolutionShape *shape, Isa isa) {
+double winograd_cost(const ConvolutionShape *shape, Isa isa) {
     const ConvolutionAxis *axes = shape->axes;
-    int64_t inputs = shape->input_channels, outputs = shape->output_channels;
-    if (shape->transposed || shape->groups > 1 || !axis_is_pointwise(&axes[0]) ||
-        axes[0].input != 1)
-        return false;
+    int64_t inputs = shape->input_channels * axes[0].taps, outputs = shape->output_channels;
+    if (shape->transposed || shape->groups > 1)
+        return INFINITY;
     for (int axis = 1; axis < CONVOLUTION_AXES; axis++) {
         if (axes[axis].taps != 3 || axes[axis].stride != 1)
-            return false;
+            return INFINITY;
     }
-    int64_t direct =
-        packed_cost(packed_kind(9 * inputs, outputs, true, isa), 9 * inputs, outputs, isa);
+
     int64_t vectors = integer_ceil_divide(outputs, isa_lanes(isa));
-    int64_t position = vectors * (inputs + 6) + 8 * integer_ceil_divide(inputs, isa_lanes(isa));
-    int64_t tiles = shape->batch * tiles_along(&axes[1]) * tiles_along(&axes[2]) + WEIGHT_TILES;
-    return (double)tiles * WINOGRAD_POSITIONS * (double)position <
-           0.9 * (double)direct * (double)(shape->batch * convolution_outputs(axes));
+    int64_t position =
+        vectors * (inputs + 6) +
+        8 * axes[0].taps * integer_ceil_divide(shape->input_channels, isa_lanes(isa));
+    int64_t tiles = shape->batch * axes[0].output * tiles_along(&axes[1]) * tiles_along(&axes[2]) +
+                    WEIGHT_TILES;
+    return (double)tiles * WINOGRAD_POSITIONS * (double)position / 0.9;
 }
 
 typedef struct Packing {
@@ -57,7 +58,7 @@ static void pack_panel(void *job, int64_t index, int thread) {
 
 static void pack(ConvolutionFilter *filter, const ConvolutionShape *shape, const float *weights,
                  const Workers *workers, Arena *arena) {
-    int64_t depth = 9 * shape->input_channels,
+    int64_t depth = convolution_taps(shape->axes) * shape->input_channels,
             width = (int64_t)WINOGRAD_VECTORS * isa_lanes(workers->isa);
     PackedMatrix b = {PANEL_PLAIN,
                       depth,
@@ -80,11 +81,12 @@ typedef struct Job {
 static Job plan_job(const Convolution *convolution, const Workers *workers) {
     const ConvolutionShape *shape = &convolution->shape;
     int threads = thread_pool_size(workers->pool);
-    int64_t channels = integer_round_up(shape->input_channels, isa_lanes(workers->isa));
+    int64_t channels =
+        shape->axes[0].taps * integer_round_up(shape->input_channels, isa_lanes(workers->isa));
     int64_t width = convolution->filter->matrices->panel_width;
     Job job = {convolution, workers, tiles_along(&shape->axes[1]),
                .across = tiles_along(&shape->axes[2])};
-    job.tiles = shape->batch * job.down * job.across;
+    job.tiles = shape->batch * shape->axes[0].output * job.down * job.across;
     int64_t limit = integer_clamp(BLOCK_FLOATS / (WINOGRAD_POSITIONS * (channels + width)), 16,
                                   WINOGRAD_MOST_TILES);
 

@@ -1,5 +1,6 @@
 /* Winograd's minimal filtering F(4 x 4, 3 x 3): y = A' [(G w G') * (B' x B)] A on tiles of 6 x 6
- * inputs, which makes a matrix product of each position in a tile. Private to src/kernels.
+ * inputs, which makes a matrix product of each position in a tile. The taps along the depth of a
+ * 3-D filter count as more input channels. Private to src/kernels.
  *
  * G w G' is four times the size of w, and reading it from memory would take longer than the
  * products do. So it is never stored, but made in the nearest cache as it is needed. */
@@ -17,7 +18,7 @@ enum {
 
 /* The first output of a tile. A dilated convolution's tiles take every dilation-th one. */
 typedef struct WinogradTile {
-    int64_t image, y, x;
+    int64_t plane, y, x; /* planes are counted through batch and depth */
 } WinogradTile;
 
 /* Some tiles and one thread's memory for them. Each of the latter has, for every position, room for
@@ -26,7 +27,7 @@ typedef struct WinogradBlock {
     int64_t index, count;
     WinogradTile tiles[WINOGRAD_MOST_TILES];
     const float *zeros; /* as many as the input has channels */
-    float *inputs;      /* [vector of channels][position][tile][lane] */
+    float *inputs;      /* [tap along the depth][vector of channels][position][tile][lane] */
     float *sums;        /* [position][tile][a panel's row] */
 } WinogradBlock;
 

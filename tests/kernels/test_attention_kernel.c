@@ -20,8 +20,10 @@ static void check_row(const Attention *attention, int64_t batch, int64_t head, i
         for (int64_t i = 0; i < attention->depth; i++)
             score += attention->scale * head_at(attention->q, batch, head, query, i) *
                      head_at(attention->k, batch, head / attention->group, key, i);
-        for (int i = 0; i < attention->mask_count; i++)
-            score += head_at(attention->masks[i], batch, head, query, key);
+        for (int i = 0; i < attention->mask_count; i++) {
+            double mask = head_at(attention->masks[i].heads, batch, head, query, key);
+            score = attention->masks[i].replaces && mask != 0 ? mask : score + mask;
+        }
         weights[key] = exp(score);
         total += weights[key];
     }
@@ -40,16 +42,19 @@ static void check_row(const Attention *attention, int64_t batch, int64_t head, i
 static void add_mask(Trial *trial, Attention *attention) {
     HeadMatrix mask = random_heads(trial, attention->batch, attention->heads, attention->queries,
                                    attention->keys);
-    bool is_causal = trial_one_in(trial, 2);
+    bool is_causal = trial_one_in(trial, 2), replaces = trial_one_in(trial, 3);
     for (int64_t i = 0; i < attention->queries * attention->keys; i++) {
+        float *own =
+            (float *)matrix_from(mask.matrix, i / attention->keys, i % attention->keys).data;
         if (is_causal ? i % attention->keys > i / attention->keys
                       : i < attention->keys || trial_one_in(trial, 4))
-            *(float *)matrix_from(mask.matrix, i / attention->keys, i % attention->keys).data =
-                -INFINITY;
+            *own = -INFINITY;
+        else if (replaces && !trial_one_in(trial, 4))
+            *own = 0;
     }
     if (trial_one_in(trial, 3))
         mask.matrix.row_stride = 0;
-    attention->masks[attention->mask_count++] = mask;
+    attention->masks[attention->mask_count++] = (AttentionMask){mask, replaces};
 }
 
 static void random_attention(Trial *trial) {

@@ -157,6 +157,26 @@ static void depthwise(Trial *trial) {
     check(trial, &shape, &shape);
 }
 
+static void small_groups(Trial *trial) {
+    int64_t outputs = 2 << trial_between(trial, 0, 2);
+    ConvolutionShape shape = random_shape(trial, trial_between(trial, 2, 80 / outputs),
+                                          trial_between(trial, 1, outputs), outputs);
+    check(trial, &shape, &shape);
+}
+
+/* Packed for an image so small that the taps are taken one by one. */
+static void mostly_padding(Trial *trial) {
+    ConvolutionShape shape =
+        random_shape(trial, 1, trial_between(trial, 32, 60), trial_between(trial, 32, 70));
+    shape.transposed = false;
+    ConvolutionShape hint = shape;
+    for (int i = 0; i < CONVOLUTION_AXES; i++) {
+        shape.axes[i].output = integer_min(shape.axes[i].output, 9);
+        hint.axes[i].input = hint.axes[i].output = 1;
+    }
+    check(trial, &shape, &hint);
+}
+
 /* Filters packed for a large image, which are Winograd's, and for a small one. */
 static void three_by_three(Trial *trial) {
     ConvolutionShape shape = {trial_between(trial, 1, 2), 1, trial_between(trial, 8, 90),
@@ -169,6 +189,13 @@ static void three_by_three(Trial *trial) {
         set_output(trial, &shape.axes[i], false);
         hint.axes[i] = shape.axes[i];
         hint.axes[i].input = hint.axes[i].output = hinted;
+    }
+    if (shape.input_channels < 30 && trial_one_in(trial, 2)) {
+        shape.axes[0] =
+            (ConvolutionAxis){3, 0, trial_between(trial, 1, 3), trial_between(trial, 1, 2), 1, 0};
+        set_output(trial, &shape.axes[0], false);
+        hint.axes[0] = shape.axes[0];
+        hint.axes[0].input = hint.axes[0].output = hinted;
     }
     hint.batch = 1;
     check(trial, &shape, &hint);
@@ -305,6 +332,8 @@ static void test_quantized(void **state) {
 static void test_dense_and_grouped(void **state) {
     trial_repeat(*state, 120, dense);
     trial_repeat(*state, 4, deep);
+    trial_repeat(*state, 40, small_groups);
+    trial_repeat(*state, 15, mostly_padding);
 }
 
 static void test_pointwise(void **state) {

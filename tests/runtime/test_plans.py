@@ -245,11 +245,27 @@ def test_conversions_agree_with_numpy(name, isa, monkeypatch):
         assert_same(outputs, [x.astype(dtype), v.astype(np.float32)], rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("hidden", [np.finfo(np.float32).min, -1e4])
-def test_keys_are_skipped_only_where_they_weigh_nothing(hidden):
-    model = parse("""g (float[2,100,8] q, float[2,8,100] k, float[2,100,8] v, float[2,100,100] m) => (y) {
-        p = MatMul(q, k)  e = Add(p, m)  g = Softmax(e)  y = MatMul(g, v) }""")
+MASKINGS = {
+    "added": "e = Add(p, m)",
+    "added_twice": "d = Add(p, m)  e = Add(d, n)",
+    "filled": "e = Where(a, h, p)",
+    "filled_twice": "d = Where(a, h, p)  e = Where(b, h, d)",
+    "added_and_filled": "d = Add(p, m)  e = Where(b, h, d)",
+    "filled_over": "d = Where(a, h, p)  e = Where(b, mild, d)",
+}
+
+
+@pytest.mark.parametrize("hidden", [-np.inf, np.finfo(np.float32).min, -1e30, -1e9, -1e4])
+@pytest.mark.parametrize("masking", MASKINGS)
+def test_keys_are_skipped_only_where_they_weigh_nothing(masking, hidden):
+    model = parse(f"""g (float[5,80,8] q, float[5,8,80] k, float[5,80,8] v, float[5,80,80] m,
+        float[5,1,80] n, bool[5,80,80] a, bool[5,1,80] b) => (y) <float h = {{{hidden!s}}}, float mild = {{-3}}> {{
+        p = MatMul(q, k)  {MASKINGS[masking]}  g = Softmax(e)  y = MatMul(g, v) }}""")
     feed = draw_inputs(model)
-    feed["m"] = np.triu(np.full_like(feed["m"], hidden), 1)
-    feed["m"][1, :, :5] = hidden  # padding on the left leaves the first queries no key
+    feed["a"] = np.triu(np.ones_like(feed["a"]), 1)
+    feed["a"][1, :, :5] = True  # padding on the left leaves the first queries no key
+    feed["b"][:] = np.arange(80) >= np.array([80, 40, 70, 70, 70]).reshape(5, 1, 1)
+    feed["m"], feed["n"] = (np.where(feed[name], hidden, 0).astype(np.float32) for name in "ab")
+    feed["k"][2, 0, -1] = 1e35  # a score that outweighs all but the strongest masks
+    feed["k"][3, 0, -1] = feed["v"][4, -1, 0] = np.nan
     assert_runs_like_oracle(model, feed, rtol=1e-3, atol=3e-3)

@@ -17,17 +17,27 @@ typedef struct Row {
     int64_t keys;
     float scale;
     Matrix masks[ATTENTION_MAX_MASKS];
+    bool replaces[ATTENTION_MAX_MASKS];
 } Row;
 
-/* `left` keys remain; the lanes past them get -inf. */
-VECTOR_INLINE Vector score(const Row *row, int mask_count, int64_t key, int64_t left) {
-    Vector x = vector_load(row->products + key);
-    if (mask_count == 0)
-        x *= row->scale;
-    else
-        x = vector_fma(x, vector_splat(row->scale), load_mask(row->masks[0], key, left));
-    if (mask_count > 1)
-        x += load_mask(row->masks[1], key, left);
+VECTOR_INLINE Row row_of(const Attention *attention, const ScoreRows *scores, int64_t i) {
+    float *weights = scores->weights + i * scores->row_stride;
+    return (Row){weights + scores->row_stride,
+                 weights,
+                 scores->keys,
+                 attention->scale,
+                 {matrix_from(scores->masks[0], i, 0), matrix_from(scores->masks[1], i, 0)},
+                 {attention->masks[0].replaces, attention->masks[1].replaces}};
+}
+
+/* The scores that come of products `x`. `left` keys remain; the lanes past them get -inf. */
+VECTOR_INLINE Vector score(const Row *row, Vector x, int mask_count, int64_t key, int64_t left) {
+    x *= row->scale;
+    UNROLLED
+    for (int i = 0; i < ATTENTION_MAX_MASKS && i < mask_count; i++) {
+        Vector mask = load_mask(row->masks[i], key, left);
+        x = row->replaces[i] ? vector_select(vector_equal(mask, vector_zero()), x, mask) : x + mask;
+    }
     return left >= VECTOR_LANES
                ? x
                : vector_select(vector_first_lanes((int)left), x, vector_splat(-INFINITY));
@@ -46,9 +56,12 @@ VECTOR_INLINE float weigh_unshifted(const Row *row, int mask_count) {
     Vector sum = vector_zero();
     int64_t key = 0;
     for (; key + VECTOR_LANES <= row->keys; key += VECTOR_LANES)
-        sum += store_weight(row, key, score(row, mask_count, key, VECTOR_LANES));
+        sum += store_weight(
+            row, key, score(row, vector_load(row->products + key), mask_count, key, VECTOR_LANES));
     if (key < row->keys)
-        sum += store_weight(row, key, score(row, mask_count, key, row->keys % VECTOR_LANES));
+        sum += store_weight(row, key,
+                            score(row, vector_load(row->products + key), mask_count, key,
+                                  row->keys % VECTOR_LANES));
     return vector_sum(sum);
 }
 
@@ -56,11 +69,11 @@ VECTOR_INLINE float weigh_unshifted(const Row *row, int mask_count) {
 static float weigh_shifted(Row row, int mask_count, bool *sees_keys) {
     Vector largest = vector_splat(-INFINITY), sum = vector_zero();
     for (int64_t key = 0; key < row.keys; key += VECTOR_LANES) {
-        Vector x = score(&row, mask_count, key, row.keys - key);
+        Vector x = score(&row, vector_load(row.products + key), mask_count, key, row.keys - key);
         vector_store(row.weights + key, x);
         largest = vector_max(x, largest);
     }
-    *sees_keys &= vector_largest(largest) > ATTENTION_HIDDEN / 2;
+    *sees_keys &= vector_largest(largest) > HIDDEN_SCORE / 2;
     float shift = vector_largest(largest) == -INFINITY ? 0 : vector_largest(largest);
     for (int64_t key = 0; key < row.keys; key += VECTOR_LANES)
         sum += store_weight(&row, key, vector_load(row.weights + key) - shift);
@@ -74,12 +87,7 @@ VECTOR_INLINE bool weigh_rows(const Attention *attention, const ScoreRows *score
 
     bool sees_keys = true;
     for (int64_t i = 0; i < scores->rows; i++) {
-        float *weights = scores->weights + i * scores->row_stride;
-        Row row = {weights + scores->row_stride,
-                   weights,
-                   scores->keys,
-                   attention->scale,
-                   {matrix_from(scores->masks[0], i, 0), matrix_from(scores->masks[1], i, 0)}};
+        Row row = row_of(attention, scores, i);
         float sum = weigh_unshifted(&row, mask_count);
         if (!(sum > 0x1p-30F && sum < 0x1p40F))
             sum = weigh_shifted(row, mask_count, &sees_keys);
@@ -100,26 +108,36 @@ static bool weigh(const Attention *attention, const ScoreRows *scores, float *fa
     return sees_keys;
 }
 
-VECTOR_INLINE bool shows_any(const float *mask, int64_t left) {
-    Vector hidden = vector_splat(ATTENTION_HIDDEN), x = vector_load_up_to(mask, left);
-    x = vector_select(vector_less_equal(x, hidden), vector_zero(), vector_splat(1));
-    x = vector_select(vector_first_lanes((int)integer_min(left, VECTOR_LANES)), x, vector_zero());
-    return vector_any(vector_less(vector_zero(), x));
+VECTOR_INLINE bool shows_any(const Row *row, int mask_count, int64_t key) {
+    Vector x = score(row, vector_zero(), mask_count, key, row->keys - key);
+    VectorMask hidden = vector_less_equal(x, vector_splat(HIDDEN_SCORE));
+    return vector_any(
+        vector_less(vector_zero(), vector_select(hidden, vector_zero(), vector_splat(1))));
 }
 
 /* The last row sees the most under a causal mask, so it comes first. */
-static int64_t count_visible(Matrix mask, int64_t rows, int64_t keys) {
-    if (mask.column_stride != 1)
-        return keys;
-    int64_t visible = 0;
-    for (int64_t row = mask.row_stride ? rows - 1 : 0; row >= 0; row--) {
-        int64_t end = integer_round_up(keys, VECTOR_LANES);
-        while (end > visible && !shows_any(matrix_from(mask, row, end - VECTOR_LANES).data,
-                                           keys - end + VECTOR_LANES))
+static int64_t count_visible(const Attention *attention, const ScoreRows *scores) {
+    bool rows_differ = scores->masks[0].row_stride || scores->masks[1].row_stride;
+    int64_t visible = 0, whole = integer_round_up(scores->keys, VECTOR_LANES);
+    for (int64_t i = rows_differ ? scores->rows - 1 : 0; i >= 0 && visible < whole; i--) {
+        Row row = row_of(attention, scores, i);
+        int64_t end = whole;
+        while (end > visible && !shows_any(&row, attention->mask_count, end - VECTOR_LANES))
             end -= VECTOR_LANES;
-        visible = integer_max(visible, integer_min(end, keys));
+        visible = end;
     }
-    return visible;
+    return integer_min(visible, scores->keys);
 }
 
-const AttentionKernels KERNEL(attention_kernels) = {count_visible, weigh};
+static float magnitude(Matrix x, int64_t rows, int64_t columns) {
+    Vector total = vector_zero();
+    for (int64_t row = 0; row < rows; row++, x.data += x.row_stride) {
+        Vector sum = vector_zero();
+        for (int64_t i = 0; i < columns; i += VECTOR_LANES)
+            sum += vector_abs(vector_load_up_to(x.data + i, columns - i));
+        total += sum;
+    }
+    return vector_sum(total);
+}
+
+const AttentionKernels KERNEL(attention_kernels) = {count_visible, magnitude, weigh};

@@ -1,5 +1,6 @@
 /* Depthwise convolution: a tile is a few neighbouring outputs of one vector of channels. For the
- * common filters each input of a line is loaded once and added to every output that it reaches. */
+ * common filters each input of a line is loaded once and added to every output that it reaches.
+ * Small groups go the same way, with a line of taps for each of their input channels. */
 #include "kernels/depthwise.h"
 #include "kernels/simd/requantize.h"
 
@@ -13,28 +14,40 @@ typedef struct Line {
     ByteReader reader;
     Vector starts[FINISH_VECTORS];     /* of the sums */
     VectorBits biases[FINISH_VECTORS]; /* for integer results, as a float might round them */
+    VectorInt group_starts;            /* for each lane, the first input lane of its group */
+    int input_lanes[FINISH_VECTORS];
     const char *image;
     const float *weights;
     const DepthwiseTaps *taps;
-    int64_t tap_lines, vectors, vector_weights, tap_step;
+    int64_t tap_lines, vectors, vector_inputs, vector_weights, tap_step;
     int64_t pixel_stride, spacing, row_step;
     ConvolutionAxis axis;
 } Line;
 
+typedef enum Source { FLOATS, BYTES, GROUPS } Source;
+
 /* What a tile's code is compiled for. `taps` is 0 for a filter of any size. */
 typedef struct Form {
-    bool bytes;
+    Source source;
     int taps, stride, width;
 } Form;
 
 VECTOR_INLINE int64_t item_size(Form form) {
-    return form.bytes ? 1 : sizeof(float);
+    return form.source == BYTES ? 1 : sizeof(float);
 }
 
-VECTOR_INLINE Vector load_input(const Line *line, Form form, const char *source, int lanes) {
-    if (form.bytes)
-        return read_bytes(line->reader, (const uint8_t *)source, lanes);
-    return load_lanes((const float *)source, lanes);
+/* How many lanes of the input a vector of outputs reads, and in GROUPS which one each takes. */
+typedef struct Lanes {
+    Vector taken;
+    int count;
+} Lanes;
+
+VECTOR_INLINE Vector load_input(const Line *line, Form form, const char *source,
+                                const Lanes *lanes) {
+    if (form.source == BYTES)
+        return read_bytes(line->reader, (const uint8_t *)source, lanes->count);
+    Vector x = load_lanes((const float *)source, lanes->count);
+    return form.source == GROUPS ? vector_permute(x, lanes->taken) : x;
 }
 
 /* The inputs of a tile, of which the first `before` and the last `after` are padding. Neither is
@@ -46,7 +59,8 @@ typedef struct Inputs {
 
 /* `source` is the first input that is never padding. */
 VECTOR_INLINE void add_sliding(const Line *line, Form form, const char *source, Inputs inputs,
-                               const float *weights, int64_t tap_step, int lanes, Vector *sums) {
+                               const float *weights, int64_t tap_step, const Lanes *lanes,
+                               Vector *sums) {
     Vector factors[MOST_TAPS];
     UNROLLED
     for (int tap = 0; tap < form.taps; tap++)
@@ -68,7 +82,7 @@ VECTOR_INLINE void add_sliding(const Line *line, Form form, const char *source, 
 
 /* `source` is the start of the input's line. */
 VECTOR_INLINE void add_any(const Line *line, Form form, const char *source, int64_t x,
-                           const float *weights, int lanes, Vector *sums) {
+                           const float *weights, const Lanes *lanes, Vector *sums) {
     int64_t step = line->spacing * line->axis.stride, size = line->axis.input,
             stride = line->pixel_stride * item_size(form);
     for (int64_t tap = 0; tap < line->axis.taps; tap++, x += line->axis.dilation) {
@@ -84,7 +98,7 @@ VECTOR_INLINE void add_any(const Line *line, Form form, const char *source, int6
 }
 
 VECTOR_INLINE void store_sums(const Line *line, Form form, int64_t row, int vector, Vector *sums) {
-    if (!form.bytes) {
+    if (form.source != BYTES) {
         finish_tile(&line->finish, row, line->row_step, form.width, vector, 1, sums);
         return;
     }
@@ -113,20 +127,22 @@ VECTOR_INLINE void tile(const Line *line, Form form, int64_t row, int64_t x) {
     const float *weights = line->weights;
     const DepthwiseTaps *first = line->taps, *end = first + line->tap_lines;
     int64_t tap_step = line->tap_step;
-    for (int j = 0; j < line->vectors;
-         j++, image += VECTOR_LANES * item_size(form), weights += line->vector_weights) {
-        int lanes = line->finish.lanes[j];
+    int64_t vector_size =
+        (form.source == GROUPS ? line->vector_inputs : VECTOR_LANES) * item_size(form);
+    for (int j = 0; j < line->vectors; j++, image += vector_size, weights += line->vector_weights) {
+
         Vector sums[WIDEST_TILE];
         UNROLLED
         for (int i = 0; i < form.width; i++)
             sums[i] = line->starts[j];
         for (const DepthwiseTaps *own = first; own != end; own++) {
             const char *source = image + own->input * item_size(form);
+            Lanes lanes = {(Vector)(line->group_starts + own->member), line->input_lanes[j]};
             if (form.taps > 0)
                 add_sliding(line, form, source, inputs, weights + own->weights * VECTOR_LANES,
-                            tap_step, lanes, sums);
+                            tap_step, &lanes, sums);
             else
-                add_any(line, form, source, x, weights + own->weights * VECTOR_LANES, lanes, sums);
+                add_any(line, form, source, x, weights + own->weights * VECTOR_LANES, &lanes, sums);
         }
         store_sums(line, form, row, j, sums);
     }
@@ -134,48 +150,54 @@ VECTOR_INLINE void tile(const Line *line, Form form, int64_t row, int64_t x) {
 
 typedef void (*TileKernel)(const Line *line, int64_t row, int64_t x);
 
-#define TILE(bytes, taps, stride, width) tile_##bytes##_##taps##_##stride##_##width
-#define DEFINE_TILE(bytes, taps, stride, width)                                                    \
-    static void TILE(bytes, taps, stride, width)(const Line *line, int64_t row, int64_t x) {       \
-        tile(line, (Form){bytes, taps, stride, width}, row, x);                                    \
+#define TILE(source, taps, stride, width) tile_##source##_##taps##_##stride##_##width
+#define DEFINE_TILE(source, taps, stride, width)                                                   \
+    static void TILE(source, taps, stride, width)(const Line *line, int64_t row, int64_t x) {      \
+        tile(line, (Form){source, taps, stride, width}, row, x);                                   \
     }
 #define DEFINE_FAMILY(...)                                                                         \
     DEFINE_TILE(__VA_ARGS__, 4) DEFINE_TILE(__VA_ARGS__, 7) DEFINE_TILE(__VA_ARGS__, 8)
-#define FAMILY(bytes, ...)                                                                         \
+#define FAMILY(source, ...)                                                                        \
     {                                                                                              \
-        bytes, __VA_ARGS__, {                                                                      \
-            [1] = TILE(bytes, 0, 0, 1), [4] = TILE(bytes, __VA_ARGS__, 4),                         \
-            [7] = TILE(bytes, __VA_ARGS__, 7), [8] = TILE(bytes, __VA_ARGS__, 8)                   \
+        source, __VA_ARGS__, {                                                                     \
+            [1] = TILE(source, 0, 0, 1), [4] = TILE(source, __VA_ARGS__, 4),                       \
+            [7] = TILE(source, __VA_ARGS__, 7), [8] = TILE(source, __VA_ARGS__, 8)                 \
         }                                                                                          \
     }
 
-DEFINE_FAMILY(0, 3, 1)
-DEFINE_FAMILY(0, 3, 2)
-DEFINE_FAMILY(0, 5, 1)
-DEFINE_FAMILY(0, 5, 2)
-DEFINE_FAMILY(0, 7, 1)
-DEFINE_FAMILY(0, 0, 0)
-DEFINE_TILE(0, 0, 0, 1)
-DEFINE_FAMILY(1, 3, 1)
-DEFINE_FAMILY(1, 3, 2)
-DEFINE_FAMILY(1, 5, 1)
-DEFINE_FAMILY(1, 0, 0)
-DEFINE_TILE(1, 0, 0, 1)
+DEFINE_FAMILY(FLOATS, 3, 1)
+DEFINE_FAMILY(FLOATS, 3, 2)
+DEFINE_FAMILY(FLOATS, 5, 1)
+DEFINE_FAMILY(FLOATS, 5, 2)
+DEFINE_FAMILY(FLOATS, 7, 1)
+DEFINE_FAMILY(FLOATS, 0, 0)
+DEFINE_TILE(FLOATS, 0, 0, 1)
+DEFINE_FAMILY(BYTES, 3, 1)
+DEFINE_FAMILY(BYTES, 3, 2)
+DEFINE_FAMILY(BYTES, 5, 1)
+DEFINE_FAMILY(BYTES, 0, 0)
+DEFINE_TILE(BYTES, 0, 0, 1)
+DEFINE_FAMILY(GROUPS, 3, 1)
+DEFINE_FAMILY(GROUPS, 3, 2)
+DEFINE_FAMILY(GROUPS, 0, 0)
+DEFINE_TILE(GROUPS, 0, 0, 1)
 
 typedef struct Family {
-    bool bytes;
+    Source source;
     int taps, stride;
     TileKernel by_width[WIDEST_TILE + 1];
 } Family;
 
-static const Family families[] = {
-    FAMILY(0, 3, 1), FAMILY(0, 3, 2), FAMILY(0, 5, 1), FAMILY(0, 5, 2), FAMILY(0, 7, 1),
-    FAMILY(0, 0, 0), FAMILY(1, 3, 1), FAMILY(1, 3, 2), FAMILY(1, 5, 1), FAMILY(1, 0, 0)};
+static const Family families[] = {FAMILY(FLOATS, 3, 1), FAMILY(FLOATS, 3, 2), FAMILY(FLOATS, 5, 1),
+                                  FAMILY(FLOATS, 5, 2), FAMILY(FLOATS, 7, 1), FAMILY(FLOATS, 0, 0),
+                                  FAMILY(BYTES, 3, 1),  FAMILY(BYTES, 3, 2),  FAMILY(BYTES, 5, 1),
+                                  FAMILY(BYTES, 0, 0),  FAMILY(GROUPS, 3, 1), FAMILY(GROUPS, 3, 2),
+                                  FAMILY(GROUPS, 0, 0)};
 
 /* The family for so many taps and such a stride, or else that for any. */
-static const Family *find_family(bool bytes, int64_t taps, int64_t stride) {
+static const Family *find_family(Source source, int64_t taps, int64_t stride) {
     const Family *family = families;
-    while (family->bytes != bytes ||
+    while (family->source != source ||
            (family->taps > 0 && (family->taps != taps || family->stride != stride)))
         family++;
     return family;
@@ -191,23 +213,25 @@ static void run_line(const Line *line, const Family *family, int64_t row, int64_
     for (int64_t next = 0; next < count; next += width) {
         int64_t i = integer_min(next, count - width), at = x + i * step;
         bool slides = at + edge >= 0 && at + edge + (width - 1) * step < line->axis.input;
-        (slides ? family : find_family(family->bytes, 0, 0))
+        (slides ? family : find_family(family->source, 0, 0))
             ->by_width[width](line, row + i * line->row_step, at);
     }
 }
 
-static int64_t list_taps(const DepthwisePart *part, int64_t z, int64_t y) {
+static int64_t list_taps(const DepthwisePart *part, int64_t members, int64_t z, int64_t y) {
     const Phase *phase = part->phase;
+    const ConvolutionShape *shape = &part->convolution->shape;
     const int64_t *strides = part->convolution->x.strides;
     int64_t count = 0;
     for (int64_t i = 0; i < phase->axes[0].taps; i++) {
         for (int64_t j = 0; j < phase->axes[1].taps; j++) {
             int64_t plane = axis_input(&phase->axes[0], z, i),
                     line = axis_input(&phase->axes[1], y, j);
-            if (plane >= 0 && line >= 0)
-                part->taps[count++] = (DepthwiseTaps){plane * strides[0] + line * strides[1],
-                                                      phase->first_tap + i * phase->tap_steps[0] +
-                                                          j * phase->tap_steps[1]};
+            int64_t tap = phase->first_tap + i * phase->tap_steps[0] + j * phase->tap_steps[1];
+            for (int32_t member = 0; plane >= 0 && line >= 0 && member < members; member++)
+                part->taps[count++] =
+                    (DepthwiseTaps){plane * strides[0] + line * strides[1],
+                                    tap + member * convolution_taps(shape->axes), member};
         }
     }
     return count;
@@ -226,14 +250,27 @@ static void begin_sums(Line *line, const DepthwisePart *part) {
         line->starts[j] = vector_from_integers((VectorInt)line->biases[j]);
 }
 
+/* A group has `members` input channels, and 2 to the power `shift` output channels. */
+static void place_groups(Line *line, int members, int shift) {
+    line->group_starts = (vector_lane_numbers() >> shift) * members;
+    line->vector_inputs = (int64_t)(VECTOR_LANES >> shift) * members;
+    for (int j = 0; j < FINISH_VECTORS; j++)
+        line->input_lanes[j] = (line->finish.lanes[j] >> shift) * members;
+}
+
 static void run(const DepthwisePart *part) {
     const Convolution *convolution = part->convolution;
     const Phase *phase = part->phase;
     const ConvolutionAxis *axes = phase->axes;
+    int members = (int)(convolution->shape.input_channels / convolution->shape.groups);
+    int shift = __builtin_ctzll(convolution->shape.output_channels / convolution->shape.groups);
     int64_t outputs = part->end_output - part->first_output,
-            taps = convolution_taps(convolution->shape.axes);
+            taps = members * convolution_taps(convolution->shape.axes);
     bool slides = outputs >= 4 * axes[2].dilation && (axes[2].dilation == 1 || axes[2].stride == 1);
-    const Family *family = find_family(part->quantized, slides ? axes[2].taps : 0, axes[2].stride);
+    const Family *family = find_family(part->quantized ? BYTES
+                                       : shift > 0     ? GROUPS
+                                                       : FLOATS,
+                                       slides ? axes[2].taps : 0, axes[2].stride);
     Line line;
     line.weights = convolution->filter->weights + part->first_channel * taps;
     line.taps = part->taps;
@@ -245,6 +282,7 @@ static void run(const DepthwisePart *part) {
     line.row_step = line.spacing * phase->row_steps[2];
     line.axis = axes[2];
     begin_sums(&line, part);
+    place_groups(&line, members, shift);
     int64_t y = part->first_line % axes[1].output, plane = part->first_line / axes[1].output;
     int64_t z = plane % axes[0].output, image = plane / axes[0].output;
     int64_t whole = outputs / line.spacing, longer = outputs % line.spacing;
@@ -258,10 +296,11 @@ static void run(const DepthwisePart *part) {
         int64_t row = image * convolution_outputs(convolution->shape.axes) + phase->first_row +
                       z * phase->row_steps[0] + y * phase->row_steps[1] +
                       part->first_output * phase->row_steps[2];
-        int64_t offset = image * convolution->x.batch_stride + part->first_channel;
+        int64_t offset =
+            image * convolution->x.batch_stride + (part->first_channel >> shift) * members;
         line.image = part->quantized ? (const char *)part->quantized->x + offset
                                      : (const char *)(convolution->x.data + offset);
-        line.tap_lines = list_taps(part, z, y);
+        line.tap_lines = list_taps(part, members, z, y);
         for (int64_t i = 0; i < line.spacing; i++)
             run_line(&line, family, row + i * phase->row_steps[2],
                      (part->first_output + i) * axes[2].stride - axes[2].pad, whole + (i < longer));

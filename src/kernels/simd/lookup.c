@@ -38,16 +38,17 @@ VECTOR_INLINE VectorInt largest_lane(VectorInt keys) {
 }
 
 static int64_t find_first(const float *x, int64_t columns, bool smallest) {
-    static const int32_t lanes[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    VectorInt best = load_keys(x, columns, smallest), positions;
+
+    VectorInt best = load_keys(x, columns, smallest);
     for (int64_t i = VECTOR_LANES; i < columns; i += VECTOR_LANES)
         best = larger_keys(best, load_keys(x + i, columns - i, smallest));
     best = largest_lane(best);
-    memcpy(&positions, lanes, sizeof positions);
+
     for (int64_t i = 0;; i += VECTOR_LANES) {
         VectorInt found = load_keys(x + i, columns - i, smallest) == best;
         if (any_lane(found))
-            return i + VECTOR_LANES - largest_lane(found & (VECTOR_LANES - positions))[0];
+            return i + VECTOR_LANES -
+                   largest_lane(found & (VECTOR_LANES - vector_lane_numbers()))[0];
     }
 }
 

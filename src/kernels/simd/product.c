@@ -33,7 +33,7 @@ typedef struct Pass {
     size_t tile_size;
     const float *column_scales, *column_terms;
     int64_t first_chunk, steps;
-    bool resumes; /* the output holds the sums of earlier slices */
+    bool resumes; /* the output holds earlier sums */
     int64_t depth, columns;
 } Pass;
 
@@ -181,7 +181,8 @@ VECTOR_INLINE void paired_sums(Pass *pass, const PairedTile *tile, int rows, boo
     for (int i = 0; i < rows * PAIRED_VECTORS; i++) {
         Vector terms =
             vector_load(pass->column_terms + (int64_t)(i % PAIRED_VECTORS) * VECTOR_LANES);
-        sums[i] = plain || pass->resumes ? vector_zero() : tile->terms[i / PAIRED_VECTORS] - terms;
+        sums[i] = plain || pass->first_chunk > 0 ? vector_zero()
+                                                 : tile->terms[i / PAIRED_VECTORS] - terms;
     }
     const float *b = pass->panel, *chunk = tile->chunks[pass->first_chunk][0][0];
     Fetch fetch = pass->fetch;
@@ -358,7 +359,7 @@ static void multiply(const Product *product, const Panel *panel) {
     pass.a = &product->a;
     pass.distant = product->distant;
     pass.row_scales = product->row_scales;
-    pass.resumes = product->slice > 0;
+    pass.resumes = product->adds || product->slice > 0;
     pass.depth = b->depth;
     pass.columns = integer_min(b->panel_width, b->columns - column);
     Rows part;

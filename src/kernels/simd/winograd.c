@@ -50,14 +50,16 @@ VECTOR_INLINE void output_line(const Vector *x, Vector *y) {
     y[3] = x[5] + near * NEAR_SQUARE * NEAR * near_odd + far * FAR_SQUARE * FAR * far_odd;
 }
 
-VECTOR_INLINE void find_pixels(const Convolution *convolution, const WinogradTile *at,
+VECTOR_INLINE void find_pixels(const Convolution *convolution, const WinogradTile *at, int64_t tap,
                                const float *zeros, const float *pixels[SIDE][SIDE]) {
     const ConvolutionAxis *axes = convolution->shape.axes;
     const Image *image = &convolution->x;
+    int64_t z = axis_input(&axes[0], at->plane % axes[0].output, tap);
+    int64_t plane = at->plane / axes[0].output * image->batch_stride + z * image->strides[0];
     for (int i = 0; i < SIDE; i++) {
         int64_t y = at->y + i * axes[1].dilation - axes[1].pad;
-        int64_t line = at->image * image->batch_stride + y * image->strides[1];
-        uint64_t width = (uint64_t)y < (uint64_t)axes[1].input ? axes[2].input : 0;
+        int64_t line = plane + y * image->strides[1];
+        uint64_t width = z >= 0 && (uint64_t)y < (uint64_t)axes[1].input ? axes[2].input : 0;
         UNROLLED
         for (int j = 0; j < SIDE; j++) {
             int64_t x = at->x + j * axes[2].dilation - axes[2].pad;
@@ -92,29 +94,41 @@ VECTOR_INLINE void input_tile(const float *pixels[SIDE][SIDE], int64_t channel, 
     }
 }
 
+/* Where the transformed inputs for a tap along the depth begin, from a whole vector of channels on.
+ */
+VECTOR_INLINE float *inputs_at(const ConvolutionShape *shape, const WinogradBlock *block,
+                               int64_t tap, int64_t channel) {
+    int64_t before = tap * integer_round_up(shape->input_channels, VECTOR_LANES) + channel;
+    return block->inputs + before * WINOGRAD_POSITIONS * (block->count + 1);
+}
+
 static void transform_inputs(const Convolution *convolution, const WinogradBlock *block) {
-    int64_t channels = convolution->shape.input_channels, room = block->count + 1;
-    for (int64_t t = 0; t < block->count; t++) {
-        const float *pixels[SIDE][SIDE];
-        find_pixels(convolution, &block->tiles[t], block->zeros, pixels);
-        for (int64_t channel = 0; channel < channels; channel += VECTOR_LANES)
-            input_tile(pixels, channel, (int)integer_min(channels - channel, VECTOR_LANES),
-                       block->inputs + channel * WINOGRAD_POSITIONS * room + t * VECTOR_LANES,
-                       room * VECTOR_LANES, TILE * convolution->x.strides[2]);
+    const ConvolutionShape *shape = &convolution->shape;
+    int64_t channels = shape->input_channels, stride = (block->count + 1) * VECTOR_LANES;
+    for (int64_t tap = 0; tap < shape->axes[0].taps; tap++) {
+        float *inputs = inputs_at(shape, block, tap, 0);
+        for (int64_t t = 0; t < block->count; t++, inputs += VECTOR_LANES) {
+            const float *pixels[SIDE][SIDE];
+            find_pixels(convolution, &block->tiles[t], tap, block->zeros, pixels);
+            for (int64_t channel = 0; channel < channels; channel += VECTOR_LANES)
+                input_tile(pixels, channel, (int)integer_min(channels - channel, VECTOR_LANES),
+                           inputs + channel / VECTOR_LANES * WINOGRAD_POSITIONS * stride, stride,
+                           TILE * convolution->x.strides[2]);
+        }
     }
 }
 
 /* One column of the positions, for a chunk of the input channels. */
 typedef struct Pass {
     Vector weights[SIDE][CHUNK + 1][WINOGRAD_VECTORS];
-    int64_t depth, room;
+    int64_t depth, room, channel_weights;
     bool continues;    /* the sums of earlier chunks */
     const char *ahead; /* in the next chunk's weights */
     int64_t ahead_step;
 } Pass;
 
 VECTOR_INLINE void transform_weights(Pass *pass, const float *taps, int vectors, int column) {
-    for (int64_t k = 0, depth = pass->depth; k < depth; k++, taps += (int64_t)9 * WIDTH) {
+    for (int64_t k = 0, depth = pass->depth; k < depth; k++, taps += pass->channel_weights) {
         for (int64_t j = 0; j < vectors; j++) {
             Vector lines[3];
             UNROLLED
@@ -177,37 +191,44 @@ VECTOR_INLINE void multiply_column(Pass *pass, const float *inputs, float *sums,
     }
 }
 
-static void multiply(const WinogradBlock *block, const float *panel, int64_t channels,
+static void multiply_chunk(Pass *pass, const float *taps, const float *inputs, float *sums,
+                           int vectors) {
+    for (int column = 0; column < SIDE; column++) {
+        UNROLLED
+        for (int point = 0; point < SIDE; point++) {
+            if (column == point)
+                transform_weights(pass, taps, vectors, point);
+        }
+        if (vectors == 1)
+            multiply_column(pass, inputs, sums, 1);
+        else
+            multiply_column(pass, inputs, sums, WINOGRAD_VECTORS);
+        inputs += SIDE * pass->room * VECTOR_LANES;
+        sums += SIDE * pass->room * WIDTH;
+    }
+}
+
+static void multiply(const ConvolutionShape *shape, const WinogradBlock *block, const float *panel,
                      int vectors) {
     Pass pass;
     pass.room = block->count + 1;
+    pass.channel_weights = convolution_taps(shape->axes) * WIDTH;
     pass.ahead_step =
         sizeof(float[9][WIDTH]) / WINOGRAD_POSITIONS / integer_ceil_divide(block->count, MOST_ROWS);
-    for (int64_t channel = 0; channel < channels; channel += CHUNK) {
-        const float *taps = panel + channel * 9 * WIDTH;
-        pass.depth = integer_min(CHUNK, channels - channel);
-        pass.continues = channel > 0;
-        pass.ahead = (const char *)(taps + pass.depth * 9 * WIDTH);
-        for (int64_t column = 0; column < SIDE; column++) {
-            UNROLLED
-            for (int point = 0; point < SIDE; point++) {
-                if (column == point)
-                    transform_weights(&pass, taps, vectors, point);
-            }
-            const float *inputs =
-                block->inputs +
-                (channel * WINOGRAD_POSITIONS + column * SIDE * VECTOR_LANES) * pass.room;
-            float *sums = block->sums + column * SIDE * pass.room * WIDTH;
-            if (vectors == 1)
-                multiply_column(&pass, inputs, sums, 1);
-            else
-                multiply_column(&pass, inputs, sums, WINOGRAD_VECTORS);
+    for (int64_t channel = 0; channel < shape->input_channels; channel += CHUNK) {
+        const float *taps = panel + channel * pass.channel_weights;
+        pass.depth = integer_min(CHUNK, shape->input_channels - channel);
+        pass.ahead = (const char *)(taps + pass.depth * pass.channel_weights);
+        for (int64_t tap = 0; tap < shape->axes[0].taps; tap++) {
+            pass.continues = channel + tap > 0;
+            multiply_chunk(&pass, taps + tap * 9 * WIDTH, inputs_at(shape, block, tap, channel),
+                           block->sums, vectors);
         }
     }
 }
 
 static int64_t first_row(const ConvolutionAxis *axes, const WinogradTile *at) {
-    return (at->image * axes[1].output + at->y) * axes[2].output + at->x;
+    return (at->plane * axes[1].output + at->y) * axes[2].output + at->x;
 }
 
 static void output_tile(const ConvolutionAxis *axes, const Finish *finish, const WinogradTile *at,
@@ -258,7 +279,7 @@ static void run_panel(const Convolution *convolution, const WinogradBlock *block
     const PackedMatrix *b = convolution->filter->matrices;
     int64_t column = index * WIDTH, columns = integer_min(WIDTH, b->columns - column);
     int vectors = (int)integer_ceil_divide(columns, VECTOR_LANES);
-    multiply(block, packed_panel(b, index).values, convolution->shape.input_channels, vectors);
+    multiply(&convolution->shape, block, packed_panel(b, index).values, vectors);
     Finish finish;
     finish_begin(&finish, &convolution->y, column, columns);
     const WinogradTile *tiles = block->tiles;

@@ -89,3 +89,7 @@ VECTOR_INLINE Vector vector_zip_low(Vector a, Vector b) {
 VECTOR_INLINE Vector vector_zip_high(Vector a, Vector b) {
     return _mm256_permute2f128_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b), 0x31);
 }
+
+VECTOR_INLINE Vector vector_permute(Vector x, Vector lanes) {
+    return _mm256_permutevar8x32_ps(x, (__m256i)lanes);
+}

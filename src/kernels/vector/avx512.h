@@ -89,8 +89,8 @@ VECTOR_INLINE Vector vector_scale(Vector x, Vector exponent) {
     return _mm512_scalef_ps(x, exponent);
 }
 
-/* The entries of a table of 16 that the low four bits of `indices` name. */
+/* Only the low four bits name a lane, so a vector serves as a table of 16. */
 #define VECTOR_HAS_LOOKUP
-VECTOR_INLINE Vector vector_lookup(const float *table, Vector indices) {
-    return _mm512_permutexvar_ps((__m512i)indices, _mm512_loadu_ps(table));
+VECTOR_INLINE Vector vector_permute(Vector x, Vector lanes) {
+    return _mm512_permutexvar_ps((__m512i)lanes, x);
 }

@@ -148,10 +148,10 @@ VECTOR_INLINE Vector vector_normal_tail(Vector size) {
          0.0020558916F, 0}};
     size = vector_min(vector_splat(15 * 0.375F), size);
     Vector piece = size * (1 / 0.375F) + VECTOR_ROUNDER;
-    Vector sum = vector_lookup(pieces[0], piece);
+    Vector sum = vector_permute(vector_load(pieces[0]), piece);
     UNROLLED
     for (int i = 1; i < 5; i++)
-        sum = vector_fma(sum, size, vector_lookup(pieces[i], piece));
+        sum = vector_fma(sum, size, vector_permute(vector_load(pieces[i]), piece));
     return sum;
 }
 #else

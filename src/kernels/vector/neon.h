@@ -95,3 +95,8 @@ VECTOR_INLINE Vector vector_zip_low(Vector a, Vector b) {
 VECTOR_INLINE Vector vector_zip_high(Vector a, Vector b) {
     return vzip2q_f32(a, b);
 }
+
+VECTOR_INLINE Vector vector_permute(Vector x, Vector lanes) {
+    uint32x4_t bytes = vmlaq_n_u32(vdupq_n_u32(0x03020100), (uint32x4_t)lanes, 0x04040404);
+    return (Vector)vqtbl1q_u8((uint8x16_t)x, (uint8x16_t)bytes);
+}

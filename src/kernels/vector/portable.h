@@ -84,3 +84,8 @@ VECTOR_INLINE Vector vector_zip_low(Vector a, Vector b) {
 VECTOR_INLINE Vector vector_zip_high(Vector a, Vector b) {
     return (Vector){a[2], b[2], a[3], b[3]};
 }
+
+VECTOR_INLINE Vector vector_permute(Vector x, Vector lanes) {
+    VectorMask from = (VectorMask)lanes;
+    return (Vector){x[from[0]], x[from[1]], x[from[2]], x[from[3]]};
+}

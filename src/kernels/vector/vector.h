@@ -13,6 +13,7 @@
  *   vector_round(x), vector_floor(x), vector_sqrt(x)       halves round to even
  *   vector_sum(x), vector_largest(x)          over the lanes; the largest may ignore NaN
  *   vector_zip_low(a, b), vector_zip_high     a0 b0 a1 b1 ..., from the low or the high halves
+ *   vector_permute(x, lanes)                  the lanes of x that the bits of `lanes` name
  */
 #pragma once
 
@@ -68,10 +69,18 @@ VECTOR_INLINE void vector_store_up_to(float *target, Vector x, int64_t left) {
         vector_store_partial(target, x, (int)left);
 }
 
+VECTOR_INLINE VectorInt vector_lane_numbers(void) {
+    static const int32_t lanes[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return (VectorInt)vector_load((const float *)lanes);
+}
+
+VECTOR_INLINE Vector vector_from_integers(VectorInt x) {
+    return __builtin_convertvector(x, Vector);
+}
+
 /* True in the first `count` lanes. */
 VECTOR_INLINE VectorMask vector_first_lanes(int count) {
-    static const float lanes[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    return vector_less(vector_load(lanes), vector_splat((float)count));
+    return vector_less(vector_from_integers(vector_lane_numbers()), vector_splat((float)count));
 }
 
 VECTOR_INLINE Vector vector_abs(Vector x) {
@@ -89,10 +98,6 @@ VECTOR_INLINE Vector vector_clamp(Vector x, float low, float high) {
 
 VECTOR_INLINE Vector vector_leaky(Vector x, Vector slope) {
     return vector_select(vector_less(x, vector_zero()), x * slope, x);
-}
-
-VECTOR_INLINE Vector vector_from_integers(VectorInt x) {
-    return __builtin_convertvector(x, Vector);
 }
 
 VECTOR_INLINE void vector_transpose(Vector rows[VECTOR_LANES]) {

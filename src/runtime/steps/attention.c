@@ -20,7 +20,7 @@ static Attention bind_attention(const void *job, const Call *call) {
     attention.k.matrix.data = call->data[KEYS];
     attention.v.matrix.data = call->data[VALUES];
     for (int i = 0; i < attention.mask_count; i++)
-        attention.masks[i].matrix.data = call->data[FIRST_MASK + i];
+        attention.masks[i].heads.matrix.data = call->data[FIRST_MASK + i];
     return attention;
 }
 
@@ -103,43 +103,45 @@ typedef struct Scoring {
     const Expression *scores;
     double scale;
     int mask_count;
-    /* An addend, or else the condition of a step that `selects`. */
+    /* From the outermost in. */
     struct Mask {
-        View view;
-        const FormulaStep *selects;
+        View view; /* an addend, or a condition */
+        bool replaces;
+        double fills[2]; /* where the condition holds and where not, with 0 for the score */
     } masks[ATTENTION_MAX_MASKS];
 } Scoring;
 
-static bool add_mask(Scoring *scoring, const FormulaStep *leaf, const FormulaStep *selects) {
+static bool add_mask(Scoring *scoring, const FormulaStep *leaf, struct Mask mask) {
     const View *view =
         &scoring->scores->leaves.items[leaf->opcode == FORMULA_INPUT ? leaf->input : 0];
     if (leaf->opcode != FORMULA_INPUT || !view->buffer ||
         scoring->mask_count == ATTENTION_MAX_MASKS)
         return false;
-    scoring->masks[scoring->mask_count++] = (struct Mask){*view, selects};
+    mask.view = *view;
+    scoring->masks[scoring->mask_count++] = mask;
     return true;
 }
 
-/* Putting such a number in place of a score is the same as adding it. */
-static bool swamps_any_score(const FormulaStep *step) {
-    return step->opcode == FORMULA_CONSTANT && step->constant <= ATTENTION_HIDDEN;
-}
-
-/* Reads the formula, from `step` down, as the scaled product plus masks. */
+/* Reads the formula, from `step` down, as the scaled product under masks. */
 static bool read_scores(Scoring *scoring, int step) {
     const FormulaStep *steps = scoring->scores->formula.steps.items, *own = &steps[step];
     if (own->opcode == FORMULA_INPUT)
         return !scoring->scores->leaves.items[own->input].buffer;
     for (int side = 1; side >= 0; side--) {
-        if (own->opcode == FORMULA_SELECT && swamps_any_score(&steps[own->operands[1 + side]]))
-            return add_mask(scoring, &steps[own->operands[0]], own) &&
+        const FormulaStep *fill =
+            own->opcode == FORMULA_SELECT ? &steps[own->operands[1 + side]] : NULL;
+        if (fill && fill->opcode == FORMULA_CONSTANT && (float)fill->constant != 0) {
+            struct Mask mask = {.replaces = true};
+            mask.fills[side] = fill->constant;
+            return add_mask(scoring, &steps[own->operands[0]], mask) &&
                    read_scores(scoring, own->operands[2 - side]);
+        }
         bool divides = own->opcode == FORMULA_DIVIDE && side == 1;
         if (own->opcode != FORMULA_ADD && own->opcode != FORMULA_MULTIPLY && !divides)
             continue;
         const FormulaStep *other = &steps[own->operands[side]];
         int masks_outside = scoring->mask_count, rest = own->operands[1 - side];
-        if (own->opcode == FORMULA_ADD && add_mask(scoring, other, NULL))
+        if (own->opcode == FORMULA_ADD && add_mask(scoring, other, (struct Mask){0}))
             return read_scores(scoring, rest);
         if (own->opcode != FORMULA_ADD && other->opcode == FORMULA_CONSTANT) {
             scoring->scale *= divides ? 1 / other->constant : other->constant;
@@ -149,23 +151,19 @@ static bool read_scores(Scoring *scoring, int step) {
     return false;
 }
 
-static View addend_of(Planner *planner, const Scoring *scoring, const struct Mask *mask) {
-    if (!mask->selects)
+/* What the kernel takes for the mask. */
+static View numbers_of(Planner *planner, const struct Mask *mask) {
+    if (!mask->replaces)
         return mask->view;
     FormulaStep steps[] = {{.opcode = FORMULA_INPUT},
-                           {.opcode = FORMULA_CONSTANT},
-                           {.opcode = FORMULA_CONSTANT},
+                           {FORMULA_CONSTANT, .constant = mask->fills[0]},
+                           {FORMULA_CONSTANT, .constant = mask->fills[1]},
                            {FORMULA_SELECT, .operands = {0, 1, 2}}};
-    for (int i = 1; i <= 2; i++) {
-        const FormulaStep *choice =
-            &scoring->scores->formula.steps.items[mask->selects->operands[i]];
-        steps[i].constant = swamps_any_score(choice) ? choice->constant : 0;
-    }
     const Expression *condition = expression_of_view(planner, view_distinct(&mask->view));
     Formula formula = {{steps, COUNT_OF(steps), COUNT_OF(steps)}, COUNT_OF(steps) - 1};
-    View addend = expression_store(
+    View numbers = expression_store(
         planner, expression_apply(planner, &formula, &condition, 1, &condition->shape), NULL);
-    return view_broadcast(&addend, mask->view.dims, mask->view.rank);
+    return view_broadcast(&numbers, mask->view.dims, mask->view.rank);
 }
 
 /* Heads side by side within each query, which is how the next projection reads them. */
@@ -203,7 +201,7 @@ static bool describe(Attention *attention, const View *views, Arena *arena) {
     attention->k = head_matrix(views, KEYS, &nest);
     attention->v = head_matrix(views, VALUES, &nest);
     for (int i = 0; i < attention->mask_count; i++)
-        attention->masks[i] = head_matrix(views, FIRST_MASK + i, &nest);
+        attention->masks[i].heads = head_matrix(views, FIRST_MASK + i, &nest);
     HeadMatrix result = head_matrix(views, RESULT, &nest);
     attention->y_batch_stride = result.batch_stride;
     attention->y_head_stride = result.head_stride;
@@ -305,13 +303,17 @@ bool plan_attention(Planner *planner, const Node *softmax) {
     int last = scores->shape.rank - 1;
     const Value *result = product->outputs[0];
     View views[VIEW_COUNT] = {[RESULT] = result_layout(result), [QUERIES] = factors->left};
-    for (int i = 0; i < scoring.mask_count; i++)
-        views[FIRST_MASK + i] = addend_of(planner, &scoring, &scoring.masks[i]);
+
     Attention attention = {.group = 1,
                            .scale = (float)scoring.scale,
                            .mask_count = scoring.mask_count,
                            .zero_masked_rows =
                                planner_state(planner, softmax->outputs[0])->zeroes_masked_rows};
+    for (int i = 0; i < scoring.mask_count; i++) {
+        const struct Mask *mask = &scoring.masks[scoring.mask_count - 1 - i];
+        views[FIRST_MASK + i] = numbers_of(planner, mask);
+        attention.masks[i].replaces = mask->replaces;
+    }
     View values = planner_aligned(planner, planner_view(planner, node_input(product, 1)));
     views[KEYS] = view_swap_axes(&factors->right, last - 1, last);
     views[VALUES] = factor_broadcast(&values, &views[RESULT]);

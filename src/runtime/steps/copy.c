@@ -114,8 +114,9 @@ static bool run_gather(const void *job, const Call *call) {
     int64_t *table = call->workers.scratch;
     tensor_load_integers(&indices, 0, 1, indices.dims[0], table);
     for (int64_t i = 0; i < indices.dims[0]; i++) {
-        if (!evaluation_index(&(Evaluation){.error = call->error}, table[i], gather->size,
-                              &table[i]))
+        bool is_plain = table[i] >= 0 && table[i] < gather->size;
+        if (!is_plain && !evaluation_index(&(Evaluation){.error = call->error}, table[i],
+                                           gather->size, &table[i]))
             return node_locate(gather->node, call->error);
         table[i] *= gather->stride;
     }
