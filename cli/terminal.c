@@ -31,6 +31,14 @@ static void catch_signal(int number) {
     caught_signal = number;
 }
 
+/* The system's answer to reading a page of a mapped file that is no longer there. */
+static void catch_lost_page(int number) {
+    static const char message[] = "error: an input was cut short or failed while it was in use\n";
+    (void)number;
+    (void)!write(STDERR_FILENO, message, sizeof message - 1);
+    _exit(EXIT_FAILURE);
+}
+
 static void draw_progress(void) {
     if (!*progress_line || now() < next_draw)
         return;
@@ -63,6 +71,7 @@ gimbal_monitor terminal_monitor(bool quiet) {
             sigaction(stopping[i], &action, NULL);
     }
     signal(SIGXFSZ, SIG_IGN); /* so that the write fails and says why */
+    signal(SIGBUS, catch_lost_page);
     start = now();
     next_draw = start + first_draw_seconds;
     return (gimbal_monitor){interrupted, !quiet && is_terminal() ? take_progress : NULL, NULL};

@@ -1,6 +1,7 @@
 #include "api/command.h"
 
 #include "api/page.h"
+#include "base/file.h"
 #include "base/list.h"
 
 static const Command *const commands[] = {
@@ -95,13 +96,24 @@ typedef struct Call {
     const void *arguments;
 } Call;
 
+/* A change to an input also explains a failure better than what came of it. */
+static bool run_on_intact_inputs(Job *job, const Command *command, const void *arguments) {
+    bool done = command->run(job, arguments);
+    InputFiles inputs = input_files_below(job->arena, job->arena);
+    Error change = {0};
+    if (input_files_check_intact(&inputs, &change))
+        return done;
+    *job->error = change;
+    return false;
+}
+
 static bool run_command(Job *job, const void *argument) {
     const Call *call = argument;
     const void *arguments = job_adopt(job, call->arguments, call->command->job_size);
     if (!arguments || !job->options.html)
-        return arguments && call->command->run(job, arguments);
+        return arguments && run_on_intact_inputs(job, call->command, arguments);
     Output *page = job_begin_page(job, call->command, arguments);
-    bool done = page && call->command->run(job, arguments);
+    bool done = page && run_on_intact_inputs(job, call->command, arguments);
     return job_finish_page(job, call->command, page) && done;
 }
 

@@ -15,7 +15,6 @@
 #include "verify/inputs.h"
 
 #include <string.h>
-#include <unistd.h>
 
 /* Enough calls for the self-test to see a state at work, or to outvote a rounding. */
 enum { SEVERAL_CALLS = 4 };
@@ -119,26 +118,10 @@ static bool take_samples(Job *job, const Model *model, const Program *program, S
     return true;
 }
 
-/* Only what an earlier export wrote may be replaced. */
-static bool check_replaceable(Job *job, const char *path) {
-    Bytes contents = {0};
-    if (access(path, F_OK) != 0)
-        return true;
-    Arena *scratch = arena_create(job->arena);
-    size_t reach = strlen("/* " EXPORT_MARK);
-    bool is_ours = file_map(path, &contents, scratch, job->error) && contents.size >= reach &&
-                   strstr(string_from_bytes(scratch, contents.data, reach), EXPORT_MARK);
-    arena_destroy(scratch);
-    if (is_ours)
-        return true;
-    error_set(job->error, "%s is there already, and no export wrote it",
-              string_printable(job->arena, path));
-    return error_note(job->error, "nothing was written; move it away or choose another folder");
-}
-
 static bool write_folder(Job *job, const Sources *sources, const char *path) {
     LIST_EACH (file, &sources->files)
-        if (!check_replaceable(job, string_format(job->arena, "%s/%s", path, file->name)))
+        if (!file_check_replaceable(string_format(job->arena, "%s/%s", path, file->name),
+                                    EXPORT_MARK, job->error))
             return false;
     Output *output = output_begin(path, &job->monitor, job->arena, job->error);
     LIST_EACH (file, &sources->files) {

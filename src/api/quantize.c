@@ -7,7 +7,8 @@
 
 static bool quantize(Job *job, const void *argument) {
     const gimbal_quantize_job *arguments = argument;
-    if (!job_check_output(job, arguments->output))
+    if (!job_check_output(job, arguments->output) ||
+        !job_check_not_model(job, arguments->output, &arguments->model))
         return false;
     Model *original = job_load(job, &arguments->model, job->arena);
     if (!original || !job_make_channels_last(job, original, arguments->channels_last))

@@ -69,7 +69,8 @@ static bool reduce(Job *job, const void *argument) {
     const gimbal_reduce_job *arguments = argument;
     if (!arguments->command || !arguments->output)
         return job_misuse(job, "reduce needs a command and an output");
-    if (!job_check_output(job, arguments->output))
+    if (!job_check_output(job, arguments->output) ||
+        !job_check_not_model(job, arguments->output, &arguments->model))
         return false;
     const Model *model = job_load(job, &arguments->model, job->arena);
     if (!model)

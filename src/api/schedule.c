@@ -92,42 +92,75 @@ static bool read_request(Job *job, const gimbal_schedule_job *arguments, Schedul
     return request->workload;
 }
 
-static bool write_text(Job *job, Output *output, const char *name, const char *text) {
-    Rope contents = {.arena = job->arena};
-    rope_append(&contents, text, strlen(text));
-    return output_write(output, name, &contents, job->error);
+typedef struct ResultFile {
+    const char *name;
+    const char *mark; /* by which an earlier run's is known */
+    const char *text;
+} ResultFile;
+
+typedef LIST(ResultFile) ResultFiles;
+
+static const char plan_mark[] = "# Replay with `gimbal schedule";
+
+static ResultFile plan_file(const char *name, const Schedule *schedule, const Point *point,
+                            Arena *arena) {
+    Text text = {.arena = arena};
+    plan_file_write(schedule->problem, point->plan, schedule->widths, &text);
+    return (ResultFile){name, plan_mark, text.data};
 }
 
-static bool write_plan(Job *job, Output *output, const char *name, const Schedule *schedule,
-                       const Point *point) {
-    Text text = {.arena = job->arena};
-    plan_file_write(schedule->problem, point->plan, schedule->widths, &text);
-    return write_text(job, output, name, text.data);
+static ResultFiles result_files(const Report *report, const Schedule *schedule, Arena *arena) {
+    Text page = {.arena = arena};
+    schedule_page(schedule, text_string(&report->text), &page);
+    const ResultFile fixed[] = {
+        {"summary.json", "{\"lower_bound\":", report_json_text(report)},
+        plan_file("mapping.yaml", schedule, schedule->best, arena),
+        {"events.json", "{\"dram\":", report_json_spell(report, schedule_events(report, schedule))},
+        {"trace.json", "\"thread_name\",\"args\":{\"name\":\"core 0",
+         report_json_spell(report, schedule_trace(report, schedule))},
+        {"schedule.html", "<html lang=en><meta charset=utf-8>", page.data},
+    };
+    ResultFiles files = {0};
+    for (int i = 0; i < COUNT_OF(fixed); i++)
+        LIST_PUSH(arena, &files, fixed[i]);
+    const Front *front = &schedule->search.front;
+    for (int point = 0; point < front->count; point++)
+        LIST_PUSH(arena, &files,
+                  plan_file(point_file_name(point, arena), schedule, &front->points[point], arena));
+    return files;
+}
+
+/* An earlier run's front may have been longer. */
+static void remove_old_plans(Job *job, const char *folder, const Front *front) {
+    InputFiles inputs = input_files_below(job->arena, job->arena);
+    for (int point = front->count; point < FRONT_SIZE; point++) {
+        const char *path =
+            string_format(job->arena, "%s/%s", folder, point_file_name(point, job->arena));
+        if (file_has_mark(path, plan_mark) && !input_files_include(&inputs, path))
+            unlink(path);
+    }
 }
 
 /* Other files in the folder stay. No monitor is asked, since an interrupted search is kept too. */
 static bool write_folder(Job *job, const char *folder, const Schedule *schedule) {
-    const Report *report = &job->report;
-    Text page = {.arena = job->arena};
-    schedule_page(schedule, text_string(&report->text), &page);
-    Output *output = output_begin(string_format(job->arena, "%s/summary.json", folder), NULL,
-                                  job->arena, job->error);
-    bool is_written = output && write_text(job, output, NULL, report_json_text(report)) &&
-                      write_plan(job, output, "mapping.yaml", schedule, schedule->best) &&
-                      write_text(job, output, "events.json",
-                                 report_json_spell(report, schedule_events(report, schedule))) &&
-                      write_text(job, output, "trace.json",
-                                 report_json_spell(report, schedule_trace(report, schedule))) &&
-                      write_text(job, output, "schedule.html", page.data);
-    const Front *front = &schedule->search.front;
-    for (int point = 0; is_written && point < front->count; point++)
-        is_written = write_plan(job, output, point_file_name(point, job->arena), schedule,
-                                &front->points[point]);
-    if (!is_written || !output_commit(output, job->error))
+    Arena *arena = job->arena;
+    ResultFiles files = result_files(&job->report, schedule, arena);
+    Output *output =
+        output_begin(string_format(arena, "%s/summary.json", folder), NULL, arena, job->error);
+    if (!output)
         return false;
-    /* An earlier run's front may have been longer. */
-    for (int point = front->count; point < FRONT_SIZE; point++)
-        unlink(string_format(job->arena, "%s/%s", folder, point_file_name(point, job->arena)));
+    LIST_EACH (file, &files) {
+        Rope contents = {.arena = arena};
+        rope_append(&contents, file->text, strlen(file->text));
+        if (!file_check_replaceable(string_format(arena, "%s/%s", folder, file->name), file->mark,
+                                    job->error) ||
+            !output_write(output, file->name, &contents, job->error))
+            return false;
+    }
+    output_allow_replacing_inputs(output); /* a plan may be replayed into its own folder */
+    if (!output_commit(output, job->error))
+        return false;
+    remove_old_plans(job, folder, &schedule->search.front);
     return true;
 }
 

@@ -113,6 +113,7 @@ static bool open_session(Job *job, const void *argument) {
         return false;
     open->inputs = input_index_create(open->model->graph, arena);
     open->visible = describe_interface(open->model->graph, arena);
+    open->files = input_files_below(arena, arena);
     arena_move(arena, NULL);
     *opening->session = &open->visible;
     return true;
@@ -137,6 +138,8 @@ static bool run_session(Job *job, const void *argument) {
     const OpenSession *open = run->open;
     if (!open)
         return job_misuse(job, "there is no session");
+    if (!input_files_check_intact(&open->files, job->error))
+        return false;
     if (run->monitor)
         job->options.monitor = *run->monitor;
     /* A second arena would cost a small model's run a tenth of its time. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/inputs.h"
+#include "base/file.h"
 #include "runtime/session.h"
 
 typedef struct OpenSession {
@@ -10,6 +11,7 @@ typedef struct OpenSession {
     const Model *model;
     Session *session;
     InputIndex inputs;
+    InputFiles files; /* in which its weights lie */
 } OpenSession;
 
 gimbal_port port_describe(const char *name, const Type *type, Arena *arena);

@@ -7,6 +7,7 @@ typedef struct OpenStream {
     gimbal_stream visible;
     Arena *arena, *scratch;
     const Model *model;
+    const InputFiles *files;
     Stream *stream;
     InputIndex inputs;
     gimbal_result result;
@@ -24,8 +25,10 @@ static bool open_stream(Job *job, const void *argument) {
         return job_misuse(job, "a stream needs a session with the option \"pulse\" or \"state\"");
     Arena *arena = arena_create(job->arena);
     OpenStream *open = ARENA_NEW(arena, OpenStream);
-    *open = (OpenStream){
-        .arena = arena, .scratch = arena_create(arena), .model = opening->session->model};
+    *open = (OpenStream){.arena = arena,
+                         .scratch = arena_create(arena),
+                         .model = opening->session->model,
+                         .files = &opening->session->files};
     open->stream = stream_create(opening->session->session, open->model, arena);
     const Graph *interface = stream_interface(open->stream);
     open->inputs = input_index_create(interface, arena);
@@ -60,6 +63,8 @@ static bool serve(void *argument) {
     const Call *call = argument;
     OpenStream *open = call->open;
     Arena *arena = open->scratch;
+    if (!input_files_check_intact(open->files, &open->error))
+        return false;
     arena_recycle(arena);
     size_t count = open->visible.output_count;
     const Tensor **inputs = ARENA_ARRAY(arena, const Tensor *, open->visible.input_count);

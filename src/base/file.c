@@ -1,26 +1,34 @@
 #include "base/file.h"
 
-#include "base/text.h"
-
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
-#include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#ifdef __APPLE__
+#define st_mtim st_mtimespec
+#endif
+
+/* A smaller file costs little more to copy, and a copy need not be watched for changes. */
+enum { SMALLEST_MAPPED = 1 << 20 };
+
+typedef struct InputFile {
+    struct stat status;
+    Bytes mapping;    /* empty if it was copied */
+    const char *path; /* absolute, if it is mapped and has one */
+} InputFile;
 
 bool file_fail(Error *error, const char *action, const char *path) {
     return error_set(error, "%s: cannot %s: %s", path, action, strerror(errno));
 }
 
 static void unmap(void *resource) {
-    const Bytes *mapping = resource;
-    if (mapping->data)
-        munmap((void *)mapping->data, mapping->size);
+    const InputFile *file = resource;
+    if (file->mapping.data)
+        munmap((void *)file->mapping.data, file->mapping.size);
 }
 
 static void close_descriptor(void *resource) {
@@ -29,44 +37,94 @@ static void close_descriptor(void *resource) {
         close(*descriptor);
 }
 
-static bool read_to_end(int descriptor, Bytes *contents, Arena *arena) {
-    Text text = {.arena = arena};
-    char block[1 << 16];
-    for (;;) {
-        ssize_t size = read(descriptor, block, sizeof block);
-        if (size < 0)
+static bool read_to_end(int descriptor, size_t expected, Bytes *contents, Arena *arena) {
+    size_t size = 0, capacity = expected + 1;
+    uint8_t *data = arena_reserve(arena, capacity, 1);
+    for (ssize_t step = 0; (step = read(descriptor, data + size, capacity - size));) {
+        if (step < 0)
             return false;
-        if (size == 0)
-            break;
-        if (text.size + (size_t)size > MAX_PIPED_SIZE) {
+        if ((size += (size_t)step) > MAX_PIPED_SIZE) {
             errno = EFBIG;
             return false;
         }
-        text_append_bytes(&text, block, (size_t)size);
+        if (size == capacity) {
+            capacity = size < MAX_PIPED_SIZE / 2 ? 2 * size + SMALLEST_MAPPED : MAX_PIPED_SIZE + 1;
+            data = memcpy(arena_reserve(arena, capacity, 1), data, size);
+        }
     }
-    *contents = (Bytes){(const uint8_t *)text_string(&text), text.size};
+    *contents = (Bytes){data, size};
     return true;
 }
 
-static bool load(int descriptor, Bytes *contents, Arena *arena) {
-    struct stat status;
-    if (descriptor < 0 || fstat(descriptor, &status) != 0)
+static bool load(int descriptor, const char *path, Bytes *contents, Arena *arena) {
+    InputFile *file = ARENA_NEW(arena, InputFile);
+    if (descriptor < 0 || fstat(descriptor, &file->status) != 0)
         return false;
-    if (!S_ISREG(status.st_mode) || status.st_size == 0)
-        return read_to_end(descriptor, contents, arena);
-    Bytes *mapping = ARENA_NEW(arena, Bytes);
-    arena_defer(arena, unmap, mapping);
-    void *data = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (!S_ISREG(file->status.st_mode))
+        return read_to_end(descriptor, 0, contents, arena);
+    arena_defer(arena, unmap, file);
+    size_t size = (size_t)file->status.st_size;
+    if (size < SMALLEST_MAPPED)
+        return read_to_end(descriptor, size, contents, arena);
+    file->path = path ? path_resolve(path, arena) : NULL;
+    void *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
     if (data == MAP_FAILED)
         return false;
-    *contents = *mapping = (Bytes){data, (size_t)status.st_size};
+    *contents = file->mapping = (Bytes){data, size};
+    return true;
+}
+
+typedef struct Gathering {
+    InputFiles files;
+    Arena *arena;
+} Gathering;
+
+static void gather(void *user, void *file) {
+    Gathering *gathering = user;
+    LIST_PUSH(gathering->arena, &gathering->files, file);
+}
+
+InputFiles input_files_below(const Arena *holder, Arena *arena) {
+    Gathering gathering = {.arena = arena};
+    arena_visit_deferred_below(holder, unmap, gather, &gathering);
+    return gathering.files;
+}
+
+static bool is_same_file(const struct stat *a, const struct stat *b) {
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+bool path_same_file(const char *a, const char *b) {
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && is_same_file(&first, &second);
+}
+
+bool input_files_include(const InputFiles *files, const char *path) {
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return false;
+    LIST_EACH (file, files)
+        if (is_same_file(&(*file)->status, &status))
+            return true;
+    return false;
+}
+
+bool input_files_check_intact(const InputFiles *files, Error *error) {
+    LIST_EACH (file, files) {
+        const struct stat *then = &(*file)->status;
+        struct stat now;
+        if ((*file)->path && stat((*file)->path, &now) == 0 && is_same_file(then, &now) &&
+            (now.st_size != then->st_size || now.st_mtim.tv_sec != then->st_mtim.tv_sec ||
+             now.st_mtim.tv_nsec != then->st_mtim.tv_nsec))
+            return error_set(error, "%s was changed while it was in use", (*file)->path);
+    }
     return true;
 }
 
 static void release_range(void *user, void *resource) {
-    const Bytes *mapping = resource, *range = user ? user : mapping;
+    const Bytes *mapping = &((const InputFile *)resource)->mapping, *range = user ? user : mapping;
     size_t start = (uintptr_t)range->data - (uintptr_t)mapping->data;
-    if (start > mapping->size || range->size > mapping->size - start)
+    if (start >= mapping->size || range->size > mapping->size - start)
         return;
     size_t before = start % (size_t)sysconf(_SC_PAGESIZE);
     madvise((void *)(range->data - before), before + range->size, MADV_DONTNEED);
@@ -86,7 +144,7 @@ bool file_map(const char *path, Bytes *contents, Arena *arena, Error *error) {
     *descriptor = -1;
     arena_defer(scratch, close_descriptor, descriptor);
     *descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    bool done = load(*descriptor, contents, arena) || file_fail(error, "read", path);
+    bool done = load(*descriptor, path, contents, arena) || file_fail(error, "read", path);
     arena_destroy(scratch);
     return done;
 }
@@ -101,32 +159,7 @@ bool file_spill(Bytes *contents, Arena *arena) {
     if (file)
         arena_defer(scratch, close_stream, file);
     bool done = file && fwrite(contents->data, 1, contents->size, file) == contents->size &&
-                fflush(file) == 0 && load(fileno(file), contents, arena);
+                fflush(file) == 0 && load(fileno(file), NULL, contents, arena);
     arena_destroy(scratch);
     return done;
-}
-
-const char *path_folder(const char *path, Arena *arena) {
-    return string_copy(arena, dirname(string_copy(arena, path)));
-}
-
-const char *path_name(const char *path, Arena *arena) {
-    return string_copy(arena, basename(string_copy(arena, path)));
-}
-
-const char *path_resolve(const char *path, Arena *arena) {
-    char resolved[PATH_MAX];
-    return realpath(path, resolved) ? string_copy(arena, resolved) : NULL;
-}
-
-bool path_is_folder(const char *path) {
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-}
-
-bool path_same_file(const char *a, const char *b) {
-    struct stat first;
-    struct stat second;
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
 }

@@ -1,4 +1,4 @@
-/* Paths, and input that is mapped and never copied. Errors name the path. */
+/* Paths, and input that is mapped and, unless it is small, never copied. Errors name the path. */
 #pragma once
 
 #include "base/limits.h"
@@ -6,6 +6,17 @@
 
 /* The contents of a file or pipe, read-only, for as long as `arena` lives. */
 bool file_map(const char *path, Bytes *contents, Arena *arena, Error *error);
+
+typedef LIST(const struct InputFile *) InputFiles;
+
+/* Those that were read into `holder` or an arena below it. */
+InputFiles input_files_below(const Arena *holder, Arena *arena);
+
+bool input_files_include(const InputFiles *files, const char *path);
+
+/* Fails if one that is mapped has been written to since, as what was read from it is then in
+ * doubt. One that was removed, or replaced by renaming, is intact. */
+bool input_files_check_intact(const InputFiles *files, Error *error);
 
 /* If `range` lies in a file that was mapped into `arena`, takes its pages out of the process's
  * memory. Reading them brings them back. */
@@ -27,6 +38,12 @@ const char *path_name(const char *path, Arena *arena);
 
 /* The absolute path with every link followed, or NULL, with errno set, if it does not exist. */
 const char *path_resolve(const char *path, Arena *arena);
+
+/* Sets `*path` to the regular file that the file `model` calls `name`, or to NULL if there is none.
+ * It must lie in the model's folder or, if the model is a link as in Hugging Face's cache, in the
+ * folder that the link leads to. `model` is NULL for one in memory. An error starts with `what`. */
+bool path_find_companion(const char *model, const char *name, const char *what, const char **path,
+                         Arena *arena, Error *error);
 
 bool path_is_folder(const char *path);
 

@@ -1,11 +1,11 @@
 #include "base/output.h"
 
 #include "base/file.h"
+#include "base/staging.h"
 #include "base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
@@ -16,21 +16,24 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-enum { MAX_LINKS = 40, BATCH_PIECES = 256, BATCH_SIZE = 1 << 26, LARGE_PIECE = 1 << 15 };
+enum { MAX_LINKS = 40, MARK_REACH = 256 };
+enum { BATCH_PIECES = 256, BATCH_SIZE = 1 << 26, LARGE_PIECE = 1 << 15 };
 
 typedef struct StagedFile {
-    const char *shown;  /* the destination as the user knows it */
-    char *target;       /* the same with links followed */
-    char *staged;       /* the new contents */
-    const char *backup; /* where the old contents wait while several files are exchanged */
+    const char *name;  /* relative to the folder that holds the output */
+    const char *shown; /* the destination as the user knows it */
+    char *target;      /* the same with links followed, if the user named it */
+    char *staged;      /* the new contents */
 } StagedFile;
 
 struct Output {
     Arena *arena;
     const Monitor *monitor;
     const char *path, *name;
-    char *staging;
+    const char *home; /* of the staging folder */
+    Staging *staging;
     bool is_stream; /* a pipe or device: it cannot be replaced, so the commit writes to it */
+    bool may_replace_inputs;
     LIST(StagedFile) files;
 };
 
@@ -48,34 +51,23 @@ static char *follow_links(const char *path, Arena *arena) {
     return string_copy(arena, path);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
-    (void)status, (void)kind, (void)place;
-    return remove(path);
-}
-
-static void remove_staging(void *resource) {
-    char *staging = resource;
-    if (staging[0])
-        nftw(staging, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
-    staging[0] = '\0';
-}
-
 Output *output_begin(const char *path, const Monitor *monitor, Arena *arena, Error *error) {
     struct stat status;
     Output *output = ARENA_NEW(arena, Output);
     *output = (Output){arena, monitor, string_copy(arena, path), .name = path_name(path, arena)};
     output->is_stream =
         stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
-    const char *home = output->is_stream      ? P_tmpdir
-                       : path_is_folder(path) ? path
-                                              : path_folder(follow_links(path, arena), arena);
-    output->staging = string_format(arena, "%s/.gimbal-XXXXXX", home);
-    if (!mkdtemp(output->staging)) {
-        file_fail(error, "write", path);
-        return NULL;
-    }
-    arena_defer(arena, remove_staging, output->staging);
-    return output;
+    output->home = output->is_stream      ? P_tmpdir
+                   : path_is_folder(path) ? path
+                                          : path_folder(follow_links(path, arena), arena);
+    if ((output->staging = staging_create(output->home, output->name, arena)))
+        return output;
+    file_fail(error, "write", path);
+    return NULL;
+}
+
+void output_allow_replacing_inputs(Output *output) {
+    output->may_replace_inputs = true;
 }
 
 /* A folder that cannot be made shows when the file inside it is. */
@@ -163,8 +155,10 @@ static bool write_and_close(const Output *output, int descriptor, const Rope *ro
  * that the user may write. Only the superuser can give a file away, so that may fail. */
 static bool inherit(const StagedFile *file) {
     struct stat old;
-    if (stat(file->target, &old) != 0)
+    if (lstat(file->target, &old) != 0)
         return errno == ENOENT;
+    if (S_ISLNK(old.st_mode))
+        return true;
     if (!S_ISREG(old.st_mode)) {
         errno = S_ISDIR(old.st_mode) ? EISDIR : EEXIST;
         return false;
@@ -174,18 +168,19 @@ static bool inherit(const StagedFile *file) {
            chmod(file->staged, old.st_mode & 0777) == 0;
 }
 
+static char *staged_path(const Output *output, const char *name) {
+    return string_format(output->arena, "%s/%s", output->staging->path, name);
+}
+
 bool output_write(Output *output, const char *name, const Rope *contents, Error *error) {
     Arena *arena = output->arena;
     if (name && output->is_stream)
         return error_set(error, "%s: cannot write several files to a pipe or device", output->path);
     const char *shown =
         name ? string_format(arena, "%s/%s", path_folder(output->path, arena), name) : output->path;
-    StagedFile file = {
-        .shown = shown,
-        .target = follow_links(shown, arena),
-        .staged = string_format(arena, "%s/new/%s", output->staging, name ? name : output->name),
-        .backup = string_format(arena, "%s/old-%d", output->staging, output->files.count),
-    };
+    StagedFile file = {name ? string_copy(arena, name) : output->name, shown,
+                       name ? string_copy(arena, shown) : follow_links(shown, arena),
+                       staged_path(output, name ? name : output->name)};
     make_parents(file.staged);
     int descriptor = open(file.staged, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (!write_and_close(output, descriptor, contents, error) ||
@@ -196,7 +191,7 @@ bool output_write(Output *output, const char *name, const Rope *contents, Error 
 }
 
 const char *output_preview(const Output *output) {
-    return string_format(output->arena, "%s/new/%s", output->staging, output->name);
+    return staged_path(output, output->name);
 }
 
 static bool copy_to_stream(const Output *output, Error *error) {
@@ -209,43 +204,83 @@ static bool copy_to_stream(const Output *output, Error *error) {
            file_fail(error, "write", output->path);
 }
 
-/* One rename replaces one file. With several, the old ones leave first and the new ones arrive in
- * reverse, so that the first file is never there beside the wrong companions. */
-static bool exchange(const Output *output, Error *error) {
-    const StagedFile *files = output->files.items;
-    int count = output->files.count;
-    int left = 0;
-    int waiting = count;
-    bool done = true;
-    for (; done && count > 1 && left < count; left++)
-        done = rename(files[left].target, files[left].backup) == 0 || errno == ENOENT ||
-               file_fail(error, "replace", files[left].shown);
-    while (done && waiting > 0) {
-        const StagedFile *file = &files[waiting - 1];
+/* Moves a file's old contents into the folder `aside`, or back. There need not be any. */
+static bool move_old(const StagedFile *file, const char *aside, bool back) {
+    char kept[2 * PATH_MAX];
+    (void)snprintf(kept, sizeof kept, "%s/%s", aside, file->name);
+    if (strchr(file->name, '/'))
+        make_parents(kept);
+    return rename(back ? kept : file->target, back ? file->target : kept) == 0 || errno == ENOENT;
+}
+
+static bool move_new(const StagedFile *file, Error *error) {
+    if (strchr(file->name, '/'))
         make_parents(file->target);
-        done = rename(file->staged, file->target) == 0 || file_fail(error, "write", file->shown);
-        waiting -= done;
-    }
-    for (int position = count - 1; !done && position >= 0; position--) {
+    return rename(file->staged, file->target) == 0 || file_fail(error, "write", file->shown);
+}
+
+/* The old files leave first and the new ones arrive in reverse, so that the first file is never
+ * there beside the wrong companions. The old ones wait where a user would find them after a kill.
+ */
+static bool exchange(const Output *output, char *aside, Error *error) {
+    const StagedFile *files = output->files.items;
+    int count = output->files.count, left = 0, waiting = count;
+    if (!mkdtemp(aside))
+        return file_fail(error, "write", output->path);
+    while (left < count &&
+           (move_old(&files[left], aside, false) || file_fail(error, "replace", files[left].shown)))
+        left++;
+    while (left == count && waiting && move_new(&files[waiting - 1], error))
+        waiting--;
+    for (int position = count - 1; waiting && position >= 0; position--) {
         if (position >= waiting)
             unlink(files[position].target);
-        if (position < left)
-            (void)rename(files[position].backup, files[position].target);
+        if (position < left && !move_old(&files[position], aside, true))
+            return error_note(error, "the old files are in %s", aside);
     }
-    return done;
+    folder_remove(aside);
+    return !waiting;
+}
+
+static bool check_inputs(const Output *output, Error *error) {
+    InputFiles inputs = input_files_below(arena_root(output->arena), output->arena);
+    LIST_EACH (file, &output->files)
+        if (!output->may_replace_inputs && input_files_include(&inputs, file->target))
+            return error_set(error, "%s is an input, and writing there would lose it", file->shown);
+    return input_files_check_intact(&inputs, error);
 }
 
 bool output_commit(Output *output, Error *error) {
+    if (!check_inputs(output, error))
+        return false;
     if (output->is_stream)
         return copy_to_stream(output, error);
-    sigset_t all;
-    sigset_t before;
+    char *aside = string_format(output->arena, "%s/replaced-by-gimbal-XXXXXX", output->home);
+    sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &before);
-    bool done = exchange(output, error);
-    remove_staging(output->staging);
+    bool done = output->files.count == 1 ? move_new(output->files.items, error)
+                                         : exchange(output, aside, error);
+    staging_remove(output->staging);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return done;
+}
+
+bool file_has_mark(const char *path, const char *mark) {
+    char start[MARK_REACH];
+    int descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (descriptor < 0)
+        return false;
+    ssize_t size = read(descriptor, start, sizeof start);
+    close(descriptor);
+    return size > 0 && memmem(start, (size_t)size, mark, strlen(mark));
+}
+
+bool file_check_replaceable(const char *path, const char *mark, Error *error) {
+    if (access(path, F_OK) != 0 || file_has_mark(path, mark))
+        return true;
+    error_set(error, "%s is there already, and is not from an earlier run", path);
+    return error_note(error, "nothing was written; move it away or choose another folder");
 }
 
 bool file_write(const char *path, const void *data, size_t size, Arena *arena, Error *error) {

@@ -2,7 +2,8 @@
  * destination, where they can be read back and checked, and then renamed into place. So an input
  * that is still mapped may be replaced, and a failure leaves the old files as they were.
  *
- * A replaced file keeps its permissions, and a link keeps pointing to it. Errors name the path. */
+ * A replaced file keeps its permissions. A link at the path that the user named keeps pointing to
+ * it; any other link is itself replaced, and never written through. Errors name the path. */
 #pragma once
 
 #include "base/monitor.h"
@@ -21,7 +22,16 @@ bool output_write(Output *output, const char *name, const Rope *contents, Error 
 /* Where `path` can be read before the commit. */
 const char *output_preview(const Output *output);
 
+/* The inputs are the files that were read anywhere in the tree of the output's arena. The commit
+ * fails if one has changed, or if it would replace one without being allowed to. */
+void output_allow_replacing_inputs(Output *output);
 bool output_commit(Output *output, Error *error);
+
+/* Whether `mark` stands near the file's start. */
+bool file_has_mark(const char *path, const char *mark);
+
+/* For a name that we choose in the user's folder: fails if a file is there that lacks the mark. */
+bool file_check_replaceable(const char *path, const char *mark, Error *error);
 
 /* All three steps for a single file. */
 bool file_write(const char *path, const void *data, size_t size, Arena *arena, Error *error);

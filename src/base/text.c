@@ -1,8 +1,12 @@
 #include "base/text.h"
 
+#include "base/printable.h"
+
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
+
+enum { QUOTED_END = 200 };
 
 static char *extend(Text *text, size_t size) {
     if (text->size + size >= text->capacity) {
@@ -86,35 +90,23 @@ bool string_has_suffix(const char *string, const char *suffix) {
     return length >= tail && strcasecmp(string + length - tail, suffix) == 0;
 }
 
-/* The length of the character at `bytes`, or 0 if it is a control or not valid UTF-8. */
-static int printable_length(const unsigned char *bytes) {
-    static const unsigned lowest[] = {[2] = 0xA0, [3] = 0x800, [4] = 0x10000};
-    if (bytes[0] < 0xC0 || bytes[0] > 0xF4)
-        return bytes[0] >= ' ' && bytes[0] <= '~';
-    int length = bytes[0] < 0xE0 ? 2 : bytes[0] < 0xF0 ? 3 : 4;
-    unsigned code = bytes[0] & (0x7FU >> length);
-    for (int i = 1; i < length; i++) {
-        if ((bytes[i] & 0xC0) != 0x80)
-            return 0;
-        code = code << 6 | (bytes[i] & 0x3F);
-    }
-    bool surrogate = code >= 0xD800 && code < 0xE000;
-    return code >= lowest[length] && code <= 0x10FFFF && !surrogate ? length : 0;
-}
-
 const char *string_printable(Arena *arena, const char *string) {
     Text text = {.arena = arena};
-    for (const unsigned char *at = (const unsigned char *)string; *at;) {
-        int length = printable_length(at);
-        if (length)
-            text_append_bytes(&text, at, length);
-        else
-            text_format(&text, "\\x%02x", *at);
-        at += length ? length : 1;
+    while (*string) {
+        size_t span = printable_span(string);
+        text_append_bytes(&text, string, span);
+        string += span;
+        if (*string)
+            text_format(&text, "\\x%02x", (unsigned char)*string++);
     }
     return text_string(&text);
 }
 
+/* The middle of a very long name is left out, so that a message keeps room for its cause. */
 const char *string_quote(Arena *arena, const char *string) {
+    size_t length = strlen(string);
+    if (length > (size_t)2 * QUOTED_END)
+        string =
+            string_format(arena, "%.*s...%s", QUOTED_END, string, string + length - QUOTED_END);
     return string_format(arena, "\"%s\"", string_printable(arena, string));
 }

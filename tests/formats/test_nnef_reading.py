@@ -208,7 +208,7 @@ MALFORMED = [
     (document("z = relu(x);"), r'line 3, column 7: the graph declares "y" but never assigns it'),
     (document("y = variable(shape = [3], label = 'w');"), r"w.dat has the shape \[2\], not \[3\]"),
     (document("y = variable(shape = [2], label = 'v');"), r'there is no file "v.dat"'),
-    (document("y = variable(shape = [2], label = '../w');"), "lies outside the model's folder"),
+    (document("y = variable(shape = [2], label = '../w');"), "is outside the model's folder"),
     (
         document("y = variable(shape = [2], label = 'cut');"),
         "cut.dat: byte 4: .* 8 bytes .* 5 follow",

@@ -13,20 +13,16 @@ bool is_archive(Bytes contents) {
             bytes_have_prefix(bytes_skip(contents, TAR_SIGNATURE_OFFSET), "ustar"));
 }
 
-/* A label in a model must not reach the user's other files. */
 static bool find_in_folder(const Bundle *bundle, const char *name, Bytes *contents, Error *error) {
-    Arena *arena = bundle->arena;
-    const char *path = path_resolve(string_format(arena, "%s/%s", bundle->folder, name), arena);
-    if (!path)
-        return false;
-    if (!bytes_have_prefix(bytes_of_string(path), string_format(arena, "%s/", bundle->folder)))
-        return error_set(error, "%s lies outside the model's folder", string_quote(arena, name));
-    return file_map(path, contents, arena, error) && source_check_downloaded(*contents, error);
+    const char *path = NULL;
+    return path_find_companion(bundle->path, name, "the file", &path, bundle->arena, error) &&
+           path && file_map(path, contents, bundle->arena, error) &&
+           source_check_downloaded(*contents, error);
 }
 
 bool bundle_find(const Bundle *bundle, const char *name, Bytes *contents, Error *error) {
     name = string_format(bundle->arena, "%s%s", bundle->prefix, name + strspn(name, "/"));
-    if (bundle->folder)
+    if (bundle->path)
         return find_in_folder(bundle, name, contents, error);
     const Bytes *member = table_get_name(&bundle->members, name);
     if (member)
@@ -63,8 +59,7 @@ bool bundle_open(const Source *source, Bundle *bundle, Arena *arena, Error *erro
     if (!source->path)
         return true;
     bool is_folder = path_is_folder(source->path);
-    bundle->folder =
-        path_resolve(is_folder ? source->path : path_folder(source->path, arena), arena);
+    bundle->path = is_folder ? string_format(arena, "%s/graph.nnef", source->path) : source->path;
     return !is_folder || bundle_find(bundle, "graph.nnef", &bundle->graph, error) ||
            error_set(error, "not a model: the folder holds no graph.nnef");
 }

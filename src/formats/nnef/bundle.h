@@ -5,7 +5,7 @@
 #include "formats/format.h"
 
 typedef struct Bundle {
-    const char *folder; /* NULL for an archive */
+    const char *path;   /* of graph.nnef; NULL for an archive */
     Table members;      /* of an archive, each as Bytes */
     const char *prefix; /* of this model's files among them: "" or "inner/" */
     Bytes graph;        /* graph.nnef */

@@ -1,6 +1,7 @@
 #include "formats/nnef/nnef.h"
 
 #include "base/file.h"
+#include "base/output.h"
 #include "formats/archives.h"
 #include "formats/nnef/reader.h"
 #include "formats/nnef/writer.h"
@@ -21,20 +22,31 @@ static bool recognise(const Source *source) {
     return has_graph;
 }
 
+/* Of the files that are in the folder, only a model's are replaced. */
+static bool place_in_folder(const char *folder, Destination *destination, Error *error) {
+    static const char tensor_signature[] = "\x4E\xEF";
+    Arena *arena = destination->arena;
+    LIST_EACH (file, &destination->files)
+        if (string_has_suffix(file->name, ".dat") &&
+            !file_check_replaceable(string_format(arena, "%s/%s", destination->path, file->name),
+                                    tensor_signature, error))
+            return false;
+    /* One that is left from an earlier model would apply to this one. */
+    if (path_resolve(string_format(arena, "%s/graph.quant", destination->path), arena))
+        LIST_PUSH(arena, &destination->files, (WrittenFile){"graph.quant", {.arena = arena}});
+    LIST_EACH (file, &destination->files)
+        file->name = string_format(arena, "%s/%s", folder, file->name);
+    return true;
+}
+
 static bool write(const Model *model, Destination *destination, Error *error) {
     Arena *arena = destination->arena;
     const char *name = destination->path ? path_name(destination->path, arena) : "model.nnef.tar";
     const char *suffix = destination->options.suffix ? destination->options.suffix : name;
     if (!nnef_write(model, destination, error))
         return false;
-    if (string_has_suffix(suffix, ".nnef")) {
-        /* One that is left from an earlier model would apply to this one. */
-        if (path_resolve(string_format(arena, "%s/graph.quant", destination->path), arena))
-            LIST_PUSH(arena, &destination->files, (WrittenFile){"graph.quant", {.arena = arena}});
-        LIST_EACH (file, &destination->files)
-            file->name = string_format(arena, "%s/%s", name, file->name);
-        return true;
-    }
+    if (string_has_suffix(suffix, ".nnef"))
+        return place_in_folder(name, destination, error);
     WrittenFile archive = {NULL, {.arena = arena}};
     bool done =
         archive_pack(string_has_suffix(suffix, ".tar") ? ARCHIVE_KIND_TAR : ARCHIVE_KIND_TAR_GZIP,

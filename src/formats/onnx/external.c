@@ -4,8 +4,8 @@
 #include "base/file.h"
 #include "base/integer.h"
 #include "base/text.h"
+#include "formats/onnx/text.h"
 
-#include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -36,54 +36,19 @@ static bool entry_number(const TensorLoader *loader, const TensorProto *proto, c
     return true;
 }
 
-static bool climbs_out(const char *location) {
-    int depth = 0;
-    if (location[0] == '/')
-        return true;
-    while (*location && depth >= 0) {
-        size_t length = strcspn(location, "/");
-        bool is_dots = length <= 2 && strspn(location, ".") == length;
-        depth += !is_dots ? 1 : length == 2 ? -1 : 0;
-        location += length + (location[length] == '/');
-    }
-    return depth < 0;
-}
-
-static bool is_inside(const char *path, const char *folder) {
-    size_t length = folder ? strlen(folder) : 0;
-    return folder && strncmp(path, folder, length) == 0 && (path[length] == '/' || length == 1);
-}
-
-static bool is_beside_model(const char *path, const char *model, Arena *arena) {
-    const char *target = path_resolve(model, arena);
-    return is_inside(path, path_resolve(path_folder(model, arena), arena)) ||
-           (target && is_inside(path, path_folder(target, arena)));
-}
-
 static const char *path_beside(const char *model, const char *name, Arena *arena) {
     return string_format(arena, "%s/%s", path_folder(model, arena), name);
 }
 
 static bool open_data_file(const TensorLoader *loader, DataFile *file) {
     Arena *arena = loader->arena;
-    const char *model = loader->model->path;
-    const char *shown = string_quote(arena, file->location);
-    bool escapes = climbs_out(file->location);
-    if (model && !escapes) {
-        file->path = path_resolve(path_beside(model, file->location, arena), arena);
-        if (!file->path && errno != ENOENT)
-            return error_set(loader->error, "cannot read external data %s: %s", shown,
-                             strerror(errno));
-        escapes = file->path && !is_beside_model(file->path, model, arena);
-    }
-    if (escapes)
-        return error_set(loader->error, "external data %s is outside the model's folder", shown);
-    struct stat status;
-    if (file->path && (stat(file->path, &status) != 0 || !S_ISREG(status.st_mode)))
-        return error_set(loader->error, "external data %s is not a regular file", shown);
-    return !file->path || (file_map(file->path, &file->contents, arena, loader->error) &&
-                           (source_check_downloaded(file->contents, loader->error) ||
-                            error_locate(loader->error, "external data %s", shown)));
+    if (!path_find_companion(loader->model->path, file->location, "external data", &file->path,
+                             arena, loader->error))
+        return false;
+    return !file->path ||
+           (file_map(file->path, &file->contents, arena, loader->error) &&
+            (source_check_downloaded(file->contents, loader->error) ||
+             error_locate(loader->error, "external data %s", string_quote(arena, file->location))));
 }
 
 static const DataFile *find_data_file(TensorLoader *loader, const char *location) {
@@ -131,8 +96,33 @@ bool external_data_load(TensorLoader *loader, const TensorProto *proto, Tensor *
     return true;
 }
 
-/* Whether writing `name` would damage the model that was read, or answer a reference that is
- * written back unresolved with the wrong data. */
+static bool names_other_file(void *name, void *message) {
+    LIST_EACH (entry, &((const TensorProto *)message)->external_data)
+        if (bytes_equal((*entry)->value, bytes_of_string(name)))
+            return false;
+    return true;
+}
+
+/* Whether the ONNX file at `path` keeps weights in the file `name`. */
+static bool refers_to(const char *path, const char *name, Arena *arena) {
+    Arena *scratch = arena_create(arena);
+    Error error = {0};
+    struct stat status;
+    Bytes contents;
+    ModelProto *model = NULL;
+    if (stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+        file_map(path, &contents, scratch, &error))
+        model = string_has_suffix(path, ".onnx")
+                    ? wire_decode(&schema_model, contents, MAX_MESSAGE_DEPTH, scratch, &error)
+                    : text_parse_model(contents, scratch, &error);
+    bool refers =
+        model && !wire_visit(&schema_model, model, &schema_tensor, names_other_file, (void *)name);
+    arena_destroy(scratch);
+    return refers;
+}
+
+/* Whether writing `name` would damage the model that was read, answer a reference that is written
+ * back unresolved with the wrong data, or replace a file that is not the old output's own. */
 static bool is_taken(const char *name, const ModelProto *model, const char *path, Arena *arena) {
     bool replaces_input = model->path && path_same_file(model->path, path);
     const char *target = path_beside(path, name, arena);
@@ -140,7 +130,9 @@ static bool is_taken(const char *name, const ModelProto *model, const char *path
         if ((*file)->path ? !replaces_input && path_same_file((*file)->path, target)
                           : string_equal(path_name((*file)->location, arena), name))
             return true;
-    return model->path && path_same_file(model->path, target);
+    struct stat status;
+    return lstat(target, &status) == 0 &&
+           !(S_ISREG(status.st_mode) && refers_to(path, name, arena));
 }
 
 bool external_data_begin(DataWriter *writer, const ModelProto *model,

@@ -4,8 +4,7 @@
 #include "formats/format.h"
 #include "formats/onnx/tensors.h"
 
-/* Points the tensor into the mapped file that `proto` names, or marks it as missing. The file must
- * lie in the model's folder or, if the model is a link, in the folder that the link leads to. */
+/* Points the tensor into the mapped file that `proto` names, or marks it as missing. */
 bool external_data_load(TensorLoader *loader, const TensorProto *proto, Tensor *tensor);
 
 typedef struct DataWriter {
@@ -13,8 +12,8 @@ typedef struct DataWriter {
     Table offsets; /* by data, so that tensors that share theirs store it once */
 } DataWriter;
 
-/* Chooses the data file's name: the destination's with ".data", unless the model being written
- * came from elsewhere and needs that file. */
+/* Chooses the data file's name: the destination's with ".data", or with a number too if a file
+ * of that name belongs to anything but the model that is being replaced. */
 bool external_data_begin(DataWriter *writer, const ModelProto *model,
                          const Destination *destination, Error *error);
 
