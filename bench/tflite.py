@@ -3,6 +3,7 @@
 files in LiteRT. Times are CPU time, so that other work on the machine counts for neither."""
 
 import argparse
+import os
 import resource
 import shutil
 import statistics
@@ -16,17 +17,34 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 from workload import feed_for, find_models
 
-RUNS = 9
+# Where a load puts the weights in memory changes its speed by a few percent.
+LOADS, TURNS = 6, 5
 COLUMNS = ["Seconds to convert", "With verification", "Transposes", "Milliseconds for a run"]
 
+# A measurement, or why there is none.
+Figure = float | str
 
-def cpu_seconds(command: list[str], timeout: float) -> float:
+
+def cpu_seconds(command: list[str], timeout: float) -> Figure:
     def used() -> float:
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
         return usage.ru_utime + usage.ru_stime
 
+    # onnx2tf simplifies a model only if it finds onnxsim, which lies beside it.
+    search = (
+        f"{Path(shutil.which(command[0]) or command[0]).parent}{os.pathsep}{os.environ['PATH']}"
+    )
     before = used()
-    subprocess.run(command, check=True, capture_output=True, timeout=timeout)
+    try:
+        subprocess.run(
+            command,
+            check=True,
+            capture_output=True,
+            timeout=timeout,
+            env=os.environ | {"PATH": search},
+        )
+    except subprocess.SubprocessError as error:
+        return "times out" if isinstance(error, subprocess.TimeoutExpired) else "fails"
     return used() - before
 
 
@@ -52,29 +70,46 @@ def run_milliseconds(engine: Interpreter) -> float:
     return 1e3 * (time.thread_time() - start)
 
 
-def measure(model: Path, tools: dict[str, list[list[str]]], timeout: float) -> list[list[float]]:
-    """The figures of each tool. One that fails leaves the rest of its figures out."""
+def runs_in_litert(file: Path) -> bool:
+    try:
+        load(file)
+    except (RuntimeError, ValueError):
+        return False
+    return True
+
+
+def least_milliseconds(files: list[Path]) -> dict[Path, float]:
+    """The files take turns, and each is loaded first as often as last."""
+    times: dict[Path, list[float]] = {file: [] for file in files if runs_in_litert(file)}
+    for number in range(LOADS):
+        engines = {file: load(file) for file in list(times)[:: 1 if number % 2 else -1]}
+        for _ in range(TURNS):
+            for file, engine in engines.items():
+                times[file].append(run_milliseconds(engine))
+    return {file: min(own) for file, own in times.items()}
+
+
+def measure(model: Path, tools: dict[str, list[list[str]]], timeout: float) -> list[list[Figure]]:
+    """The figures of each tool."""
     shapes = [f"{name}:{','.join(map(str, x.shape))}" for name, x in feed_for(model).items()]
-    rows: list[list[float]] = []
-    engines = []
+    rows: dict[Path, list[Figure]] = {}
     with tempfile.TemporaryDirectory() as folder:
         for tool, commands in tools.items():
-            rows.append([])
-            output = Path(folder, tool)
-            try:
-                for command in commands:
-                    source = shutil.copy(model, folder)  # onnx2tf overwrites its input
-                    arguments = ["-i", source, "-o", str(output), "-ois", *shapes]
-                    rows[-1].append(cpu_seconds(command + arguments, timeout))
-                file = output / f"{model.stem}_float32.tflite"
-                rows[-1].append(count_transposes(file))
-                engines.append((rows[-1], load(file)))
-            except (subprocess.SubprocessError, RuntimeError, ValueError):
-                continue
-        turns = [[run_milliseconds(engine) for _, engine in engines] for _ in range(RUNS)]
-    for (row, _), times in zip(engines, zip(*turns, strict=True), strict=True):
-        row.append(min(times))
-    return rows
+            file = Path(folder, tool, f"{model.stem}_float32.tflite")
+            rows[file] = []
+            for command in commands:
+                source = shutil.copy(model, folder)  # onnx2tf overwrites its input
+                arguments = ["-i", source, "-o", str(file.parent), "-ois", *shapes]
+                rows[file].append(cpu_seconds(command + arguments, timeout))
+            rows[file].append(count_transposes(file) if file.exists() else "-")
+        times = least_milliseconds([file for file in rows if file.exists()])
+        return [
+            [*row, times.get(file, "fails" if file.exists() else "-")] for file, row in rows.items()
+        ]
+
+
+def figure_text(figure: Figure) -> str:
+    return figure if isinstance(figure, str) else f"{figure:.3g}"
 
 
 def main() -> None:
@@ -93,13 +128,11 @@ def main() -> None:
     ratios: list[list[float]] = [[] for _ in COLUMNS]
     for model in find_models(arguments.models):
         rows = measure(model, tools, arguments.timeout)
-        cells = [
-            " / ".join(f"{row[i]:.3g}" if i < len(row) else "-" for row in rows)
-            for i in range(len(COLUMNS))
-        ]
+        cells = [" / ".join(map(figure_text, pair)) for pair in zip(*rows, strict=True)]
         print(f"| {model.stem} | {' | '.join(cells)} |", flush=True)
-        for column, mine, theirs in zip(ratios, *rows, strict=False):
-            column += [theirs / mine] if mine and theirs else []
+        for column, mine, theirs in zip(ratios, *rows, strict=True):
+            if not isinstance(mine, str) and not isinstance(theirs, str) and mine and theirs:
+                column.append(theirs / mine)
     means = [f"{statistics.geometric_mean(column):.2f}x" if column else "-" for column in ratios]
     print(f"| **onnx2tf over Gimbal, geometric mean** | {' | '.join(means)} |")
 

@@ -5,7 +5,7 @@
 #include "adapt/holding.h"
 #include "adapt/lower.h"
 #include "adapt/primitives.h"
-#include "base/text.h"
+#include "adapt/shuffles.h"
 #include "graph/spelling.h"
 #include "optimize/decompose.h"
 #include "optimize/opset.h"
@@ -164,6 +164,8 @@ bool model_adapt(Model *model, const Backend *backend, const AdaptOptions *optio
         return false;
     if (options->only_lowers)
         return true;
+    if (backend->absorbs_shuffles && !options->no_optimize && !model_absorb_shuffles(model, error))
+        return false;
     for (int round = 0; round < MAX_ASSIGNMENTS; round++) {
         if (!assign_layouts(&adapter) || !decompose(&adapter, STAGE_VIEWS) ||
             !decompose(&adapter, STAGE_FINAL))

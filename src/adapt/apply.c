@@ -63,15 +63,24 @@ static unsigned unit_places(Order order, const Shape *shape) {
     return places;
 }
 
+/* The same bytes in another shape. */
+static Value *build_constant_as(Builder *builder, const Tensor *constant, const Shape *shape) {
+    Tensor *view = ARENA_COPY(builder_arena(builder), Tensor, constant, 1);
+    for (int axis = 0; axis < shape->rank; axis++)
+        view->dims[axis] = shape->dims[axis].constant;
+    return build_constant(builder, view);
+}
+
 static Value *build_version(Patch *patch, const Holding *holding, Order order) {
     Builder *builder = &patch->builder;
     const Shape *root = &holding->source->shape;
     const Version *first = holding->versions.items;
-    for (const Version *alike = first;
-         !holding->is_constant && alike < first + holding->versions.count; alike++) {
+    LIST_EACH (alike, &holding->versions) {
         if (!holding_is_alike(holding, alike->order, order))
             continue;
         Shape shape = order_shape(order, root);
+        if (holding->is_constant && alike->value->constant && !alike->value->constant->missing)
+            return build_constant_as(builder, alike->value->constant, &shape);
         if (reshape_is_constant(patch, &alike->value->type.shape, &shape))
             return patch_reshape(patch, alike->value, &shape);
         Value *axes = build_axes(builder, unit_places(alike->order, root));

@@ -56,6 +56,7 @@ typedef struct Backend {
     const Support *supports;  /* closed by a zeroed entry; the first that takes a node applies */
     bool has_other_operators; /* those that no entry names are taken as they are */
     bool ignores_opset;       /* it is not written as ONNX, so nodes are of the newest opset */
+    bool absorbs_shuffles;    /* it slices and joins channels faster than it shuffles them */
     Elements elements;        /* for entries that give none */
     int max_rank;             /* of every tensor */
     int64_t max_bytes;        /* of every tensor of constant shape */

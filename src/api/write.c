@@ -4,7 +4,9 @@
 #include "api/load.h"
 #include "api/page.h"
 #include "formats/formats.h"
+#include "formats/tflite/tflite.h"
 #include "graph/inference.h"
+#include "graph/numbers.h"
 #include "report/verification.h"
 
 /* A model that is written, but not yet where its user can see it. */
@@ -39,18 +41,49 @@ static bool write_draft(Job *job, const Model *model, const char *output, Draft 
     return draft->file;
 }
 
-static bool verify_draft(Job *job, const Model *original, const Draft *draft,
+static bool round_weights(void *arena, Graph *graph) {
+    LIST_EACH (entry, &graph->initializers) {
+        const Tensor *weights = (*entry)->constant;
+        if (weights && !weights->missing && tflite_halves(weights))
+            (*entry)->constant = tensor_convert(
+                arena, tensor_convert(arena, weights, ELEMENT_FLOAT16), ELEMENT_FLOAT);
+    }
+    return true;
+}
+
+/* Rounding the weights was asked for, however far it moves the outputs. So the file is right if the
+ * result is, and if it agrees with that result once the same weights are rounded there. */
+static bool recheck_rounded(Job *job, const Model *original, const Model *result,
+                            const Model *written, Verification *verification) {
+    Verification check = {0};
+    if (!job_compare(job, original, result, false, &check) || check.verdict != VERDICT_SAME)
+        return !job->error->failed;
+    Model *rounded = model_clone(result, job->arena);
+    graph_visit(rounded->graph, round_weights, job->arena);
+    if (!job_compare(job, rounded, written, false, &check) || check.verdict != VERDICT_SAME)
+        return !job->error->failed;
+    report_rounding(&job->report, verification);
+    *verification = check;
+    return true;
+}
+
+static bool verify_draft(Job *job, const Model *original, const Model *result, const Draft *draft,
                          Verification *verification) {
     Error fault = {0};
     const Vocabulary *vocabulary = original->vocabulary;
     Model *written =
         draft->file ? model_read(output_preview(draft->file), vocabulary, job->arena, &fault)
                     : model_read_bytes(draft->bytes, "the result", vocabulary, job->arena, &fault);
-    if (written && graph_infer(written->graph, &fault))
-        return job_compare(job, original, written, false, verification);
-    verification->verdict = VERDICT_DIFFERENT;
-    verification->reason = string_format(job->arena, "it is not valid: %s", fault.message);
-    return true;
+    if (!written || !graph_infer(written->graph, &fault)) {
+        verification->verdict = VERDICT_DIFFERENT;
+        verification->reason = string_format(job->arena, "it is not valid: %s", fault.message);
+        return true;
+    }
+    if (!job_compare(job, original, written, false, verification))
+        return false;
+    bool may_be_rounding = verification->verdict == VERDICT_DIFFERENT && draft->half_weights &&
+                           !job->options.atol && !job->options.rtol;
+    return !may_be_rounding || recheck_rounded(job, original, result, written, verification);
 }
 
 bool job_commit(Job *job, Output *file, const char *output) {
@@ -95,7 +128,7 @@ static bool write_verified(Job *job, const Model *original, const Model *result,
     Draft draft = {.half_weights = half_weights};
     Verification verification = {.reason = "verification is turned off"};
     if (!write_draft(job, result, output, &draft) ||
-        (!job->options.no_verify && !verify_draft(job, original, &draft, &verification)))
+        (!job->options.no_verify && !verify_draft(job, original, result, &draft, &verification)))
         return false;
     if (job_report_verdict(job, &verification) && !publish(job, &draft, output))
         return false;

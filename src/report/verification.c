@@ -84,3 +84,15 @@ void report_verification(Report *report, const Verification *verification,
     if (verification->verdict == VERDICT_SAME)
         print_agreement(report, verification);
 }
+
+void report_rounding(Report *report, const Verification *verification) {
+    report_set(report, "rounding", differences_json(report, &verification->outputs));
+    LIST_EACH (row, &verification->outputs)
+        if (row->difference.fault)
+            report_warn(
+                report,
+                "float16 weights move output %s by up to %.3g (rms %.3g; its largest value "
+                "is %.3g), so the file is verified against the model with the same rounding",
+                string_quote(report->scratch, row->name), row->difference.largest_error,
+                rms_error(&row->difference), row->difference.scale);
+}

@@ -14,3 +14,6 @@ typedef enum VerificationDetail {
  * the caller makes it an error or a warning. */
 void report_verification(Report *report, const Verification *verification,
                          VerificationDetail detail);
+
+/* Warns of how far float16 weights move the outputs, from a comparison with the float model. */
+void report_rounding(Report *report, const Verification *verification);

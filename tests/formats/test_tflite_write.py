@@ -331,3 +331,39 @@ def test_every_node_that_cannot_be_expressed_is_listed(tmp_path, path):
     assert 'node "first"' in message
     assert 'node "second"' in message
     assert not path.exists()
+
+
+def test_large_dense_weights_are_turned_band_by_band(path):
+    model = model_of("float[2,1100] x, float[1100,301] w", "y = MatMul(x, w)")
+    assert_converts(model, path)
+    assert_converts(model, path, atol=2e-3, fp16=True)
+
+
+def test_half_weights_that_move_the_outputs_are_written_with_a_warning(path):
+    """The two columns round to the same float16 numbers, so their difference is lost."""
+    columns = np.repeat([[1.0, 1.0002]], 16, axis=0)
+    body = "p = MatMul(x, columns)\na, b = Split <axis = 1, num_outputs = 2> (p)\nd = Sub(b, a)\n"
+    model = model_of("float[2,16] x", body + "y = Mul(d, d)", columns=columns)
+    source = save(model, path.with_suffix(".onnx"))
+    assert "float16 weights move output" in cli("convert", source, "--fp16", "-o", path).stderr
+    assert not litert.run(path, model, draw_inputs(model), "builtin")[0].any()
+    with pytest.raises(gimbal.Error, match="differs from the original"):
+        gimbal.convert(model, path, fp16=True, atol=1e-12, rtol=1e-3)
+
+
+@pytest.mark.parametrize("batch", ["1", "N"])
+def test_channel_shuffles_go_into_the_weights(path, batch):
+    def shuffle(source, result):
+        return f"""{result}1 = Reshape({source}, parts)
+                   {result}2 = Transpose <perm = [0, 2, 1, 3, 4]> ({result}1)
+                   {result} = Reshape({result}2, whole)
+                """
+
+    body = "a = Conv(x, w1)\n" + shuffle("a", "b")
+    body += "kept, used = Split <axis = 1, num_outputs = 2> (b)\nc = Conv(used, w2)\n"
+    body += "d = Concat <axis = 1> (kept, c)\n" + shuffle("d", "e")
+    body += "f = Conv <group = 12> (e, w3, w4)\ny = Conv(f, w5)"
+    weights = "float[12,3,1,1] w1, float[6,6,1,1] w2, float[12,1,3,3] w3, float[12] w4"
+    inputs = f"float[{batch},3,4,5] x, {weights}, float[2,12,1,1] w5"
+    model = model_of(inputs, body, parts=[-1, 2, 6, 4, 5], whole=[-1, 12, 4, 5])
+    assert assert_converts(model, path, feeds_of(model))["TRANSPOSE"] == 2

@@ -219,6 +219,7 @@ static bool respell(const Backend *backend, Builder *builder, const Node *node, 
     return outputs[0];
 }
 
-const Backend backend_tflite = {"tflite", cpu_supports, .ignores_opset = true, .respell = respell};
+const Backend backend_tflite = {"tflite", cpu_supports, .ignores_opset = true,
+                                .absorbs_shuffles = true, .respell = respell};
 const Backend backend_tflite_gpu = {"tflite-gpu", gpu_supports, .ignores_opset = true,
                                     .max_rank = 4, .respell = respell};

@@ -234,6 +234,16 @@ static bool skip_matrix_transpose(LiteTensor **tensor) {
     return transpose;
 }
 
+/* As FULLY_CONNECTED has them. Floats are turned only as the file is written. */
+static LiteTensor *emit_dense_weights(Emitter *emitter, LiteTensor *matrix) {
+    if (!matrix->data)
+        return emit_transpose(emitter, matrix, (int64_t[]){1, 0});
+    LiteTensor *weights = lite_constant(emitter->arena, matrix->data);
+    weights->shape = *SHAPE(matrix->shape.dims[1], matrix->shape.dims[0]);
+    weights->is_transposed = true;
+    return weights;
+}
+
 static LiteTensor *emit_product(Emitter *emitter, const Node *node) {
     LiteTensor *a = emit_operand(emitter, node, 0), *b = emit_operand(emitter, node, 1),
                *product = NULL;
@@ -244,7 +254,7 @@ static LiteTensor *emit_product(Emitter *emitter, const Node *node) {
         product = emit_filled(emitter, node, 0);
     } else if (b->shape.rank == 2 && value_is_stored(node_input(node, 1))) {
         a = flips_a ? emit_transpose(emitter, a, (int64_t[]){1, 0}) : a;
-        b = flips_b ? b : emit_transpose(emitter, b, (int64_t[]){1, 0});
+        b = flips_b ? b : emit_dense_weights(emitter, b);
         product = emit_result(emitter, node, LITE_FULLY_CONNECTED, TENSORS(a, b, NULL),
                               OPTIONS(.keep_num_dims = a->shape.rank != 2));
     } else {

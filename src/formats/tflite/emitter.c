@@ -1,6 +1,7 @@
 #include "formats/tflite/emitter.h"
 
 #include "base/text.h"
+#include "index/block.h"
 #include "index/order.h"
 
 #include <string.h>
@@ -187,29 +188,24 @@ LiteTensor *emit_join(Emitter *emitter, LiteTensors parts, int axis, const Shape
     return emit_move(emitter, LITE_CONCATENATION, parts, OPTIONS(.axis = axis), shape);
 }
 
+/* A plane of the first and last axes at a time. */
 static Tensor *transpose_data(Arena *arena, const Tensor *data, const int64_t *permutation) {
     int64_t sizes[MAX_RANK], strides[MAX_RANK], position[MAX_RANK] = {0};
+    int64_t item = (int64_t)element_storage(data->element, 1);
     for (int axis = 0; axis < data->rank; axis++) {
         sizes[axis] = data->dims[permutation[axis]];
-        strides[axis] = tensor_product(data, (int)permutation[axis] + 1, data->rank);
+        strides[axis] = tensor_product(data, (int)permutation[axis] + 1, data->rank) * item;
     }
     Tensor *result = tensor_reserve(arena, data->element, sizes, data->rank);
-    /* A band of rows at a time, so that a matrix is read in whole cache lines. */
-    enum { BAND = 16 };
-    size_t item = element_storage(data->element, 1);
-    int64_t row = tensor_product(result, 1, result->rank);
-    for (int64_t first = 0; first < sizes[0]; first += BAND) {
-        for (int64_t column = 0; column < row; column++) {
-            int64_t source = 0;
-            for (int axis = 1; axis < data->rank; axis++)
-                source += position[axis] * strides[axis];
-            for (int64_t i = first; i < integer_min(first + BAND, sizes[0]); i++) {
-                char *to = (char *)result->data + (i * row + column) * item;
-                const char *from = (const char *)data->data + (source + i * strides[0]) * item;
-                item == sizeof(float) ? memcpy(to, from, sizeof(float)) : memcpy(to, from, item);
-            }
-            position_next(position + 1, sizes + 1, data->rank - 1);
-        }
+    int last = data->rank - 1;
+    int64_t row = tensor_product(result, 1, data->rank) * item;
+    Block plane = {sizes[0], sizes[last], strides[0], strides[last], row, item};
+    for (int64_t target = 0; target < row; target += sizes[last] * item) {
+        int64_t source = 0;
+        for (int axis = 1; axis < last; axis++)
+            source += position[axis] * strides[axis];
+        block_copy((char *)result->data + target, (const char *)data->data + source, plane, item);
+        position_next(position + 1, sizes + 1, last - 1);
     }
     return result;
 }

@@ -4,6 +4,7 @@
 #include "base/rope.h"
 #include "formats/tflite/schema.h"
 #include "graph/type.h"
+#include "kernels/isa.h"
 
 /* real = (integer - zero) * scale, with one pair for all elements or one for each along `axis`. */
 typedef struct Quantization {
@@ -18,6 +19,9 @@ typedef struct LiteTensor {
     ElementType element; /* unknown for a type that ONNX lacks */
     Shape shape;
     const Tensor *data; /* of a constant, dense whatever the file holds */
+    /* In a file that is being made, the weights of FULLY_CONNECTED may still be the transpose of
+     * `data`, and a float16 constant may still have float `data`. */
+    bool is_transposed;
     Quantization quantization;
     bool is_variable;
     struct LiteOperator *producer;
@@ -70,7 +74,7 @@ typedef struct LiteFile {
 bool lite_parse(Bytes contents, Symbols *symbols, LiteFile *file, Error *error);
 
 /* Weights follow the FlatBuffer if `outside` is set or it cannot hold them. */
-Rope lite_serialize(LiteFile *file, bool outside);
+Rope lite_serialize(LiteFile *file, bool outside, Isa isa);
 
 /* The lowest version of its kernel that runs the operator. */
 int lite_version(const LiteOperator *op);

@@ -2,8 +2,8 @@
 
 #include "formats/tflite/emitter.h"
 #include "formats/tflite/forms.h"
+#include "formats/tflite/tflite.h"
 
-#include <math.h>
 #include <string.h>
 
 static void count_readers(const LiteTensors *tensors, int more) {
@@ -128,41 +128,45 @@ void lite_guard_shared(LiteGraph *graph, Arena *arena) {
     }
 }
 
-/* NULL for a tensor that is too small to matter, as thresholds are, or that float16 cannot hold. */
-static const Tensor *halve(const Tensor *data, Table *halves) {
-    enum { MIN_WEIGHTS = 16, HALF_MAX = 65504 };
-    int64_t count = tensor_count(data);
-    if (data->element != ELEMENT_FLOAT || count < MIN_WEIGHTS)
-        return NULL;
-    void **bytes = table_slot(halves, &(Bytes){data->data, count}, sizeof(Bytes));
-    if (!*bytes) {
-        for (int64_t i = 0; i < count; i++) {
-            float weight = 0;
-            memcpy(&weight, (const char *)data->data + i * sizeof weight, sizeof weight);
-            if (fabsf(weight) > HALF_MAX && !isinf(weight))
-                return NULL;
-        }
-        *bytes = tensor_convert(halves->arena, data, ELEMENT_FLOAT16)->data;
+/* Compares the bits of the magnitudes, in groups of a fixed length, which compilers vectorize. */
+static bool fits_half(const char *floats, int64_t count) {
+    enum { GROUP = 64, HALF_MAX_BITS = 0x477FE000, INFINITY_BITS = 0x7F800000 };
+    int overflows = 0;
+    for (int64_t first = 0; first < count && !overflows; first += GROUP) {
+        int32_t bits[GROUP] = {0};
+        memcpy(bits, floats + first * sizeof(float),
+               integer_min(GROUP, count - first) * sizeof(float));
+        for (int i = 0; i < GROUP; i++)
+            overflows |=
+                ((bits[i] & INT32_MAX) > HALF_MAX_BITS) & ((bits[i] & INT32_MAX) < INFINITY_BITS);
     }
-    return tensor_wrap(halves->arena, ELEMENT_FLOAT16, data->dims, data->rank, *bytes);
+    return !overflows;
 }
 
-void lite_halve_weights(LiteGraph *graph, Table *halves) {
+bool tflite_halves(const Tensor *constant) {
+    enum { MIN_WEIGHTS = 16 };
+    return constant->element == ELEMENT_FLOAT && tensor_count(constant) >= MIN_WEIGHTS &&
+           fits_half(constant->data, tensor_count(constant));
+}
+
+void lite_halve_weights(LiteGraph *graph, Arena *arena) {
     LiteOperators operators = graph->operators;
     graph->operators = (LiteOperators){0};
-    Emitter emitter = {.arena = halves->arena, .graph = graph};
+    Emitter emitter = {.arena = arena, .graph = graph};
     LIST_EACH (op, &operators) {
-        LIST_EACH (input, &(*op)->inputs) {
-            const Tensor *half = *input && (*input)->data ? halve((*input)->data, halves) : NULL;
-            if (!half)
+        LIST_EACH (entry, &(*op)->inputs) {
+            LiteTensor *input = *entry;
+            if (!input || !input->data || !tflite_halves(input->data))
                 continue;
-            LiteTensor *stored = lite_constant(emitter.arena, half);
-            lite_take_output(emit_typed(&emitter, LITE_DEQUANTIZE, TENSORS(stored), NULL,
-                                        ELEMENT_FLOAT, &stored->shape)
-                                 ->producer,
-                             *input);
-            (*input)->data = NULL;
+            LiteTensor *stored = ARENA_COPY(arena, LiteTensor, input, 1);
+            stored->name = NULL;
+            stored->element = ELEMENT_FLOAT16;
+            LiteOperator *widening =
+                emit_operator(&emitter, LITE_DEQUANTIZE, TENSORS(stored), NULL);
+            LIST_PUSH(arena, &widening->outputs, input);
+            input->producer = widening;
+            input->data = NULL;
         }
-        LIST_PUSH(emitter.arena, &graph->operators, *op);
+        LIST_PUSH(arena, &graph->operators, *op);
     }
 }

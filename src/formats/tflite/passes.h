@@ -1,7 +1,6 @@
-/* What is done to the operators of a subgraph once all are emitted.  */
+/* What is done to the operators of a subgraph once all are emitted. */
 #pragma once
 
-#include "base/table.h"
 #include "formats/tflite/file.h"
 
 /* Drops the operators that no output needs, and counts each tensor's readers. */
@@ -19,8 +18,8 @@ void lite_quantize(LiteGraph *graph, Arena *arena);
  * the middle can be overwritten before it is read. This puts a copy where that could happen. */
 void lite_guard_shared(LiteGraph *graph, Arena *arena);
 
-/* Stores float weights as float16 behind a DEQUANTIZE. `halves` lasts for the whole file. */
-void lite_halve_weights(LiteGraph *graph, Table *halves);
+/* Stores float weights as float16 behind a DEQUANTIZE. */
+void lite_halve_weights(LiteGraph *graph, Arena *arena);
 
 bool quantization_equal(const Quantization *a, const Quantization *b);
 

@@ -1,8 +1,8 @@
 /* From a LiteFile to bytes. All tables come first; the weights follow them without being copied. */
 #include "base/bytes.h"
 #include "base/integer.h"
-#include "formats/tflite/file.h"
 #include "formats/tflite/flatbuffer.h"
+#include "formats/tflite/storage.h"
 
 /* A FlatBuffer ends at 2 GiB, and this leaves room for the tables. */
 #define MAX_WEIGHTS_INSIDE (((size_t)1 << 31) - ((size_t)1 << 27))
@@ -10,7 +10,7 @@
 enum { WEIGHT_ALIGNMENT = 16, MAX_STAND_IN = 4096, MAX_OLD_CODE = 127 };
 
 typedef struct Buffer {
-    Bytes bytes;
+    RopePiece piece;
     int index;
     size_t reference; /* the field that is to say where the bytes lie */
 } Buffer;
@@ -25,6 +25,7 @@ typedef struct Serializer {
     LIST(Buffer *) buffers;
     Table buffers_by_address;
     LIST(Kernel) kernels;
+    Isa isa;
     int64_t stand_in; /* the size of each symbol until the caller resizes the inputs */
 } Serializer;
 
@@ -43,15 +44,24 @@ static size_t add_references(Serializer *serializer, size_t owner, int count) {
     return flat_add_vector(&serializer->flat, owner, NULL, count, FLAT_REFERENCE);
 }
 
-static int find_buffer(Serializer *serializer, Bytes bytes) {
-    if (!bytes.size)
+static Buffer *add_buffer(Serializer *serializer, RopePiece piece) {
+    Buffer *buffer = ARENA_NEW(serializer->arena, Buffer);
+    *buffer = (Buffer){piece, serializer->buffers.count + 1, 0};
+    LIST_PUSH(serializer->arena, &serializer->buffers, buffer);
+    return buffer;
+}
+
+/* Constants that are made from the same bytes in the same way share a buffer. */
+static int find_buffer(Serializer *serializer, const LiteTensor *tensor) {
+    const Tensor *data = tensor->data;
+    if (!data || !tensor_size(data))
         return 0;
-    Buffer **buffer = (Buffer **)table_slot(&serializer->buffers_by_address, &bytes, sizeof bytes);
-    if (!*buffer) {
-        *buffer = ARENA_NEW(serializer->arena, Buffer);
-        **buffer = (Buffer){bytes, serializer->buffers.count + 1, 0};
-        LIST_PUSH(serializer->arena, &serializer->buffers, *buffer);
-    }
+    uint64_t key[] = {(uintptr_t)data->data, tensor_size(data), tensor->element != data->element,
+                      tensor->is_transposed ? data->dims[0] : 0};
+    Buffer **buffer = (Buffer **)table_slot(&serializer->buffers_by_address, key, sizeof key);
+    if (!*buffer)
+        *buffer =
+            add_buffer(serializer, lite_stored_piece(tensor, serializer->isa, serializer->arena));
     return (*buffer)->index;
 }
 
@@ -103,8 +113,7 @@ static void add_quantization(FlatBuilder *flat, size_t owner, const Quantization
 
 static void add_tensor(Serializer *serializer, size_t owner, const LiteTensor *tensor) {
     FlatBuilder *flat = &serializer->flat;
-    const Tensor *data = tensor->data;
-    int buffer = data ? find_buffer(serializer, (Bytes){data->data, tensor_size(data)}) : 0;
+    int buffer = find_buffer(serializer, tensor);
     bool is_dynamic = !shape_is_constant(&tensor->shape);
     size_t at[MAX_FLAT_FIELDS];
     flat_add_table(flat, owner,
@@ -242,10 +251,9 @@ static void add_kernels(Serializer *serializer, size_t owner) {
 
 static size_t add_note(Serializer *serializer, size_t owner, const char *name, const char *text) {
     size_t at[MAX_FLAT_FIELDS];
+    int buffer = add_buffer(serializer, (RopePiece){.bytes = bytes_of_string(text)})->index;
     flat_add_table(&serializer->flat, owner,
-                   FIELDS(reference(METADATA_NAME),
-                          {METADATA_BUFFER, 4, find_buffer(serializer, bytes_of_string(text))}),
-                   at);
+                   FIELDS(reference(METADATA_NAME), {METADATA_BUFFER, 4, buffer}), at);
     flat_add_string(&serializer->flat, at[METADATA_NAME], name);
     return owner + FLAT_REFERENCE;
 }
@@ -270,7 +278,7 @@ static void add_buffers(Serializer *serializer, size_t owner, int first_inside) 
         flat_add_table(&serializer->flat, next,
                        FIELDS(reference_if(BUFFER_DATA, is_inside),
                               {BUFFER_OFFSET, is_inside ? 0 : 8, 0},
-                              {BUFFER_SIZE, is_inside ? 0 : 8, (int64_t)buffer->bytes.size}),
+                              {BUFFER_SIZE, is_inside ? 0 : 8, (int64_t)buffer->piece.bytes.size}),
                        at);
         buffer->reference = at[is_inside ? BUFFER_DATA : BUFFER_OFFSET];
     }
@@ -279,14 +287,14 @@ static void add_buffers(Serializer *serializer, size_t owner, int first_inside) 
 static void append_buffer(Serializer *serializer, Rope *rope, const Buffer *buffer,
                           bool is_inside) {
     uint32_t *header = ARENA_ARRAY(serializer->arena, uint32_t, WEIGHT_ALIGNMENT / 4);
-    header[WEIGHT_ALIGNMENT / 4 - 1] = (uint32_t)buffer->bytes.size;
+    header[WEIGHT_ALIGNMENT / 4 - 1] = (uint32_t)buffer->piece.bytes.size;
     rope_align(rope, WEIGHT_ALIGNMENT);
     rope_append(rope, header, WEIGHT_ALIGNMENT);
     if (is_inside)
         flat_patch(&serializer->flat, buffer->reference, rope->size - 4 - buffer->reference, 4);
     else
         flat_patch(&serializer->flat, buffer->reference, rope->size, 8);
-    rope_append(rope, buffer->bytes.data, buffer->bytes.size);
+    rope_append_piece(rope, buffer->piece);
 }
 
 static Rope join(Serializer *serializer, int first_inside) {
@@ -301,9 +309,9 @@ static Rope join(Serializer *serializer, int first_inside) {
     return rope;
 }
 
-Rope lite_serialize(LiteFile *file, bool outside) {
+Rope lite_serialize(LiteFile *file, bool outside, Isa isa) {
     Serializer serializer = {file->arena, flat_start(file->arena, "TFL3"),
-                             .buffers_by_address = {.arena = file->arena}};
+                             .buffers_by_address = {.arena = file->arena}, .isa = isa};
     size_t at[MAX_FLAT_FIELDS];
     flat_add_table(&serializer.flat, FLAT_ROOT,
                    FIELDS({MODEL_VERSION, 4, 3}, reference(MODEL_OPERATOR_CODES),
@@ -320,7 +328,7 @@ Rope lite_serialize(LiteFile *file, bool outside) {
 
     size_t weights = 0;
     LIST_EACH (buffer, &serializer.buffers) {
-        weights += (*buffer)->bytes.size + 2 * (size_t)WEIGHT_ALIGNMENT;
+        weights += (*buffer)->piece.bytes.size + 2 * (size_t)WEIGHT_ALIGNMENT;
     }
     outside |= weights > MAX_WEIGHTS_INSIDE;
     int first_inside = outside ? serializer.buffers.count + 1 : 1;

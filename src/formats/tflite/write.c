@@ -131,17 +131,18 @@ bool tflite_write(const Model *model, Destination *destination, Error *error) {
     Table shared = {.arena = file.arena};
     Emitter emitter = emitter_start(&file, "main", &shared, error);
     emit_main_graph(&emitter, model->graph);
-    if (error->failed)
+    Isa isa = ISA_PORTABLE;
+    if (error->failed || !isa_choose(&isa, error))
         return false;
-    Table halves = {.arena = file.arena};
     LIST_EACH (graph, &file.graphs) {
         lite_fuse(*graph, file.arena);
         lite_quantize(*graph, file.arena);
         lite_guard_shared(*graph, file.arena);
         if (file.allows_half)
-            lite_halve_weights(*graph, &halves);
+            lite_halve_weights(*graph, file.arena);
     }
     bool outside = destination->options.external_data == EXTERNAL_DATA_ALWAYS;
-    LIST_PUSH(file.arena, &destination->files, (WrittenFile){NULL, lite_serialize(&file, outside)});
+    LIST_PUSH(file.arena, &destination->files,
+              (WrittenFile){NULL, lite_serialize(&file, outside, isa)});
     return true;
 }
