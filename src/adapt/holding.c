@@ -73,7 +73,7 @@ static bool join_holding(Finder *finder, Node *node) {
         finder->aliases[node->outputs[0]->id] = alias;
         return true;
     }
-    if (!alias.holding || (!node_is(node, "Shape") && !node_is(node, "Size")))
+    if (!alias.holding || !node_has_flag(node, OPERATOR_MEASURES))
         return false;
     LIST_PUSH(arena, &alias.holding->measures, (Measure){node, alias.from_root});
     Site *site = site_create(SITE_FIXED, NULL, arena);

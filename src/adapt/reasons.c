@@ -71,7 +71,7 @@ static const char *visit(Search *search, Node *node, Lead lead) {
     Arena *arena = search->inquiry->arena;
     Arena *scratch = search->inquiry->scratch;
     if (node == search->transpose || table_get_pointer(&search->visited, node) ||
-        node_is(node, "Shape") || node_is(node, "Size"))
+        node_has_flag(node, OPERATOR_MEASURES))
         return NULL;
     *table_pointer_slot(&search->visited, node) = node;
     Error ignored;

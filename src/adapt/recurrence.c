@@ -217,9 +217,8 @@ static Value **build_pass(Builder *builder, const Node *node, const Recurrent *l
 
 bool lower_recurrent(Builder *builder, const Node *node, Value **outputs) {
     Recurrent layer;
-    if (!(node_is(node, "RNN") || node_is(node, "GRU") || node_is(node, "LSTM")) ||
-        !node_inputs_are_ranked(node) || !recurrent_read(node, &layer, NULL) ||
-        !dim_is_constant(layer.hidden))
+    if (!node_has_flag(node, OPERATOR_RECURS) || !node_inputs_are_ranked(node) ||
+        !recurrent_read(node, &layer, NULL) || !dim_is_constant(layer.hidden))
         return false;
     Value *input = node_input(node, RECURRENT_X);
     input = layer.batch_first ? build_transpose(builder, input, INTEGERS(1, 0, 2)) : input;

@@ -56,7 +56,7 @@ static gimbal_list input_shapes(Job *job, const Graph *graph, const Onnx2tfLine 
 
 static bool feeds_only_recurrence(const Value *input) {
     VALUE_EACH_USE (use, input)
-        if (!node_is(use->node, "LSTM") && !node_is(use->node, "GRU") && !node_is(use->node, "RNN"))
+        if (!node_has_flag(use->node, OPERATOR_RECURS))
             return false;
     return input->uses;
 }

@@ -3,6 +3,7 @@
 #include "ops/quantize.h"
 #include "optimize/decompose.h"
 #include "runtime/constants.h"
+#include "ops/arithmetic_parts.h"
 
 enum { CODES, SCALE, ZERO_POINT };
 

@@ -5,10 +5,6 @@
 #include "formula/block.h"
 #include "ops/arithmetic_parts.h"
 
-static bool is_running_total(const Node *node) {
-    return node_is(node, "CumSum") || node_is(node, "CumProd");
-}
-
 static bool is_gather(const Node *node) {
     return node_is(node, "Gather") || node_is(node, "GatherElements") || node_is(node, "GatherND");
 }
@@ -18,26 +14,12 @@ static bool is_linear_code(const Node *node) {
 }
 
 bool node_reduces(const Node *node) {
-    return node_has_kind(node, OPERATOR_REDUCTION) || is_running_total(node);
-}
-
-bool node_recurs(const Node *node) {
-    return node_is(node, "RNN") || node_is(node, "GRU") || node_is(node, "LSTM");
-}
-
-/* A running total's map says which elements it adds up, but not that it does. */
-static bool find_formulas(const Node *node, NodeFormulas *formulas, Arena *arena) {
-    if (!is_running_total(node))
-        return node_formulas(node, formulas, arena);
-    Error ignored = {0};
-    formulas->reducer = node_is(node, "CumSum") ? FORMULA_ADD : FORMULA_MULTIPLY;
-    return arithmetic_parse(&formulas->formula, "x", NULL, arena, &ignored) &&
-           arithmetic_parse(&formulas->finish, "total", NULL, arena, &ignored);
+    return node_has_kind(node, OPERATOR_REDUCTION) || (node->op && node->op->arithmetic.reducer);
 }
 
 bool node_translates(const Node *node, Arena *arena) {
     NodeFormulas formulas;
-    if (node_recurs(node))
+    if (node_has_flag(node, OPERATOR_RECURS))
         return true;
     for (int i = 0; i < node->output_count; i++) {
         if (!node->outputs[i]->uses)
@@ -47,7 +29,7 @@ bool node_translates(const Node *node, Arena *arena) {
             (!map->is_view && i > 0))
             return false;
         if (!map->is_view && !is_gather(node) && !is_linear_code(node) && !node_is(node, "Cast") &&
-            !find_formulas(node, &formulas, arena))
+            !node_formulas(node, &formulas, arena))
             return false;
     }
     return true;
@@ -168,7 +150,7 @@ static const Scalar *define_arithmetic(const Site *site, ElementType result) {
                                              : scalar_number(pool, inputs[0]->element, 0));
 
     NodeFormulas formulas;
-    find_formulas(node, &formulas, pool->arena);
+    node_formulas(node, &formulas, pool->arena);
     ElementType element = working_element(site, &formulas);
     if (!node_reduces(node))
         return scalar_of_formula(pool, &formulas.formula, element, inputs);

@@ -133,7 +133,7 @@ static void settle_output(Fuser *fuser, const Node *node, int output, Arena *scr
 
 static void settle_node(Fuser *fuser, const Node *node, Arena *scratch) {
     bool is_call = library_call(fuser->library, node, scratch),
-         is_whole = is_call || node_recurs(node);
+         is_whole = is_call || node_has_flag(node, OPERATOR_RECURS);
     for (int i = 0; i < node->output_count; i++) {
         if (is_whole)
             require_plain(fuser, node->outputs[i]);

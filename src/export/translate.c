@@ -195,7 +195,7 @@ static void add_node(Translator *translator, const Node *node) {
     const KernelCall *call = library_call(translator->library, node, translator->pool->arena);
     if (call)
         add_call(translator, node, call);
-    else if (node_recurs(node))
+    else if (node_has_flag(node, OPERATOR_RECURS))
         translator_add_recurrent(translator, node);
     else if (node_is(node, "Concat"))
         add_concat(translator, node);

@@ -8,7 +8,6 @@
 bool node_translates(const Node *node, Arena *arena);
 
 bool node_reduces(const Node *node);
-bool node_recurs(const Node *node);
 
 /* Its stages are in the graph's order, and its arrays have no place yet. */
 Program *model_translate(const Model *model, const Library *library, bool shares_joins,

@@ -39,6 +39,9 @@ typedef struct Attribute {
     const void *origin;    /* what the file said beyond this, private to its format */
 } Attribute;
 
+/* Stands for the two arguments `items, count`. */
+#define INTEGERS(...) (int64_t[]){__VA_ARGS__}, COUNT_OF(((int64_t[]){__VA_ARGS__}))
+
 /* These borrow their arguments; a node copies lists and strings when it takes the attribute. */
 Attribute attribute_int(const char *name, int64_t integer);
 Attribute attribute_real(const char *name, double real);
@@ -64,6 +67,7 @@ typedef struct AttributeSpec {
     const char *name;
     AttributeType type;
     bool required;
+    bool has_no_default; /* leaving it out means something that no value says */
     double number;       /* the default of an int or real */
     const char *string;  /* the default of a string */
     const char *choices; /* the only strings allowed, as "constant|reflect|edge" */

@@ -31,9 +31,6 @@ typedef struct Attributes {
     ((Attributes){(Attribute[]){__VA_ARGS__}, COUNT_OF(((Attribute[]){__VA_ARGS__}))})
 #define NO_ATTRIBUTES ((Attributes){NULL, 0})
 
-/* Stands for the two arguments `items, count`. */
-#define INTEGERS(...) (int64_t[]){__VA_ARGS__}, COUNT_OF(((int64_t[]){__VA_ARGS__}))
-
 static inline Arena *builder_arena(const Builder *builder) {
     return builder->graph->model->arena;
 }
@@ -79,6 +76,10 @@ Value *build_slice(Builder *builder, Value *value, int axis, int64_t begin, int6
 
 /* The node's inputs, in a new array. */
 Values node_inputs(const Node *node, Arena *arena);
+
+static inline Attributes node_attributes(const Node *node) {
+    return (Attributes){node->attributes.items, node->attributes.count};
+}
 
 /* Fails the builder, and returns the value that stands in for results from then on. */
 PRINTF_LIKE(2) Value *builder_fail(Builder *builder, const char *format, ...);

@@ -33,10 +33,10 @@ Cost node_cost(const Node *node, Arena *scratch) {
     Cost cost = {dim_nominal(node_multiply_adds(node, scratch)), 0, 1};
     for (int i = 0; i < node->output_count; i++)
         cost.bytes = integer_add(cost.bytes, value_bytes(node->outputs[i]));
-    /* A view reads what it writes, whatever the size of its inputs; Shape and Size read nothing. */
+    /* A view reads what it writes, whatever the size of its inputs. */
     if (node_has_kind(node, OPERATOR_VIEW) || node_is(node, "Gather"))
         cost.bytes = integer_multiply(cost.bytes, 2);
-    else if (!node_is(node, "Shape") && !node_is(node, "Size"))
+    else if (!node_has_flag(node, OPERATOR_MEASURES))
         for (int i = 0; i < node->input_count; i++)
             cost.bytes = integer_add(cost.bytes, value_bytes(node_input(node, i)));
     const Graph *subgraph = NULL;

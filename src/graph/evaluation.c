@@ -40,7 +40,7 @@ bool evaluation_share(Evaluation *evaluation, const Node *node, int output, cons
 
 bool operator_runs_expanded(const Operator *op) {
     bool has_formula = op->arithmetic.formula || op->choose_arithmetic;
-    return op->expand && !op->evaluate && op->kind != OPERATOR_VIEW && !(op->kind && has_formula);
+    return op->expand && !op->evaluate && op->kind != OPERATOR_VIEW && !has_formula;
 }
 
 /* The node, in `graph`, with the tensors as its constant inputs. It shares the attributes. */

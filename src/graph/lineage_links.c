@@ -252,7 +252,7 @@ AxisLinks node_axis_links(const Node *node, Arena *arena) {
     if ((!has_map || linker.reads_whole) && node->op && node->op->expand)
         link_by_expansion(&linker);
 
-    bool measures = has_map || node_is(node, "Shape") || node_is(node, "Size");
+    bool measures = has_map || node_has_flag(node, OPERATOR_MEASURES);
     Aside aside = {0};
     for (int i = 0; i < node->input_count; i++)
         for (int axis = 0; node_input(node, i) && axis < node_input_shape(node, i)->rank; axis++)

@@ -65,9 +65,11 @@ Attribute node_value(const Node *node, const char *name) {
 }
 
 bool node_has_default(const Node *node, const Attribute *attribute) {
-    Node bare = {.op = node->op};
-    Attribute fallback = node_value(&bare, attribute->name);
-    return attribute->type != ATTRIBUTE_TENSOR && attribute_equal(attribute, &fallback);
+    const AttributeSpec *spec = node->op ? operator_find_spec(node->op, attribute->name) : NULL;
+    if (!spec || spec->has_no_default || spec->type == ATTRIBUTE_TENSOR)
+        return false;
+    Attribute fallback = node_value(&(Node){.op = node->op}, attribute->name);
+    return attribute_equal(attribute, &fallback);
 }
 
 int64_t node_int(const Node *node, const char *name) {
@@ -85,6 +87,13 @@ const char *node_string(const Node *node, const char *name) {
 
 bool node_string_is(const Node *node, const char *name, const char *string) {
     return string_equal(node_string(node, name), string);
+}
+
+int64_t node_choice(const Node *node, const char *name) {
+    Attribute value = node_value(node, name);
+    return value.type == ATTRIBUTE_STRING
+               ? string_position_among(value.string, operator_find_spec(node->op, name)->choices)
+               : value.integer;
 }
 
 int node_axis(const Node *node, const char *name, int rank) {

@@ -21,12 +21,25 @@ typedef enum OperatorKind {
 } OperatorKind;
 
 typedef enum OperatorFlag {
-    OPERATOR_RANDOM = 1,          /* may give another result each time: never folded or merged */
-    OPERATOR_UNRANKED = 2,        /* the shape rule copes with inputs of unknown type or rank */
-    OPERATOR_SHARES = 4,          /* an evaluated output may point into an input or attribute */
-    OPERATOR_QUANTIZING = 8,      /* backends look for it, so it stays even on constants */
-    OPERATOR_JUMPS = 16,          /* turns a rounding difference into a jump, as ArgMax does */
-    OPERATOR_ANY_ATTRIBUTES = 32, /* takes attributes that it does not declare */
+    /* How its hooks are called. */
+    OPERATOR_UNRANKED = 1 << 0,       /* the shape rule copes with inputs of unknown type or rank */
+    OPERATOR_SHARES = 1 << 1,         /* an evaluated output may point into an input or attribute */
+    OPERATOR_ANY_ATTRIBUTES = 1 << 2, /* takes attributes that it does not declare */
+
+    /* What passes must respect. */
+    OPERATOR_RANDOM = 1 << 3,      /* may give another result each time: never folded or merged */
+    OPERATOR_QUANTIZING = 1 << 4,  /* backends look for it, so it stays even on constants */
+    OPERATOR_JUMPS = 1 << 5,       /* turns a rounding difference into a jump, as ArgMax does */
+    OPERATOR_NEEDS_FLOAT = 1 << 6, /* converts, counts or takes coordinates: not for float16 */
+
+    /* What they may make use of. */
+    OPERATOR_MEASURES = 1 << 7,    /* reads the shape of its input, and no element */
+    OPERATOR_COMMUTES = 1 << 8,    /* f(x, y) is f(y, x) */
+    OPERATOR_INVOLUTION = 1 << 9,  /* f(f(x)) is x */
+    OPERATOR_IDEMPOTENT = 1 << 10, /* f(f(x)) is f(x) */
+    OPERATOR_WEIGHTED = 1 << 11,   /* proportional to input 1, but for a bias that is input 2 */
+    OPERATOR_ALONG_AXIS = 1 << 12, /* treats all axes alike but the one that "axis" names */
+    OPERATOR_RECURS = 1 << 13,     /* a cell that ops/recurrent.h describes */
 } OperatorFlag;
 
 /* In a formula x, y and z are inputs 0, 1 and 2, and other names are numeric attributes. */
@@ -34,8 +47,9 @@ typedef struct Arithmetic {
     /* An element-wise operator's result, or the term of a reduction. With more inputs than it
      * names, it is folded over them from the left. */
     const char *formula;
-    /* Of a reduction: ADD, MULTIPLY, MIN or MAX; and the result from the `total` and `count` of
-     * the terms, and from inputs that no reducing loop indexes. NULL means "total". */
+    /* Of a reduction or running total: ADD, MULTIPLY, MIN or MAX; and the result from the `total`
+     * and `count` of the terms, and from inputs that no reducing loop indexes. NULL means "total".
+     */
     FormulaOpcode reducer;
     const char *finish;
 } Arithmetic;
@@ -107,6 +121,10 @@ static inline bool node_has_kind(const Node *node, OperatorKind kind) {
     return node && node->op && node->op->kind == kind;
 }
 
+static inline bool node_has_flag(const Node *node, unsigned any_of_flags) {
+    return node && node->op && node->op->flags & any_of_flags;
+}
+
 /* Room for the node's outputs and for those that its operator could have besides. */
 static inline int node_output_capacity(const Node *node) {
     return node->output_count + (node->op->max_outputs == ANY_OUTPUTS ? 0 : node->op->max_outputs);
@@ -118,6 +136,8 @@ double node_real(const Node *node, const char *name);
 const char *node_string(const Node *node, const char *name);
 bool node_string_is(const Node *node, const char *name, const char *string);
 Attribute node_value(const Node *node, const char *name);
+/* Which of its declared choices a string attribute is, counted from 0; an int is its own number. */
+int64_t node_choice(const Node *node, const char *name);
 
 /* Whether one of the node's attributes only spells out its default. */
 bool node_has_default(const Node *node, const Attribute *attribute);

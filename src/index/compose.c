@@ -189,7 +189,7 @@ IndexMap *index_map_view_of(const IndexMap *view, const IndexMap *map) {
 
 IndexMap *index_map_identity(Arena *arena, Symbols *symbols, const Shape *shape) {
     IndexMap *map = index_map_create(arena, symbols, shape, true);
-    index_map_variables(map, index_map_add_access(map, 0, shape)->index);
+    index_map_add_aligned(map, 0, shape);
     return map;
 }
 

@@ -53,6 +53,13 @@ Access *index_map_add_access(IndexMap *map, int input, const Shape *shape) {
     return access;
 }
 
+Access *index_map_add_aligned(IndexMap *map, int input, const Shape *shape) {
+    Access *access = index_map_add_access(map, input, shape);
+    for (int axis = 0; axis < shape->rank; axis++)
+        access->index[axis] = index_map_variable(map, axis);
+    return access;
+}
+
 Dim index_broadcast(Dim variable, Dim extent, Dim size) {
     if (dim_equal(size, extent) || dim_compare_equal(size, dim_of(1)) == TRUTH_NO)
         return variable;

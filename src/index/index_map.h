@@ -75,6 +75,8 @@ Dim index_map_add_loop(IndexMap *map, LoopKind kind, Dim extent);
  * INPUT_ZERO. */
 Access *index_map_add_access(IndexMap *map, int input, const Shape *shape);
 
+/* Adds an access that reads each axis at the output's position, for the caller to shift. */
+Access *index_map_add_aligned(IndexMap *map, int input, const Shape *shape);
 /* Adds an access that broadcasts the input against the output, as NumPy does. */
 Access *index_map_add_broadcast(IndexMap *map, int input, const Shape *shape);
 

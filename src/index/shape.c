@@ -23,6 +23,24 @@ void shape_append(Shape *shape, Dim dim) {
         shape->dims[shape->rank++] = dim;
 }
 
+Shape shape_reduce(const Shape *shape, unsigned mask, bool keep) {
+    Shape reduced = {0};
+    for (int axis = 0; axis < shape->rank; axis++) {
+        if (!(mask >> axis & 1))
+            shape_append(&reduced, shape->dims[axis]);
+        else if (keep)
+            shape_append(&reduced, dim_of(1));
+    }
+    return reduced;
+}
+
+Shape shape_insert(const Shape *shape, int axis, Dim dim) {
+    Shape result = {0};
+    for (int i = 0; i <= shape->rank; i++)
+        shape_append(&result, i == axis ? dim : shape->dims[i - (i > axis)]);
+    return result;
+}
+
 Dim shape_product(const Shape *shape, int begin, int end) {
     Dim product = dim_of(1);
     for (int axis = begin; axis < end && axis < MAX_RANK; axis++)

@@ -19,6 +19,10 @@ Shape shape_fresh(Symbols *symbols, int rank);
 /* Past MAX_RANK only the rank grows, to MAX_RANK + 1, so that whoever receives the shape refuses
  * it and shape rules need no check of their own. */
 void shape_append(Shape *shape, Dim dim);
+/* The shape with one more axis, which past MAX_RANK is as after shape_append. */
+Shape shape_insert(const Shape *shape, int axis, Dim dim);
+/* The shape without the axes in `mask`, or with size 1 on them. */
+Shape shape_reduce(const Shape *shape, unsigned mask, bool keep);
 
 /* The product of the sizes of the axes in [begin, end), and of all axes. */
 Dim shape_product(const Shape *shape, int begin, int end);

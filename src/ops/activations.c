@@ -1,7 +1,9 @@
 /* Activations, Clip, the gated units and Dropout. */
-#include "graph/numbers.h"
-#include "ops/arithmetic_parts.h"
+#include "graph/arithmetic.h"
+#include "graph/builder.h"
+#include "ops/element_opsets.h"
 #include "ops/elementwise.h"
+#include "ops/index_parts.h"
 
 #define SOFTPLUS "(max(x, 0) + log1p(exp(-abs(x))))"
 #define GELU_OF(x) "0.5 * " x " * (1 + erf(" x " * 0.7071067811865476))"
@@ -104,12 +106,13 @@ static void expand_dropout(Builder *builder, const Node *node, Value **outputs) 
 
 static const AttributeSpec dropout_attributes[] = {
     {"ratio", .type = ATTRIBUTE_REAL, .number = 0.5, .input = 1, .until = 12},
-    {"seed", .type = ATTRIBUTE_INT, .since = 12},
+    {"seed", .type = ATTRIBUTE_INT, .since = 12, .has_no_default = true},
     {0},
 };
 
 const Operator activation_operators[] = {
-    {"Relu", .since = 6, UNARY("max(x, 0)"), LATER_TYPES(.integers = 14, .bfloat16 = 13)},
+    {"Relu", .since = 6, .flags = OPERATOR_IDEMPOTENT, UNARY("max(x, 0)"),
+     LATER_TYPES(.integers = 14, .bfloat16 = 13)},
     {"LeakyRelu", .since = 6, REAL_UNARY("select(x < 0, alpha * x, x)"),
      LATER_TYPES(.bfloat16 = 16),
      .attributes = SPECS({"alpha", .type = ATTRIBUTE_REAL, .number = 0.01F})},

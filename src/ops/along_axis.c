@@ -1,7 +1,7 @@
 /* Operators that work along one axis: Softmax and its kin, ArgMax and the running totals. */
 #include "graph/evaluation.h"
-#include "graph/numbers.h"
 #include "ops/arithmetic_parts.h"
+#include "ops/index_parts.h"
 
 #include <math.h>
 
@@ -225,27 +225,29 @@ static bool evaluate_log_cum_sum_exp(Evaluation *evaluation, const Node *node) {
 #define OLD_SOFTMAX                                                                                \
     .since = 1, .until = 13, ALONG_AXIS(1), .index = index_along_axis, .expand = expand_flattened
 #define ARG_EXTREME                                                                                \
-    .since = 1, .flags = OPERATOR_JUMPS, .inputs = "T", .infer = infer_arg_extreme,                \
-    .index = index_along_axis, .evaluate = evaluate_arg_extreme, LATER_TYPES(.bfloat16 = 13),      \
+    .since = 1, .flags = OPERATOR_JUMPS | OPERATOR_ALONG_AXIS, .inputs = "T",                      \
+    .infer = infer_arg_extreme, .index = index_along_axis, .evaluate = evaluate_arg_extreme,       \
+    LATER_TYPES(.bfloat16 = 13),                                                                   \
     .attributes =                                                                                  \
         SPECS({"axis", .type = ATTRIBUTE_INT}, {"keepdims", .type = ATTRIBUTE_INT, .number = 1},   \
               {"select_last_index", .type = ATTRIBUTE_INT, .since = 12})
 #define RUNNING                                                                                    \
-    .inputs = "TI", .infer = infer_running, .index = index_running,                                \
+    .flags = OPERATOR_NEEDS_FLOAT, .inputs = "TI", .infer = infer_running, .index = index_running, \
     .attributes = SPECS({"exclusive", .type = ATTRIBUTE_INT}, {"reverse", .type = ATTRIBUTE_INT})
 
 const Operator along_axis_operators[] = {
-    {"Softmax", SOFTMAX, .expand = expand_softmax},
-    {"LogSoftmax", SOFTMAX, .expand = expand_log_softmax},
-    {"Hardmax", SOFTMAX, .flags = OPERATOR_JUMPS, .expand = expand_hardmax},
+    {"Softmax", SOFTMAX, .flags = OPERATOR_ALONG_AXIS, .expand = expand_softmax},
+    {"LogSoftmax", SOFTMAX, .flags = OPERATOR_ALONG_AXIS, .expand = expand_log_softmax},
+    {"Hardmax", SOFTMAX, .flags = OPERATOR_JUMPS | OPERATOR_ALONG_AXIS, .expand = expand_hardmax},
     {"Softmax", OLD_SOFTMAX},
     {"LogSoftmax", OLD_SOFTMAX},
     {"Hardmax", OLD_SOFTMAX, .flags = OPERATOR_JUMPS},
     {"ArgMax", ARG_EXTREME},
     {"ArgMin", ARG_EXTREME},
-    {"CumSum", .since = 11, RUNNING, .evaluate = evaluate_cum_sum,
-     LATER_TYPES(.float16 = 14, .bfloat16 = 14)},
-    {"CumProd", .since = 26, RUNNING, .evaluate = evaluate_cum_prod},
+    {"CumSum", .since = 11, RUNNING, .arithmetic = {"x", FORMULA_ADD, NULL},
+     .evaluate = evaluate_cum_sum, LATER_TYPES(.float16 = 14, .bfloat16 = 14)},
+    {"CumProd", .since = 26, RUNNING, .arithmetic = {"x", FORMULA_MULTIPLY, NULL},
+     .evaluate = evaluate_cum_prod},
     {"LogCumSumExp", .since = 29, ALONG_AXIS(0), .index = index_running,
      .evaluate = evaluate_log_cum_sum_exp},
     {0},

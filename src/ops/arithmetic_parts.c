@@ -1,73 +1,5 @@
 #include "ops/arithmetic_parts.h"
 
-Shape shape_reduce(const Shape *shape, unsigned mask, bool keep) {
-    Shape reduced = {0};
-    for (int axis = 0; axis < shape->rank; axis++) {
-        if (!(mask >> axis & 1))
-            shape_append(&reduced, shape->dims[axis]);
-        else if (keep)
-            shape_append(&reduced, dim_of(1));
-    }
-    return reduced;
-}
-
-bool infer_fits(Inference *inference, int input, const Shape *shape) {
-    if (!node_input(inference->node, input))
-        return true;
-    const Shape *own = node_input_shape(inference->node, input);
-    bool fits = own->rank <= shape->rank;
-    for (int axis = 0; fits && axis < own->rank; axis++) {
-        Dim size = own->dims[axis], wanted = shape->dims[axis + shape->rank - own->rank];
-        fits = dim_compare_equal(size, dim_of(1)) != TRUTH_NO ||
-               dim_compare_equal(size, wanted) != TRUTH_NO;
-    }
-    return fits ||
-           infer_fail(inference, "input %d of shape %s does not broadcast to %s", input,
-                      shape_text(own, inference->arena), shape_text(shape, inference->arena));
-}
-
-bool infer_element(Inference *inference, const char *attribute, ElementType absent,
-                   unsigned classes, ElementType *element) {
-    long long number = node_int(inference->node, attribute);
-    *element = number ? element_from_number(number) : absent;
-    if (*element == ELEMENT_UNKNOWN)
-        return infer_fail(inference, "%s is %lld, which names no element type", attribute, number);
-    return element_is(*element, classes) || infer_fail(inference, "%s cannot be %s (%lld)",
-                                                       attribute, element_name(*element), number);
-}
-
-Access *index_across(IndexMap *map, const Node *node, int input, unsigned mask, LoopKind kind) {
-    if (!node_input(node, input))
-        return NULL;
-    const Shape *shape = node_input_shape(node, input);
-    Access *access = index_map_add_access(map, input, shape);
-    for (int axis = 0, loop = 0; axis < shape->rank; axis++) {
-        bool spanned = mask >> axis & 1;
-        access->index[axis] = spanned ? index_map_add_loop(map, kind, shape->dims[axis])
-                                      : index_map_variable(map, loop);
-        loop += !spanned || map->rank == shape->rank;
-    }
-    return access;
-}
-
-void index_per_channel(IndexMap *map, const Node *node, int input) {
-    if (!node_input(node, input))
-        return;
-    Access *access = index_map_add_access(map, input, node_input_shape(node, input));
-    for (int axis = 0; axis < access->shape.rank && axis + 1 < map->rank; axis++)
-        access->index[axis] = index_map_variable(map, axis + 1);
-}
-
-void index_if_given(IndexMap *map, const Node *node, int input) {
-    if (node_input(node, input))
-        index_map_add_broadcast(map, input, node_input_shape(node, input));
-}
-
-bool index_like_input(const Node *node, int output, IndexMap *map) {
-    index_if_given(map, node, 0);
-    return output == 0;
-}
-
 bool build_check_rank(Builder *builder, const Value *value, int lowest, int highest,
                       const char *what) {
     if (!value)
@@ -158,4 +90,12 @@ Value *build_matrix_transpose(Builder *builder, Value *value) {
     for (int axis = 0; axis < rank; axis++)
         order[axis] = axis < rank - 2 ? axis : 2 * rank - 3 - axis;
     return build_transpose(builder, value, order, rank);
+}
+
+void expand_as_standard(Builder *builder, const Node *node, Value **outputs) {
+    Value **results = build_outputs(builder, node->op->data ? node->op->data : node->op->name,
+                                    node_inputs(node, builder_arena(builder)),
+                                    node_attributes(node), node->output_count);
+    for (int output = 0; output < node->output_count; output++)
+        outputs[output] = results[output];
 }

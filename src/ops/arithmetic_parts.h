@@ -1,53 +1,10 @@
-/* What the shape rules, maps and expansions of the arithmetic operators share. */
+/* Building the nodes that compute, reduce and measure, as expansions and lowerings do. */
 #pragma once
 
 #include "graph/arithmetic.h"
 #include "graph/builder.h"
-#include "graph/inference.h"
 #include "ops/element_opsets.h"
-
-static inline int value_rank(const Value *value) {
-    return value->type.shape.rank;
-}
-
-static inline ElementType node_element(const Node *node, int input) {
-    return node_input(node, input)->type.element;
-}
-
-/* A bit for each axis in [begin, end). */
-static inline unsigned axes_between(int begin, int end) {
-    return begin < end ? (1U << end) - (1U << begin) : 0;
-}
-
-/* Whether the node has this output and the file named it. */
-static inline bool node_gives(const Node *node, int output) {
-    return output < node->output_count && !node->outputs[output]->is_omitted;
-}
-
-/* The shape without the axes in `mask`, or with size 1 on them. */
-Shape shape_reduce(const Shape *shape, unsigned mask, bool keep);
-
-/* Fails unless the input, if given, broadcasts to `shape` and leaves it as it is. */
-bool infer_fits(Inference *inference, int input, const Shape *shape);
-
-/* Reads an attribute that names an element type of these classes, or fails. If it is 0, the type
- * is `absent`. */
-bool infer_element(Inference *inference, const char *attribute, ElementType absent,
-                   unsigned classes, ElementType *element);
-
-/* Adds an access that spans the axes in `mask` with new loops, and follows the output on the
- * others. The output has the input's rank, or else lacks just those axes. NULL, and no access, if
- * the input is omitted. */
-Access *index_across(IndexMap *map, const Node *node, int input, unsigned mask, LoopKind kind);
-
-/* Adds an access, if the input is given, whose axes follow those of the output from axis 1 on. */
-void index_per_channel(IndexMap *map, const Node *node, int input);
-
-/* Adds an access, if the input is given, that broadcasts it against the output. */
-void index_if_given(IndexMap *map, const Node *node, int input);
-
-/* An `index` hook for an operator whose elements depend only on the same ones of input 0. */
-bool index_like_input(const Node *node, int output, IndexMap *map);
+#include "ops/operands.h"
 
 /* Fails the builder unless the value has a rank in [lowest, highest]; `what` names it. */
 bool build_check_rank(Builder *builder, const Value *value, int lowest, int highest,
@@ -87,6 +44,10 @@ Value *build_sum_if_given(Builder *builder, Value *value, Value *addend);
 
 /* The value with its last two axes exchanged. */
 Value *build_matrix_transpose(Builder *builder, Value *value);
+
+/* An `expand` hook: the standard operator that `data` names, or else that of the same name, on the
+ * same inputs and attributes. */
+void expand_as_standard(Builder *builder, const Node *node, Value **outputs);
 
 /* Gemm's attributes, for SPECS. */
 #define GEMM_SPECS                                                                                 \

@@ -1,6 +1,8 @@
 /* Attention, FlexAttention and RotaryEmbedding. */
+#include "ops/arithmetic_parts.h"
 #include "ops/attention_parts.h"
 #include "ops/forms.h"
+#include "ops/index_parts.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,4 +1,5 @@
 #include "ops/attention_parts.h"
+#include "ops/arithmetic_parts.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,9 +1,9 @@
 /* Cast, CastLike and BitCast. */
 #include "base/decimal.h"
-#include "base/integer.h"
+#include "graph/builder.h"
 #include "graph/evaluation.h"
-#include "graph/numbers.h"
-#include "ops/arithmetic_parts.h"
+#include "ops/index_parts.h"
+#include "ops/inference_parts.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -142,13 +142,15 @@ static const AttributeSpec cast_attributes[] = {
 };
 
 const Operator cast_operators[] = {
-    {"Cast", .since = 6, .kind = OPERATOR_ELEMENTWISE, .flags = OPERATOR_JUMPS | OPERATOR_UNRANKED,
-     .inputs = "A", .attributes = cast_attributes, .infer = infer_cast, .arithmetic.formula = "x",
+    {"Cast", .since = 6, .kind = OPERATOR_ELEMENTWISE,
+     .flags = OPERATOR_NEEDS_FLOAT | OPERATOR_JUMPS | OPERATOR_UNRANKED, .inputs = "A",
+     .attributes = cast_attributes, .infer = infer_cast, .arithmetic.formula = "x",
      .evaluate = evaluate_cast, .oldest_opset = oldest_cast},
-    {"CastLike", .since = 15, .flags = OPERATOR_JUMPS | OPERATOR_UNRANKED, .inputs = "AA",
-     .attributes = cast_attributes + 1, .infer = infer_cast_like, .index = index_like_input,
-     .evaluate = evaluate_cast, .expand = expand_cast_like, .oldest_opset = oldest_cast},
-    {"BitCast", .since = 26, .flags = OPERATOR_JUMPS, .inputs = "T",
+    {"CastLike", .since = 15, .flags = OPERATOR_NEEDS_FLOAT | OPERATOR_JUMPS | OPERATOR_UNRANKED,
+     .inputs = "AA", .attributes = cast_attributes + 1, .infer = infer_cast_like,
+     .index = index_like_input, .evaluate = evaluate_cast, .expand = expand_cast_like,
+     .oldest_opset = oldest_cast},
+    {"BitCast", .since = 26, .flags = OPERATOR_NEEDS_FLOAT | OPERATOR_JUMPS, .inputs = "T",
      .classes = CLASS_ANY & ~CLASS_STRING,
      .attributes = SPECS({"to", .type = ATTRIBUTE_INT, .required = true}), .infer = infer_bit_cast,
      .index = index_like_input, .evaluate = evaluate_bit_cast},

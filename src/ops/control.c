@@ -1,4 +1,6 @@
 /* If and Loop. */
+#include "graph/evaluation.h"
+#include "ops/operands.h"
 #include "ops/subgraph.h"
 
 static const char *const branches[] = {"else_branch", "then_branch"};

@@ -1,5 +1,7 @@
 /* Conv and ConvTranspose. Conv also takes integers, for the quantised forms that expand to it. */
-#include "ops/operands.h"
+#include "ops/arithmetic_parts.h"
+#include "ops/evaluation_parts.h"
+#include "ops/index_parts.h"
 #include "ops/window.h"
 
 #include <inttypes.h>
@@ -194,8 +196,9 @@ static bool index_causal_conv(const Node *node, int output, IndexMap *map) {
 }
 
 #define CONVOLUTION                                                                                \
-    .since = 1, .kind = OPERATOR_REDUCTION, .inputs = "TTt", .infer = infer_convolution,           \
-    .choose_arithmetic = choose_convolution, LATER_TYPES(.integers = NO_OPSET, .bfloat16 = 22)
+    .since = 1, .kind = OPERATOR_REDUCTION, .flags = OPERATOR_WEIGHTED, .inputs = "TTt",           \
+    .infer = infer_convolution, .choose_arithmetic = choose_convolution,                           \
+    LATER_TYPES(.integers = NO_OPSET, .bfloat16 = 22)
 
 const Operator convolution_operators[] = {
     {"Conv", CONVOLUTION, .index = index_conv, .attributes = SPECS(CONVOLUTION_SPECS)},

@@ -1,4 +1,9 @@
 /* The operators of object detectors: RoiAlign, MaxRoiPool and NonMaxSuppression. */
+#include "graph/builder.h"
+#include "ops/element_opsets.h"
+#include "ops/evaluation_parts.h"
+#include "ops/index_parts.h"
+#include "ops/inference_parts.h"
 #include "ops/sampling.h"
 
 #include <stdlib.h>
@@ -252,8 +257,8 @@ static bool suppress_evaluate(Evaluation *evaluation, const Node *node) {
 }
 
 #define ALIGN_HOOKS                                                                                \
-    .inputs = "TTI", .classes = CLASS_REAL, .infer = align_infer, .index = regions_index,          \
-    .evaluate = align_evaluate
+    .flags = OPERATOR_NEEDS_FLOAT, .inputs = "TTI", .classes = CLASS_REAL, .infer = align_infer,   \
+    .index = regions_index, .evaluate = align_evaluate
 #define ALIGN_SPECS                                                                                \
     {"mode", .type = ATTRIBUTE_STRING, .string = "avg", .choices = "avg|max"},                     \
         {"output_height", .type = ATTRIBUTE_INT, .number = 1},                                     \
@@ -269,13 +274,14 @@ const Operator detection_operators[] = {
                              .string = "half_pixel", .choices = "half_pixel|output_half_pixel"})},
     {"RoiAlign", .since = 10, .until = 16, ALIGN_HOOKS, .attributes = SPECS(ALIGN_SPECS),
      .expand = old_align_expand},
-    {"MaxRoiPool", .since = 1, .flags = OPERATOR_JUMPS, .inputs = "TT", .classes = CLASS_REAL,
+    {"MaxRoiPool", .since = 1, .flags = OPERATOR_NEEDS_FLOAT | OPERATOR_JUMPS, .inputs = "TT",
+     .classes = CLASS_REAL,
      .attributes = SPECS({"pooled_shape", .type = ATTRIBUTE_INTS, .required = true},
                          {"spatial_scale", .type = ATTRIBUTE_REAL, .number = 1}),
      .infer = pool_infer, .index = regions_index, .evaluate = pool_evaluate,
      .oldest_opset = bfloat16_since_22},
-    {"NonMaxSuppression", .since = 10, .flags = OPERATOR_JUMPS, .inputs = "RRirr",
-     .attributes = SPECS({"center_point_box", .type = ATTRIBUTE_INT}), .infer = suppress_infer,
-     .evaluate = suppress_evaluate},
+    {"NonMaxSuppression", .since = 10, .flags = OPERATOR_NEEDS_FLOAT | OPERATOR_JUMPS,
+     .inputs = "RRirr", .attributes = SPECS({"center_point_box", .type = ATTRIBUTE_INT}),
+     .infer = suppress_infer, .evaluate = suppress_evaluate},
     {0},
 };

@@ -1,6 +1,7 @@
 /* Einsum, whose equation is its index map. */
 #include "base/text.h"
 #include "ops/arithmetic_parts.h"
+#include "ops/inference_parts.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* Element-wise mathematics, comparisons, logic and bit operations. */
 #include "ops/elementwise.h"
-#include "base/integer.h"
 #include "ops/arithmetic_parts.h"
+#include "ops/index_parts.h"
 
 static Arithmetic choose_mod(const Node *node) {
     return (Arithmetic){.formula = node_int(node, "fmod") ? "x % y" : "modulo(x, y)"};
@@ -53,12 +53,6 @@ static int oldest_variadic(const Node *node) {
     return oldest;
 }
 
-static bool index_mean(const Node *node, int output, IndexMap *map) {
-    for (int input = 0; input < node->input_count; input++)
-        index_if_given(map, node, input);
-    return output == 0;
-}
-
 static void expand_mean(Builder *builder, const Node *node, Value **outputs) {
     Value *sum = build(builder, "Sum", node_inputs(node, builder_arena(builder)));
     outputs[0] =
@@ -69,31 +63,38 @@ static void expand_mean(Builder *builder, const Node *node, Value **outputs) {
 #define VARIADIC(text) ELEMENTWISE("T*", CLASS_NUMBER, text), .oldest_opset = oldest_variadic
 
 const Operator elementwise_operators[] = {
-    {"Add", .since = 7, BINARY("x + y"), LATER_TYPES(.narrow_integers = 14, .bfloat16 = 13)},
+    {"Add", .since = 7, .flags = OPERATOR_COMMUTES, BINARY("x + y"),
+     LATER_TYPES(.narrow_integers = 14, .bfloat16 = 13)},
     {"Sub", .since = 7, BINARY("x - y"), LATER_TYPES(.narrow_integers = 14, .bfloat16 = 13)},
-    {"Mul", .since = 7, BINARY("x * y"), LATER_TYPES(.narrow_integers = 14, .bfloat16 = 13)},
+    {"Mul", .since = 7, .flags = OPERATOR_COMMUTES, BINARY("x * y"),
+     LATER_TYPES(.narrow_integers = 14, .bfloat16 = 13)},
     {"Div", .since = 7, BINARY("x / y"), LATER_TYPES(.narrow_integers = 14, .bfloat16 = 13)},
-    {"Pow", .since = 7, ELEMENTWISE("TN", CLASS_NUMBER, "power(x, y)"), .oldest_opset = oldest_pow,
+    {"Pow", .since = 7, .flags = OPERATOR_NEEDS_FLOAT,
+     ELEMENTWISE("TN", CLASS_NUMBER, "power(x, y)"), .oldest_opset = oldest_pow,
      ELEMENT_OPSETS(.integers = 12, .bfloat16 = 13)},
     {"Mod", .since = 10, BINARY(NULL), .choose_arithmetic = choose_mod, .flags = OPERATOR_JUMPS,
      .attributes = SPECS({"fmod", .type = ATTRIBUTE_INT}), .oldest_opset = oldest_mod,
      ELEMENT_OPSETS(.bfloat16 = 13)},
-    {"Sum", .since = 6, VARIADIC("x + y"), ELEMENT_OPSETS(.integers = NO_OPSET, .bfloat16 = 13)},
-    {"Min", .since = 6, VARIADIC("min(x, y)"), ELEMENT_OPSETS(.integers = 12, .bfloat16 = 13)},
-    {"Max", .since = 6, VARIADIC("max(x, y)"), ELEMENT_OPSETS(.integers = 12, .bfloat16 = 13)},
-    {"Mean", .since = 6, .inputs = "T*", .classes = CLASS_REAL, .index = index_mean,
-     .expand = expand_mean, .oldest_opset = oldest_variadic, ELEMENT_OPSETS(.bfloat16 = 13)},
+    {"Sum", .since = 6, .flags = OPERATOR_COMMUTES, VARIADIC("x + y"),
+     ELEMENT_OPSETS(.integers = NO_OPSET, .bfloat16 = 13)},
+    {"Min", .since = 6, .flags = OPERATOR_COMMUTES, VARIADIC("min(x, y)"),
+     ELEMENT_OPSETS(.integers = 12, .bfloat16 = 13)},
+    {"Max", .since = 6, .flags = OPERATOR_COMMUTES, VARIADIC("max(x, y)"),
+     ELEMENT_OPSETS(.integers = 12, .bfloat16 = 13)},
+    {"Mean", .since = 6, .flags = OPERATOR_COMMUTES, .inputs = "T*", .classes = CLASS_REAL,
+     .index = index_broadcast_inputs, .expand = expand_mean, .oldest_opset = oldest_variadic,
+     ELEMENT_OPSETS(.bfloat16 = 13)},
 
-    {"Abs", .since = 6, UNARY("abs(x)"), LATER_TYPES(.bfloat16 = 13)},
-    {"Neg", .since = 6, UNARY("-x"), LATER_TYPES(.bfloat16 = 13)},
+    {"Abs", .since = 6, .flags = OPERATOR_IDEMPOTENT, UNARY("abs(x)"), LATER_TYPES(.bfloat16 = 13)},
+    {"Neg", .since = 6, .flags = OPERATOR_INVOLUTION, UNARY("-x"), LATER_TYPES(.bfloat16 = 13)},
     {"Sign", .since = 9, UNARY("select(x > 0, 1, select(x < 0, -1, x))"),
-     LATER_TYPES(.bfloat16 = 13), .flags = OPERATOR_JUMPS},
+     LATER_TYPES(.bfloat16 = 13), .flags = OPERATOR_IDEMPOTENT | OPERATOR_JUMPS},
     {"Floor", .since = 6, REAL_UNARY("floor(x)"), LATER_TYPES(.bfloat16 = 13),
-     .flags = OPERATOR_JUMPS},
+     .flags = OPERATOR_IDEMPOTENT | OPERATOR_JUMPS},
     {"Ceil", .since = 6, REAL_UNARY("ceil(x)"), LATER_TYPES(.bfloat16 = 13),
-     .flags = OPERATOR_JUMPS},
+     .flags = OPERATOR_IDEMPOTENT | OPERATOR_JUMPS},
     {"Round", .since = 11, REAL_UNARY("round(x)"), LATER_TYPES(.bfloat16 = 22),
-     .flags = OPERATOR_JUMPS},
+     .flags = OPERATOR_IDEMPOTENT | OPERATOR_JUMPS},
     {"Reciprocal", .since = 6, REAL_UNARY("1 / x"), LATER_TYPES(.bfloat16 = 13)},
     {"Sqrt", .since = 6, REAL_UNARY("sqrt(x)"), LATER_TYPES(.bfloat16 = 13)},
     {"Exp", .since = 6, REAL_UNARY("exp(x)"), LATER_TYPES(.bfloat16 = 13)},
@@ -115,7 +116,8 @@ const Operator elementwise_operators[] = {
     {"Atanh", .since = 9, REAL_UNARY("atanh(x)"), LATER_TYPES(.bfloat16 = 22)},
 
     {"Equal", .since = 7, ELEMENTWISE("TT", CLASS_NUMBER | CLASS_BOOL | CLASS_STRING, "x == y"),
-     .result = ELEMENT_BOOL, .flags = OPERATOR_JUMPS, .oldest_opset = oldest_equal,
+     .result = ELEMENT_BOOL, .flags = OPERATOR_COMMUTES | OPERATOR_JUMPS,
+     .oldest_opset = oldest_equal,
      ELEMENT_OPSETS(.reals = 11, .narrow_integers = 11, .bfloat16 = 13)},
     {"Less", .since = 7, COMPARISON("x < y"), LATER_TYPES(.integers = 9, .bfloat16 = 13)},
     {"Greater", .since = 7, COMPARISON("x > y"), LATER_TYPES(.integers = 9, .bfloat16 = 13)},
@@ -132,14 +134,18 @@ const Operator elementwise_operators[] = {
      ELEMENTWISE("BTT", CLASS_NUMBER | CLASS_BOOL | CLASS_STRING, "select(x, y, z)"),
      LATER_TYPES(.bfloat16 = 16)},
 
-    {"Not", .since = 1, ELEMENTWISE("T", CLASS_BOOL, "!x")},
-    {"And", .since = 7, ELEMENTWISE("TT", CLASS_BOOL, "x && y")},
-    {"Or", .since = 7, ELEMENTWISE("TT", CLASS_BOOL, "x || y")},
-    {"Xor", .since = 7, ELEMENTWISE("TT", CLASS_BOOL, "x != y")},
-    {"BitwiseNot", .since = 18, ELEMENTWISE("T", CLASS_INTEGER, "~x")},
-    {"BitwiseAnd", .since = 18, ELEMENTWISE("TT", CLASS_INTEGER, "x & y")},
-    {"BitwiseOr", .since = 18, ELEMENTWISE("TT", CLASS_INTEGER, "x | y")},
-    {"BitwiseXor", .since = 18, ELEMENTWISE("TT", CLASS_INTEGER, "x ^ y")},
+    {"Not", .since = 1, .flags = OPERATOR_INVOLUTION, ELEMENTWISE("T", CLASS_BOOL, "!x")},
+    {"And", .since = 7, .flags = OPERATOR_COMMUTES, ELEMENTWISE("TT", CLASS_BOOL, "x && y")},
+    {"Or", .since = 7, .flags = OPERATOR_COMMUTES, ELEMENTWISE("TT", CLASS_BOOL, "x || y")},
+    {"Xor", .since = 7, .flags = OPERATOR_COMMUTES, ELEMENTWISE("TT", CLASS_BOOL, "x != y")},
+    {"BitwiseNot", .since = 18, .flags = OPERATOR_INVOLUTION,
+     ELEMENTWISE("T", CLASS_INTEGER, "~x")},
+    {"BitwiseAnd", .since = 18, .flags = OPERATOR_COMMUTES,
+     ELEMENTWISE("TT", CLASS_INTEGER, "x & y")},
+    {"BitwiseOr", .since = 18, .flags = OPERATOR_COMMUTES,
+     ELEMENTWISE("TT", CLASS_INTEGER, "x | y")},
+    {"BitwiseXor", .since = 18, .flags = OPERATOR_COMMUTES,
+     ELEMENTWISE("TT", CLASS_INTEGER, "x ^ y")},
     {"BitShift", .since = 11, ELEMENTWISE("TT", CLASS_INTEGER, NULL),
      .choose_arithmetic = choose_shift,
      .attributes =

@@ -1,4 +1,7 @@
 /* The scalers, encoders and maps of ai.onnx.ml. */
+#include "ops/arithmetic_parts.h"
+#include "ops/evaluation_parts.h"
+#include "ops/index_parts.h"
 #include "ops/scores.h"
 
 #include <stdlib.h>

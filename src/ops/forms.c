@@ -1,7 +1,7 @@
 #include "ops/forms.h"
 
 #include "base/text.h"
-#include "ops/arithmetic_parts.h"
+#include "ops/operands.h"
 
 /* A form of an operator of com.microsoft. */
 typedef struct Form {

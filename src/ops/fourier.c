@@ -1,5 +1,8 @@
 /* DFT and STFT, their windows, and the mel filter bank. */
-#include "ops/operands.h"
+#include "graph/builder.h"
+#include "graph/evaluation.h"
+#include "ops/index_parts.h"
+#include "ops/inference_parts.h"
 
 #include <complex.h>
 
@@ -309,7 +312,8 @@ static bool mel_evaluate(Evaluation *evaluation, const Node *node) {
 }
 
 #define DFT_HOOKS                                                                                  \
-    .classes = CLASS_REAL, .infer = dft_infer, .index = dft_index, .evaluate = dft_evaluate
+    .flags = OPERATOR_NEEDS_FLOAT, .classes = CLASS_REAL, .infer = dft_infer, .index = dft_index,  \
+    .evaluate = dft_evaluate
 #define WINDOW_HOOKS .inputs = "I", .infer = window_infer, .evaluate = window_evaluate
 #define TAPER_SPECS                                                                                \
     {"output_datatype", .type = ATTRIBUTE_INT, .number = ELEMENT_FLOAT}, {                         \
@@ -322,7 +326,7 @@ const Operator fourier_operators[] = {
     {"DFT", .since = 17, .until = 20, .inputs = "Ti", DFT_HOOKS, .expand = old_dft_expand,
      .attributes = SPECS({"axis", .type = ATTRIBUTE_INT, .number = 1},
                          {"inverse", .type = ATTRIBUTE_INT}, {"onesided", .type = ATTRIBUTE_INT})},
-    {"STFT", .since = 17, .inputs = "TIti", .classes = CLASS_REAL,
+    {"STFT", .since = 17, .flags = OPERATOR_NEEDS_FLOAT, .inputs = "TIti", .classes = CLASS_REAL,
      .attributes = SPECS({"onesided", .type = ATTRIBUTE_INT, .number = 1}), .infer = stft_infer,
      .index = stft_index, .evaluate = stft_evaluate},
     {"HannWindow", .since = 17, WINDOW_HOOKS, .attributes = SPECS(TAPER_SPECS),

@@ -1,5 +1,5 @@
 /* The attention operators of the com.microsoft domain. */
-#include "base/integer.h"
+#include "ops/arithmetic_parts.h"
 #include "ops/attention_parts.h"
 #include "ops/forms.h"
 

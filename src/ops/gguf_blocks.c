@@ -1,7 +1,8 @@
 /* DequantizePacked, for the GGUF formats that need no codebook of vectors. */
 #include "base/text.h"
+#include "graph/evaluation.h"
 #include "ops/forms.h"
-#include "ops/operands.h"
+#include "ops/inference_parts.h"
 
 static float real_at(const uint8_t *bytes, ElementType element) {
     return (float)tensor_real(&(Tensor){.element = element, .data = (void *)bytes}, 0);

@@ -1,6 +1,7 @@
 /* The optimizers of the training preview. After the rate and the step count come the tensors, then
  * their gradients, then each kind of state; the outputs are the tensors and the states. */
-#include "ops/operands.h"
+#include "graph/evaluation.h"
+#include "ops/inference_parts.h"
 
 typedef struct Optimizer {
     int states;

@@ -1,6 +1,6 @@
 /* Views made of several pieces: Concat and Pad. */
-#include "graph/inference.h"
 #include "ops/element_opsets.h"
+#include "ops/operands.h"
 #include "ops/slicing.h"
 
 static bool concat_infer(Inference *inference, const Node *node) {
@@ -148,6 +148,7 @@ const Operator joining_operators[] = {
         .name = "Concat",
         .since = 4,
         .kind = OPERATOR_VIEW,
+        .flags = OPERATOR_ALONG_AXIS,
         .inputs = "T*",
         .classes = CLASS_ANY,
         .attributes = SPECS({"axis", .type = ATTRIBUTE_INT, .required = true}),

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "graph/copy.h"
 #include "graph/spelling.h"
+#include "ops/operands.h"
 
 Value *build_reordered(Builder *builder, Value *value, Order order) {
     int64_t permutation[MAX_RANK];

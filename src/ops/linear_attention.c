@@ -1,9 +1,7 @@
 /* LinearAttention: each head keeps a matrix that decays, takes in key times value, and is read by
  * the query. */
-#include "base/integer.h"
 #include "graph/evaluation.h"
-#include "graph/numbers.h"
-#include "ops/arithmetic_parts.h"
+#include "ops/operands.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,4 +1,5 @@
 /* Linear models and support vector machines. */
+#include "ops/evaluation_parts.h"
 #include "ops/scores.h"
 
 static bool check_count(Evaluation *evaluation, Attribute list, int64_t count) {

@@ -48,7 +48,7 @@ static void expand_cross_entropy(Builder *builder, const Node *node, Value **out
 }
 
 static const AttributeSpec loss_attributes[] = {
-    {"ignore_index", .type = ATTRIBUTE_INT},
+    {"ignore_index", .type = ATTRIBUTE_INT, .has_no_default = true},
     {"reduction", .type = ATTRIBUTE_STRING, .string = "mean", .choices = "none|sum|mean"},
     {0},
 };

@@ -1,8 +1,8 @@
 /* Matrix products and the determinant. */
-#include "base/integer.h"
 #include "graph/evaluation.h"
-#include "graph/numbers.h"
 #include "ops/arithmetic_parts.h"
+#include "ops/index_parts.h"
+#include "ops/inference_parts.h"
 
 #include <math.h>
 
@@ -224,10 +224,10 @@ static bool evaluate_determinant(Evaluation *evaluation, const Node *node) {
 }
 
 const Operator matrix_operators[] = {
-    {"MatMul", .since = 1, .kind = OPERATOR_REDUCTION, .inputs = "TT", .infer = infer_matmul,
-     .index = index_matmul, .arithmetic = {"x * y", FORMULA_ADD, NULL},
+    {"MatMul", .since = 1, .flags = OPERATOR_WEIGHTED, .kind = OPERATOR_REDUCTION, .inputs = "TT",
+     .infer = infer_matmul, .index = index_matmul, .arithmetic = {"x * y", FORMULA_ADD, NULL},
      LATER_TYPES(.integers = 9, .narrow_integers = NO_OPSET, .bfloat16 = 13)},
-    {"Gemm", .since = 7, .kind = OPERATOR_REDUCTION, .inputs = "TTt",
+    {"Gemm", .since = 7, .flags = OPERATOR_WEIGHTED, .kind = OPERATOR_REDUCTION, .inputs = "TTt",
      .attributes = SPECS(GEMM_SPECS), .infer = infer_gemm, .index = index_gemm,
      .choose_arithmetic = choose_gemm, .expand = expand_gemm, .oldest_opset = oldest_gemm,
      ELEMENT_OPSETS(.integers = 9, .narrow_integers = NO_OPSET, .bfloat16 = 13)},

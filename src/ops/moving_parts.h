@@ -1,7 +1,7 @@
 /* Building the nodes that pick, turn and pad along one axis. */
 #pragma once
 
-#include "ops/operands.h"
+#include "ops/arithmetic_parts.h"
 
 Value *build_gather(Builder *builder, Value *value, Value *indices, int axis);
 

@@ -1,6 +1,8 @@
 /* The normalisations. Each is computed by its expansion, in at least 32 bits. */
 #include "base/text.h"
 #include "ops/arithmetic_parts.h"
+#include "ops/index_parts.h"
+#include "ops/inference_parts.h"
 
 #include <inttypes.h>
 
@@ -337,31 +339,34 @@ static const AttributeSpec layer_attributes[] = {
 
 const Operator normalization_operators[] = {
     /* With spatial=0, in opsets 7 and 8, the parameters have the shape of a whole sample. */
-    {"BatchNormalization", .since = 7, .inputs = "TRRRR", .classes = CLASS_REAL, .max_outputs = 5,
+    {"BatchNormalization", .since = 7, .flags = OPERATOR_WEIGHTED, .inputs = "TRRRR",
+     .classes = CLASS_REAL, .max_outputs = 5,
      .attributes = SPECS(EPSILON, {"momentum", .type = ATTRIBUTE_REAL, .number = 0.9F},
                          {"spatial", .type = ATTRIBUTE_INT, .number = 1},
                          {"training_mode", .type = ATTRIBUTE_INT, .since = 14}),
      .infer = infer_batch_normalization, .index = index_batch_normalization,
      .expand = expand_batch_normalization, .oldest_opset = oldest_batch_normalization,
      ELEMENT_OPSETS(.bfloat16 = 14)},
-    {"InstanceNormalization", .since = 6, .inputs = "TTT", .classes = CLASS_REAL,
-     .attributes = SPECS(EPSILON), .infer = infer_instance_normalization,
+    {"InstanceNormalization", .since = 6, .flags = OPERATOR_WEIGHTED, .inputs = "TTT",
+     .classes = CLASS_REAL, .attributes = SPECS(EPSILON), .infer = infer_instance_normalization,
      .index = index_instance_normalization, .expand = expand_instance_normalization,
      LATER_TYPES(.bfloat16 = 22)},
     {"GroupNormalization", .since = 18, .until = 21, GROUP_NORMALIZATION},
-    {"GroupNormalization", .since = 21, GROUP_NORMALIZATION},
+    {"GroupNormalization", .since = 21, .flags = OPERATOR_WEIGHTED, GROUP_NORMALIZATION},
     /* onnxruntime's tools write these two into the default domain at any opset. */
     {"LayerNormalization", .since = 1, .until = 17, .inputs = "TRr", .max_outputs = 3,
      LAYER_NORMALIZATION},
     {"SimplifiedLayerNormalization", .since = 1, .inputs = "TR", .max_outputs = 2,
      LAYER_NORMALIZATION},
-    {"LayerNormalization", .since = 17, .inputs = "TTt", .max_outputs = 3, LAYER_NORMALIZATION},
-    {"RMSNormalization", .since = 23, .inputs = "TR", LAYER_NORMALIZATION},
+    {"LayerNormalization", .since = 17, .flags = OPERATOR_WEIGHTED, .inputs = "TTt",
+     .max_outputs = 3, LAYER_NORMALIZATION},
+    {"RMSNormalization", .since = 23, .flags = OPERATOR_WEIGHTED, .inputs = "TR",
+     LAYER_NORMALIZATION},
     {"MeanVarianceNormalization", .since = 9, OVER_LISTED_AXES,
-     .attributes = SPECS({"axes", .type = ATTRIBUTE_INTS},
+     .attributes = SPECS({"axes", .type = ATTRIBUTE_INTS, .has_no_default = true},
                          {"epsilon", .type = ATTRIBUTE_REAL, .number = 1e-9F, .since = 29}),
      .expand = expand_mean_variance, LATER_TYPES(.bfloat16 = 13)},
-    {"LpNormalization", .since = 1, OVER_LISTED_AXES,
+    {"LpNormalization", .since = 1, .flags = OPERATOR_ALONG_AXIS, OVER_LISTED_AXES,
      .attributes = SPECS({"axis", .type = ATTRIBUTE_INT, .number = -1},
                          {"p", .type = ATTRIBUTE_INT, .number = 2}),
      .expand = expand_lp_normalization, LATER_TYPES(.bfloat16 = 22)},

@@ -1,5 +1,7 @@
 /* Pack and Unpack: small codes, in groups of digits, in a stream of bits along one axis. */
-#include "ops/operands.h"
+#include "ops/evaluation_parts.h"
+#include "ops/index_parts.h"
+#include "ops/inference_parts.h"
 
 typedef struct Packing {
     int64_t radix, group;

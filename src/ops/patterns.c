@@ -1,6 +1,9 @@
 /* Operators that place elements by position: OneHot, Trilu, EyeLike, ReverseSequence and
  * CenterCropPad. */
-#include "ops/operands.h"
+#include "ops/element_opsets.h"
+#include "ops/evaluation_parts.h"
+#include "ops/index_parts.h"
+#include "ops/inference_parts.h"
 
 static bool one_hot_infer(Inference *inference, const Node *node) {
     const Shape *indices = node_input_shape(node, 0);
@@ -158,7 +161,7 @@ static bool crop_index(const Node *node, int output, IndexMap *map) {
 }
 
 const Operator pattern_operators[] = {
-    {"OneHot", .since = 9, .inputs = "NNA",
+    {"OneHot", .since = 9, .flags = OPERATOR_NEEDS_FLOAT, .inputs = "NNA",
      .attributes = SPECS({"axis", .type = ATTRIBUTE_INT, .number = -1}), .infer = one_hot_infer,
      .index = one_hot_index, .evaluate = one_hot_evaluate, .oldest_opset = bfloat16_since_28},
     {"Trilu", .since = 14, .inputs = "Ai",
@@ -172,7 +175,7 @@ const Operator pattern_operators[] = {
                          {"time_axis", .type = ATTRIBUTE_INT}),
      .infer = reverse_infer, .index = reverse_index, .evaluate = reverse_evaluate,
      .oldest_opset = bfloat16_since_28},
-    {"CenterCropPad", .since = 18, .kind = OPERATOR_VIEW, .flags = OPERATOR_SHARES, .inputs = "AI",
+    {"CenterCropPad", .since = 18, .kind = OPERATOR_VIEW, .inputs = "AI",
      .attributes = SPECS({"axes", .type = ATTRIBUTE_INTS}), .infer = crop_infer,
      .index = crop_index},
     {0},

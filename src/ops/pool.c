@@ -1,8 +1,9 @@
 /* Pools over a sliding window, and MaxUnpool. */
+#include "graph/arithmetic.h"
 #include "graph/evaluation.h"
-#include "graph/numbers.h"
 #include "index/walk.h"
-#include "ops/arithmetic_parts.h"
+#include "ops/element_opsets.h"
+#include "ops/operands.h"
 #include "ops/window.h"
 
 #include <math.h>

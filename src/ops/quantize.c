@@ -1,4 +1,8 @@
 #include "ops/quantize.h"
+#include "ops/arithmetic_parts.h"
+#include "ops/evaluation_parts.h"
+#include "ops/index_parts.h"
+#include "ops/inference_parts.h"
 
 enum { SCALE = 1, ZERO_POINT = 2 };
 
@@ -189,11 +193,6 @@ Value *build_quantized(Builder *builder, Value *real, Value *scale, Value *zero_
                  VALUES(real, scale, zero_point ? zero_point : build_scalar(builder, element, 0)));
 }
 
-static void microsoft_expand(Builder *builder, const Node *node, Value **outputs) {
-    outputs[0] = build_with(builder, node->op->name, node_inputs(node, builder_arena(builder)),
-                            (Attributes){node->attributes.items, node->attributes.count});
-}
-
 const Operator quantize_operators[] = {
     {.name = "QuantizeLinear",
      .since = 10,
@@ -232,13 +231,13 @@ const Operator quantize_operators[] = {
      .flags = OPERATOR_QUANTIZING | OPERATOR_JUMPS,
      .inputs = "RRi",
      .attributes = SPECS({"axis", .type = ATTRIBUTE_INT, .number = 1}),
-     .expand = microsoft_expand},
+     .expand = expand_as_standard},
     {.name = "DequantizeLinear",
      .domain = "com.microsoft",
      .since = 1,
      .flags = OPERATOR_QUANTIZING,
      .inputs = "TRt",
      .attributes = SPECS({"axis", .type = ATTRIBUTE_INT, .number = 1}),
-     .expand = microsoft_expand},
+     .expand = expand_as_standard},
     {0},
 };

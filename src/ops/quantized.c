@@ -1,13 +1,11 @@
 /* Operators on quantised tensors, the standard's and onnxruntime's, defined by expansion. Sums of
  * integers are exact; everything else is computed on the dequantised values. */
 #include "base/text.h"
+#include "ops/arithmetic_parts.h"
+#include "ops/index_parts.h"
 #include "ops/quantize.h"
 #include "ops/recurrent.h"
 #include "ops/window.h"
-
-static Attributes own_attributes(const Node *node) {
-    return (Attributes){node->attributes.items, node->attributes.count};
-}
 
 /* A vector of parameters, one for each position along an axis that has `after` axes behind it. */
 static Value *spread(Builder *builder, Value *parameter, int after) {
@@ -49,12 +47,12 @@ static Value *convolve_centred(Builder *builder, const Node *node, int weights, 
     if (are_bytes(x, w) && !node_is(node, "ConvInteger")) {
         Value *sums = build_with(builder, "ConvInteger",
                                  VALUES(x, w, node_input(node, x_zero), node_input(node, w_zero)),
-                                 own_attributes(node));
+                                 node_attributes(node));
         return build_sum_if_given(builder, sums, spread(builder, bias, value_rank(w) - 2));
     }
     x = centre(builder, x, node_input(node, x_zero), 0);
     w = centre(builder, w, node_input(node, w_zero), value_rank(w) - 1);
-    return build_with(builder, "Conv", VALUES(x, w, bias), own_attributes(node));
+    return build_with(builder, "Conv", VALUES(x, w, bias), node_attributes(node));
 }
 
 static void matmul_integer_expand(Builder *builder, const Node *node, Value **outputs) {
@@ -248,7 +246,7 @@ static void concat_expand(Builder *builder, const Node *node, Value **outputs) {
     Value **parts = ARENA_ARRAY(builder_arena(builder), Value *, count);
     for (int i = 0; i < count; i++)
         parts[i] = real_input(builder, node, 2 + 3 * i);
-    Value *y = build_with(builder, "Concat", (Values){parts, count}, own_attributes(node));
+    Value *y = build_with(builder, "Concat", (Values){parts, count}, node_attributes(node));
     outputs[0] =
         build_quantized(builder, y, node_input(node, 0), node_input(node, 1), ELEMENT_UNKNOWN);
 }
@@ -278,7 +276,7 @@ static void lstm_expand(Builder *builder, const Node *node, Value **outputs) {
                                   build_unsqueeze(builder, scale, axes));
     }
     Value **results = build_outputs(builder, "LSTM", (Values){inputs, PARAMETERS},
-                                    own_attributes(node), node->output_count);
+                                    node_attributes(node), node->output_count);
     for (int i = 0; i < node->output_count; i++)
         outputs[i] = results[i];
 }

@@ -1,5 +1,8 @@
 /* Operators that draw. The standard leaves the generator open, so only distributions are kept. */
-#include "ops/operands.h"
+#include "graph/evaluation.h"
+#include "ops/element_opsets.h"
+#include "ops/index_parts.h"
+#include "ops/inference_parts.h"
 
 #include <string.h>
 
@@ -101,7 +104,7 @@ static bool multinomial_evaluate(Evaluation *evaluation, const Node *node) {
 #define DRAWS .flags = OPERATOR_RANDOM, .oldest_opset = bfloat16_since_22
 #define DRAW_SPECS                                                                                 \
     {"dtype", .type = ATTRIBUTE_INT}, {                                                            \
-        "seed", .type = ATTRIBUTE_REAL                                                             \
+        "seed", .type = ATTRIBUTE_REAL, .has_no_default = true                                     \
     }
 #define NORMAL_SPECS                                                                               \
     DRAW_SPECS, {"mean", .type = ATTRIBUTE_REAL}, {                                                \

@@ -1,6 +1,6 @@
 /* Views that reorder or repeat all of one input. */
-#include "graph/inference.h"
 #include "ops/element_opsets.h"
+#include "ops/operands.h"
 
 static int64_t transposed_axis(const Node *node, int axis) {
     const Attribute *perm = node_attribute(node, "perm");

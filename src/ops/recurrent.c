@@ -1,7 +1,9 @@
 /* RNN, GRU and LSTM: one recurrence, with three cells. */
 #include "ops/recurrent.h"
 
-#include "ops/operands.h"
+#include "ops/element_opsets.h"
+#include "ops/evaluation_parts.h"
+#include "ops/inference_parts.h"
 
 #include <string.h>
 #include <strings.h>
@@ -315,8 +317,8 @@ static bool recurrent_evaluate(Evaluation *evaluation, const Node *node) {
 }
 
 #define RECURRENT_HOOKS                                                                            \
-    .since = 7, .classes = CLASS_REAL, .infer = recurrent_infer, .index = recurrent_index,         \
-    .evaluate = recurrent_evaluate, .oldest_opset = bfloat16_since_22
+    .since = 7, .flags = OPERATOR_RECURS, .classes = CLASS_REAL, .infer = recurrent_infer,         \
+    .index = recurrent_index, .evaluate = recurrent_evaluate, .oldest_opset = bfloat16_since_22
 
 const Operator recurrent_operators[] = {
     {.name = "RNN",

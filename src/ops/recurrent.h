@@ -3,6 +3,8 @@
 
 #include "graph/operator.h"
 
+#include <math.h>
+
 typedef enum Cell { CELL_RNN, CELL_GRU, CELL_LSTM } Cell;
 
 /* The positions of the inputs. */

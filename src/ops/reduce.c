@@ -1,5 +1,6 @@
 /* The Reduce operators and the global pools. */
 #include "ops/arithmetic_parts.h"
+#include "ops/index_parts.h"
 
 /* The axes that the node reduces; false if they are not known, or not valid. */
 static bool reduced_axes(const Node *node, unsigned *mask, Error *error) {
@@ -125,14 +126,15 @@ static void expand_global_lp_pool(Builder *builder, const Node *node, Value **ou
 const Operator reduce_operators[] = {
     {"ReduceSum", REDUCE(13, "x", FORMULA_ADD, NULL), SUM_TYPES},
     {"ReduceMean", REDUCE(18, "x", FORMULA_ADD, "total / count"), SUM_TYPES},
-    {"ReduceProd", REDUCE(18, "x", FORMULA_MULTIPLY, NULL), SUM_TYPES},
+    {"ReduceProd", .flags = OPERATOR_NEEDS_FLOAT, REDUCE(18, "x", FORMULA_MULTIPLY, NULL),
+     SUM_TYPES},
     {"ReduceMin", REDUCE(18, "x", FORMULA_MIN, NULL), ORDER_TYPES},
     {"ReduceMax", REDUCE(18, "x", FORMULA_MAX, NULL), ORDER_TYPES},
     {"ReduceL1", REDUCE(18, "abs(x)", FORMULA_ADD, NULL), SUM_TYPES, .expand = expand_around_sum},
     {"ReduceL2", REDUCE(18, "x * x", FORMULA_ADD, "sqrt(total)"), SUM_TYPES,
      .expand = expand_around_sum},
-    {"ReduceSumSquare", REDUCE(18, "x * x", FORMULA_ADD, NULL), SUM_TYPES,
-     .expand = expand_around_sum},
+    {"ReduceSumSquare", .flags = OPERATOR_NEEDS_FLOAT, REDUCE(18, "x * x", FORMULA_ADD, NULL),
+     SUM_TYPES, .expand = expand_around_sum},
     {"ReduceLogSum", REDUCE(18, "x", FORMULA_ADD, "log(total)"), SUM_TYPES,
      .expand = expand_around_sum},
     {"ReduceLogSumExp", REDUCE_RULES(18), SUM_TYPES, .expand = expand_log_sum_exp},

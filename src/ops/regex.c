@@ -1,8 +1,9 @@
 /* RegexFullMatch, in time linear in the text. Of RE2's syntax, Unicode properties are refused, as
  * is ignoring the case of characters beyond ASCII. */
 #include "base/text.h"
+#include "ops/evaluation_parts.h"
 #include "ops/forms.h"
-#include "ops/operands.h"
+#include "ops/index_parts.h"
 
 #include <ctype.h>
 #include <string.h>

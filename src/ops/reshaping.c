@@ -1,8 +1,7 @@
 /* Views in which every element keeps its row-major position. */
-#include "base/integer.h"
 #include "graph/evaluation.h"
-#include "graph/inference.h"
 #include "ops/element_opsets.h"
+#include "ops/operands.h"
 
 static bool reshape_index(const Node *node, int output, IndexMap *map) {
     (void)output;

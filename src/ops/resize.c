@@ -3,8 +3,8 @@
 
 #include "base/text.h"
 #include "graph/builder.h"
-#include "ops/arithmetic_parts.h"
-#include "ops/operands.h"
+#include "ops/evaluation_parts.h"
+#include "ops/index_parts.h"
 
 enum { ROI = 1, SCALES = 2, SIZES = 3 };
 
@@ -332,6 +332,13 @@ static void extrapolate(Tensor *y, int number, const ResizeAxis *axis, double va
     for (int64_t i = 0; i < count; i++)
         if (axis->outside[i / inner % axis->output_size])
             tensor_set_real(y, i, value);
+}
+
+/* Rounds half to even and clamps to an integer type's range; NaN becomes 0. */
+static double round_saturating(double real, ElementType element) {
+    bool is_signed = element_is(element, CLASS_SIGNED);
+    double limit = ldexp(1, element_bits(element) - is_signed);
+    return isnan(real) ? 0 : fmin(fmax(nearbyint(real), is_signed ? -limit : 0), limit - 1);
 }
 
 static bool resize_evaluate(Evaluation *evaluation, const Node *node) {

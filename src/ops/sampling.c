@@ -4,6 +4,11 @@
 #include "ops/window.h"
 
 #include "base/text.h"
+#include "graph/builder.h"
+#include "ops/element_opsets.h"
+#include "ops/evaluation_parts.h"
+#include "ops/index_parts.h"
+#include "ops/inference_parts.h"
 
 double taps_sum(const Taps *taps, const int64_t *dims, int rank, const double *image) {
     if (!rank)
@@ -375,8 +380,8 @@ static bool columns_evaluate(Evaluation *evaluation, const Node *node) {
 }
 
 #define GRID_HOOKS                                                                                 \
-    .inputs = "NR", .infer = grid_sample_infer, .index = grid_sample_index,                        \
-    .evaluate = grid_sample_evaluate
+    .flags = OPERATOR_NEEDS_FLOAT, .inputs = "NR", .infer = grid_sample_infer,                     \
+    .index = grid_sample_index, .evaluate = grid_sample_evaluate
 #define GRID_SPECS                                                                                 \
     {"align_corners", .type = ATTRIBUTE_INT}, {                                                    \
         "padding_mode", .type = ATTRIBUTE_STRING, .string = "zeros",                               \

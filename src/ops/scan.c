@@ -1,5 +1,7 @@
 /* Scan, and its form of opset 8, whose inputs all have a batch axis first. */
 #include "graph/copy.h"
+#include "ops/arithmetic_parts.h"
+#include "ops/evaluation_parts.h"
 #include "ops/subgraph.h"
 
 /* The inputs are (states..., scanned...) and the outputs (states..., stacked...). */

@@ -1,7 +1,10 @@
 /* Gathering and scattering by index tensors. */
 #include "base/text.h"
 #include "graph/builder.h"
-#include "ops/operands.h"
+#include "ops/arithmetic_parts.h"
+#include "ops/evaluation_parts.h"
+#include "ops/index_parts.h"
+#include "ops/inference_parts.h"
 
 /* Where each index (or index tuple) points: `count` runs of `length` consecutive elements. */
 typedef struct Targets {
@@ -274,11 +277,6 @@ static int oldest_opset(const Node *node) {
     return reduction == MAXIMUM || reduction == MINIMUM ? 18 : 0;
 }
 
-static void scatter_expand(Builder *builder, const Node *node, Value **outputs) {
-    outputs[0] = build_with(builder, "ScatterElements", node_inputs(node, builder_arena(builder)),
-                            ATTRIBUTES(attribute_int("axis", node_int(node, "axis"))));
-}
-
 static bool cache_infer(Inference *inference, const Node *node) {
     Shape shape = *node_input_shape(node, 0);
     int axis = 0;
@@ -335,6 +333,7 @@ static bool cache_evaluate(Evaluation *evaluation, const Node *node) {
 const Operator scatter_operators[] = {
     {.name = "GatherElements",
      .since = 11,
+     .flags = OPERATOR_ALONG_AXIS,
      .inputs = "TI",
      .classes = CLASS_ANY,
      .attributes = SPECS({"axis", .type = ATTRIBUTE_INT}),
@@ -369,7 +368,8 @@ const Operator scatter_operators[] = {
      .infer = scatter_elements_infer,
      .index = scatter_elements_index,
      .evaluate = scatter_evaluate,
-     .expand = scatter_expand},
+     .expand = expand_as_standard,
+     .data = "ScatterElements"},
     {.name = "ScatterND",
      .since = 11,
      .inputs = "TIT",

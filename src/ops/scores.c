@@ -1,6 +1,7 @@
 #include "ops/scores.h"
 
 #include "base/text.h"
+#include "ops/evaluation_parts.h"
 
 Samples samples_read(const Node *node, Arena *arena) {
     const Tensor *x = node_tensor(node, 0);

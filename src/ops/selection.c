@@ -1,7 +1,11 @@
 /* Operators that pick or rank elements by their values: TopK, Unique, NonZero, Compress. */
-#include "ops/operands.h"
+#include "ops/element_opsets.h"
+#include "ops/evaluation_parts.h"
+#include "ops/index_parts.h"
+#include "ops/inference_parts.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* Ties go to the earlier position. */
 typedef struct Ranked {
@@ -135,6 +139,13 @@ typedef struct Slice {
     int64_t position;
 } Slice;
 
+/* Orders as memcmp does, and a prefix first. */
+static int bytes_compare(Bytes a, Bytes b) {
+    size_t common = a.size < b.size ? a.size : b.size;
+    int order = common ? memcmp(a.data, b.data, common) : 0;
+    return order ? order : (a.size > b.size) - (a.size < b.size);
+}
+
 static int compare_contents(const Slice *a, const Slice *b) {
     const Comparer *comparer = a->comparer;
     int64_t inner = comparer->slices.inner;
@@ -248,7 +259,8 @@ static bool compress_evaluate(Evaluation *evaluation, const Node *node) {
 enum { ORDERED = CLASS_NUMBER | CLASS_BOOL | CLASS_STRING };
 
 const Operator selection_operators[] = {
-    {"TopK", .since = 1, .flags = OPERATOR_JUMPS, .inputs = "TI", .max_outputs = 2,
+    {"TopK", .since = 1, .flags = OPERATOR_ALONG_AXIS | OPERATOR_JUMPS, .inputs = "TI",
+     .max_outputs = 2,
      .attributes = SPECS({"axis", .type = ATTRIBUTE_INT, .number = -1},
                          {"k", .type = ATTRIBUTE_INT, .input = 1, .until = 10, .as_vector = true},
                          {"largest", .type = ATTRIBUTE_INT, .number = 1, .since = 11},
@@ -257,12 +269,13 @@ const Operator selection_operators[] = {
      .oldest_opset = top_oldest_opset},
     {"Unique", .since = 11, .flags = OPERATOR_JUMPS, .inputs = "T", .classes = ORDERED,
      .max_outputs = 4,
-     .attributes =
-         SPECS({"axis", .type = ATTRIBUTE_INT}, {"sorted", .type = ATTRIBUTE_INT, .number = 1}),
+     .attributes = SPECS({"axis", .type = ATTRIBUTE_INT, .has_no_default = true},
+                         {"sorted", .type = ATTRIBUTE_INT, .number = 1}),
      .infer = unique_infer, .evaluate = unique_evaluate, .oldest_opset = bfloat16_since_28},
     {"NonZero", .since = 9, .flags = OPERATOR_JUMPS, .inputs = "T", .classes = ORDERED,
      .infer = nonzero_infer, .evaluate = nonzero_evaluate},
-    {"Compress", .since = 9, .inputs = "AB", .attributes = SPECS({"axis", .type = ATTRIBUTE_INT}),
+    {"Compress", .since = 9, .inputs = "AB",
+     .attributes = SPECS({"axis", .type = ATTRIBUTE_INT, .has_no_default = true}),
      .infer = compress_infer, .index = compress_index, .evaluate = compress_evaluate,
      .oldest_opset = bfloat16_since_28},
     {0},

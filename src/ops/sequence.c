@@ -1,4 +1,7 @@
 /* Sequences and optionals. Their items are shared, never copied. */
+#include "ops/element_opsets.h"
+#include "ops/evaluation_parts.h"
+#include "ops/inference_parts.h"
 #include "ops/subgraph.h"
 
 #include <string.h>

@@ -1,18 +1,9 @@
 /* Views that take part of an input: Slice, Split and Gather. */
 #include "ops/slicing.h"
 
-#include "base/integer.h"
 #include "graph/evaluation.h"
-#include "graph/inference.h"
-#include "graph/numbers.h"
 #include "ops/element_opsets.h"
-
-Access *index_map_add_aligned(IndexMap *map, int input, const Shape *shape) {
-    Access *access = index_map_add_access(map, input, shape);
-    for (int axis = 0; axis < shape->rank; axis++)
-        access->index[axis] = index_map_variable(map, axis);
-    return access;
-}
+#include "ops/operands.h"
 
 /* Counts a position from the front and clamps it; false if its sign is not known. */
 static bool clamp_position(Dim position, Dim size, int64_t lowest, Dim highest, Dim *result) {
@@ -243,6 +234,7 @@ const Operator slicing_operators[] = {
         .name = "Split",
         .since = 2,
         .kind = OPERATOR_VIEW,
+        .flags = OPERATOR_ALONG_AXIS,
         .inputs = "Ai",
         .max_outputs = ANY_OUTPUTS,
         .attributes = SPECS({"axis", .type = ATTRIBUTE_INT},

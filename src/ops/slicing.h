@@ -20,6 +20,3 @@ typedef struct Padding {
 
 /* False if the amounts or axes are not known, or, with an error, if the node is wrong. */
 bool pad_amounts(const Node *node, Padding *padding, Error *error);
-
-/* Adds an access that reads each axis at the output's position, for the caller to shift. */
-Access *index_map_add_aligned(IndexMap *map, int input, const Shape *shape);

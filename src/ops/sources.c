@@ -1,9 +1,7 @@
 /* Operators that make a tensor from sizes and attributes alone. */
-#include "base/integer.h"
 #include "graph/evaluation.h"
-#include "graph/inference.h"
-#include "graph/numbers.h"
 #include "ops/element_opsets.h"
+#include "ops/operands.h"
 
 #include <math.h>
 
@@ -28,10 +26,6 @@ static bool shape_infer(Inference *inference, const Node *node) {
     infer_output(inference, 0, ELEMENT_INT64, &(Shape){1, {dim_of(end - start)}});
     infer_contents(inference, 0, input->dims + start);
     return true;
-}
-
-static int shape_oldest_opset(const Node *node) {
-    return node_attribute(node, "end") ? 15 : 1;
 }
 
 static bool size_infer(Inference *inference, const Node *node) {
@@ -128,17 +122,17 @@ static bool range_evaluate(Evaluation *evaluation, const Node *node) {
 const Operator source_operators[] = {
     {
         .name = "Shape",
-        .flags = OPERATOR_UNRANKED,
+        .flags = OPERATOR_UNRANKED | OPERATOR_MEASURES,
         .inputs = "A",
         .attributes = SPECS({"start", .type = ATTRIBUTE_INT, .since = 15},
-                            {"end", .type = ATTRIBUTE_INT, .since = 15}),
+                            {"end", .type = ATTRIBUTE_INT, .since = 15, .has_no_default = true}),
         .infer = shape_infer,
         .evaluate = evaluate_as_inferred,
-        .oldest_opset = shape_oldest_opset,
+
     },
     {
         .name = "Size",
-        .flags = OPERATOR_UNRANKED,
+        .flags = OPERATOR_UNRANKED | OPERATOR_MEASURES,
         .inputs = "A",
         .infer = size_infer,
         .evaluate = evaluate_as_inferred,
@@ -167,6 +161,7 @@ const Operator source_operators[] = {
     {
         .name = "Range",
         .since = 11,
+        .flags = OPERATOR_NEEDS_FLOAT,
         .inputs = "TTT",
         .attributes = SPECS({"stash_type", .type = ATTRIBUTE_INT, .number = 1, .since = 27}),
         .infer = range_infer,

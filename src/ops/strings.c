@@ -1,6 +1,7 @@
 /* Operators on strings, and TfIdfVectorizer, which counts runs of strings or integers. */
 #include "base/text.h"
-#include "ops/operands.h"
+#include "ops/evaluation_parts.h"
+#include "ops/index_parts.h"
 
 #include <ctype.h>
 #include <locale.h>
@@ -16,13 +17,6 @@ static bool concat_infer(Inference *inference, const Node *node) {
     Shape shape = *node_input_shape(node, 0);
     return infer_broadcast(inference, &shape, node_input_shape(node, 1)) &&
            infer_output(inference, 0, ELEMENT_STRING, &shape);
-}
-
-static bool concat_index(const Node *node, int output, IndexMap *map) {
-    (void)output;
-    index_if_given(map, node, 0);
-    index_if_given(map, node, 1);
-    return true;
 }
 
 static bool concat_evaluate(Evaluation *evaluation, const Node *node) {
@@ -250,8 +244,8 @@ static bool counts_evaluate(Evaluation *evaluation, const Node *node) {
 }
 
 const Operator string_operators[] = {
-    {"StringConcat", .since = 20, .inputs = "SS", .infer = concat_infer, .index = concat_index,
-     .evaluate = concat_evaluate},
+    {"StringConcat", .since = 20, .inputs = "SS", .infer = concat_infer,
+     .index = index_broadcast_inputs, .evaluate = concat_evaluate},
     {"StringSplit", .since = 20, .inputs = "S", .max_outputs = 2,
      .attributes = SPECS({"delimiter", .type = ATTRIBUTE_STRING, .string = ""},
                          {"maxsplit", .type = ATTRIBUTE_INT, .number = -1}),

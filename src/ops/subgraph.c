@@ -1,4 +1,5 @@
 #include "ops/subgraph.h"
+#include "ops/evaluation_parts.h"
 
 #include <string.h>
 
@@ -87,10 +88,6 @@ bool subgraph_infer_carried(Inference *inference, Graph *body, Type *inputs, int
     for (int i = 0; i < count; i++)
         carried[i] = widest(&carried[i]);
     return subgraph_infer(body, inputs, inference->error);
-}
-
-Type input_type(const Node *node, int input) {
-    return node_input(node, input) ? node_input(node, input)->type : type_unknown();
 }
 
 const Type *subgraph_output_type(const Graph *graph, int output) {

@@ -14,9 +14,6 @@ bool subgraph_infer(Graph *body, const Type *inputs, Error *error);
 bool subgraph_infer_carried(Inference *inference, Graph *body, Type *inputs, int first_input,
                             int first_output, int count);
 
-/* The type of an input, which may be omitted. */
-Type input_type(const Node *node, int input);
-
 /* The inferred type of a graph's output, or the declared one where inference found no rank. */
 const Type *subgraph_output_type(const Graph *graph, int output);
 

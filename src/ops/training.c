@@ -4,9 +4,10 @@
 #include "ops/training.h"
 
 #include "base/text.h"
-#include "graph/numbers.h"
 #include "ops/arithmetic_parts.h"
 #include "ops/elementwise.h"
+#include "ops/index_parts.h"
+#include "ops/inference_parts.h"
 #include "ops/window.h"
 
 #include <string.h>
@@ -24,12 +25,6 @@ static bool infer_pointwise(Inference *inference, const Node *node) {
         if (!infer_fits(inference, input, node_input_shape(node, 0)))
             return false;
     return infer_like_input(inference, node);
-}
-
-static bool index_pointwise(const Node *node, int output, IndexMap *map) {
-    for (int input = 0; input < node->input_count; input++)
-        index_if_given(map, node, input);
-    return output == 0;
 }
 
 /* The input that the operator's data names lists the shape; the gradient gives the type. */
@@ -299,15 +294,6 @@ static void expand_concat(Builder *builder, const Node *node, Value **outputs) {
     outputs[1] = build_concat(builder, (Values){lengths, parts.count}, 0);
 }
 
-/* An operator that is the standard one which its data names. */
-static void expand_alias(Builder *builder, const Node *node, Value **outputs) {
-    Value **parts = build_outputs(
-        builder, node->op->data, node_inputs(node, builder_arena(builder)),
-        (Attributes){node->attributes.items, node->attributes.count}, node->output_count);
-    for (int output = 0; output < node->output_count; output++)
-        outputs[output] = parts[output];
-}
-
 /* Inputs 0 to 2 are x, the input weights and the recurrent ones. A letter of the operator's data
  * stands for each output: the gradient of input 0, 1 or 2, of the bias or of the peepholes; a
  * state at every step or a single one; or all the gates at every step. */
@@ -401,8 +387,8 @@ const Operator training_operators[] = {
     {"BiasGeluGrad_dX", GRADIENT("TTT", "x * " GELU_SLOPE("(y + z)"))},
     {"FastGeluGrad", GRADIENT("TT", "x * " FAST_GELU_SLOPE("y"))},
     {"BiasFastGeluGrad_dX", GRADIENT("TTT", "x * " FAST_GELU_SLOPE("(y + z)"))},
-    {"Scale", UNCHECKED("TN"), .infer = infer_pointwise, .index = index_pointwise},
-    {"DropoutGrad", UNCHECKED("TBrb"), .infer = infer_pointwise, .index = index_pointwise},
+    {"Scale", UNCHECKED("TN"), .infer = infer_pointwise, .index = index_broadcast_inputs},
+    {"DropoutGrad", UNCHECKED("TBrb"), .infer = infer_pointwise, .index = index_broadcast_inputs},
     {"ConvGrad", CONVOLUTION_GRADIENT("Conv"), .attributes = SPECS(CONVOLUTION_SPECS)},
     {"ConvTransposeGrad", CONVOLUTION_GRADIENT("ConvTranspose"),
      .attributes = SPECS(CONVOLUTION_SPECS, {"output_padding", .type = ATTRIBUTE_INTS},
@@ -438,8 +424,8 @@ const Operator training_operators[] = {
      .attributes = SPECS({"axis", .type = ATTRIBUTE_INT, .required = true}),
      .expand = expand_concat},
     {"SplitTraining", TRAINING, .inputs = "AI", .max_outputs = ANY_OUTPUTS,
-     .attributes = SPECS(AXIS(0)), .expand = expand_alias, .data = "Split"},
-    {"ReduceSumTraining", UNCHECKED("TI"), .expand = expand_alias, .data = "ReduceSum"},
+     .attributes = SPECS(AXIS(0)), .expand = expand_as_standard, .data = "Split"},
+    {"ReduceSumTraining", UNCHECKED("TI"), .expand = expand_as_standard, .data = "ReduceSum"},
     {"InPlaceAccumulatorV2", REAL_TRAINING("RRb"), .max_outputs = 2, .flags = OPERATOR_RANDOM,
      .infer = infer_accumulator},
     {"AdamWOptimizer", OPTIMIZER("RIQQQQb", 2)},

@@ -2,6 +2,7 @@
 #include "ops/trees.h"
 
 #include "base/text.h"
+#include "ops/evaluation_parts.h"
 #include "ops/scores.h"
 
 /* In the order that TreeEnsemble numbers them. */

@@ -1,6 +1,6 @@
 #include "ops/window.h"
 
-#include "ops/arithmetic_parts.h"
+#include "ops/operands.h"
 
 #include <inttypes.h>
 

@@ -116,12 +116,8 @@ static Value *into_arithmetic(Absorption *absorption, const Node *node, const Co
     return rebuild(patch, node, first, into_operand(absorption, node, first, numbers, depth));
 }
 
-/* Whether the result is proportional to input 1, but for a bias that is input 2. */
 static bool is_layer(const Node *node) {
-    return IS_ANY_OF(node, "MatMul", "Gemm", "Conv", "ConvTranspose", "LayerNormalization",
-                     "RMSNormalization", "BatchNormalization", "InstanceNormalization",
-                     "GroupNormalization") &&
-           node->output_count == 1;
+    return node_has_flag(node, OPERATOR_WEIGHTED) && node->output_count == 1;
 }
 
 /* The layer with a bias of zeros, or NULL if it can have none. */

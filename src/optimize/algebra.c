@@ -7,11 +7,9 @@
 static const struct Neutral {
     const char *name;
     double number;
-    bool commutes;
 } neutrals[] = {
-    {"Add", 0, true},  {"Sub", 0, false},   {"Mul", 1, true},         {"Div", 1, false},
-    {"Pow", 1, false}, {"And", 1, true},    {"Or", 0, true},          {"Xor", 0, true},
-    {"Sum", 0, true},  {"PRelu", 1, false}, {"Max", -INFINITY, true}, {"Min", INFINITY, true},
+    {"Add", 0}, {"Sub", 0}, {"Mul", 1}, {"Div", 1},   {"Pow", 1},         {"And", 1},
+    {"Or", 0},  {"Xor", 0}, {"Sum", 0}, {"PRelu", 1}, {"Max", -INFINITY}, {"Min", INFINITY},
 };
 
 /* The input that the node passes on, but for broadcasting; NULL if it does more. */
@@ -32,7 +30,8 @@ static Value *passed_input(const Node *node) {
         return NULL;
     for (const struct Neutral *neutral = neutrals; neutral < neutrals + COUNT_OF(neutrals);
          neutral++)
-        for (int side = !neutral->commutes; side < 2 && node_is(node, neutral->name); side++)
+        for (int side = !node_has_flag(node, OPERATOR_COMMUTES);
+             side < 2 && node_is(node, neutral->name); side++)
             if (is_all(node_input(node, side), neutral->number))
                 return node_input(node, !side);
     return NULL;
@@ -66,9 +65,9 @@ static void drop_repeat(Patch *patch, Node *node) {
     const Node *inner = node->input_count == 1 ? node_input(node, 0)->producer : NULL;
     if (!inner || inner->op != node->op || !inner->is_inferred)
         return;
-    if (IS_ANY_OF(node, "Neg", "Not", "BitwiseNot"))
+    if (node_has_flag(node, OPERATOR_INVOLUTION))
         patch_replace(patch, node->outputs[0], node_input(inner, 0));
-    else if (IS_ANY_OF(node, "Abs", "Ceil", "Floor", "Round", "Sign", "Relu"))
+    else if (node_has_flag(node, OPERATOR_IDEMPOTENT))
         patch_replace(patch, node->outputs[0], inner->outputs[0]);
 }
 

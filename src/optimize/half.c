@@ -13,14 +13,10 @@ enum { SMALLEST_WEIGHT = 1024 };
 
 static const double largest_half = 65504, smallest_half = 0x1p-24;
 
-/* These take coordinates, count or sum far, or are defined on floats alone. */
 static bool needs_float(const Node *node) {
-    return IS_ANY_OF(node, "Cast", "CastLike", "BitCast", "Range", "CumSum", "CumProd",
-                     "NonMaxSuppression", "RoiAlign", "MaxRoiPool", "GridSample", "DFT", "STFT",
-                     "QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "QLinearConv",
-                     "QLinearMatMul", "OneHot", "Pow", "ReduceSumSquare", "ReduceProd") ||
-           !node->op || !node->is_inferred || *node->domain || node->function ||
-           node->op->flags & OPERATOR_RANDOM || node_subgraph(node, 0);
+    return !node->op || !node->is_inferred || *node->domain || node->function ||
+           node_subgraph(node, 0) ||
+           node_has_flag(node, OPERATOR_NEEDS_FLOAT | OPERATOR_QUANTIZING | OPERATOR_RANDOM);
 }
 
 static bool is_float(const Value *value) {

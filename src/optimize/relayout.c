@@ -5,6 +5,7 @@
 #include "ops/arithmetic_parts.h"
 #include "ops/layout_call.h"
 #include "ops/slicing.h"
+#include "optimize/matching.h"
 #include "optimize/sizes.h"
 
 static void find_kept_axes(Relayout *relayout) {
@@ -82,33 +83,20 @@ typedef enum AxisUse {
     USES_EVERY_AXIS, /* its other inputs have an entry for each */
 } AxisUse;
 
-static bool is_any_of(const Node *node, const char *const *names) {
-    for (; *names; names++)
-        if (node_is(node, *names))
-            return true;
-    return false;
-}
-
 static bool is_reduce(const Node *node) {
     return node->op && operator_find_spec(node->op, "noop_with_empty_axes");
 }
 
 static AxisUse axis_use(const Node *node) {
-    static const char *const every_axis[] = {"Pad", "Tile", "Expand", NULL};
-    static const char *const along_axis[] = {
-        "Concat", "Split",           "Softmax", "LogSoftmax",     "Hardmax", "ArgMax",
-        "ArgMin", "LpNormalization", "TopK",    "GatherElements", NULL};
-    static const char *const by_rows[] = {"MatMul", "Gemm", "LayerNormalization",
-                                          "RMSNormalization", NULL};
     if (node_has_kind(node, OPERATOR_ELEMENTWISE))
         return USES_NO_AXIS;
     if ((node_is(node, "QuantizeLinear") || node_is(node, "DequantizeLinear")) &&
         !node_int(node, "block_size"))
         return dim_is(shape_count(node_input_shape(node, 1)), 1) ? USES_NO_AXIS
                                                                  : USES_AXIS_ATTRIBUTE;
-    if (is_any_of(node, by_rows))
+    if (IS_ANY_OF(node, "MatMul", "Gemm", "LayerNormalization", "RMSNormalization"))
         return USES_LAST_AXIS;
-    if (is_any_of(node, along_axis) ||
+    if (node_has_flag(node, OPERATOR_ALONG_AXIS) ||
         (node_is(node, "Gather") && value_rank(node_input(node, 1)) <= 1))
         return USES_AXIS_ATTRIBUTE;
     if (is_reduce(node) || node_is(node, "CumSum"))
@@ -122,7 +110,7 @@ static AxisUse axis_use(const Node *node) {
         return node_string_is(node, "mode", "nearest") && !node_attribute(node, "axes")
                    ? USES_EVERY_AXIS
                    : USES_OTHERWISE;
-    return is_any_of(node, every_axis) ? USES_EVERY_AXIS : USES_OTHERWISE;
+    return IS_ANY_OF(node, "Pad", "Tile", "Expand") ? USES_EVERY_AXIS : USES_OTHERWISE;
 }
 
 static bool is_product(const Node *node) {

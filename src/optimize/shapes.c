@@ -148,7 +148,7 @@ static Value *earlier_alike(const Value *value) {
 
 /* For sizes that depend on data. Equal reads then meet at one value and are shared. */
 static void lift_shape(Patch *patch, Node *node) {
-    if (!node_is(node, "Shape") && !node_is(node, "Size"))
+    if (!node_has_flag(node, OPERATOR_MEASURES))
         return;
     Value *source = node_input(node, 0);
     for (int step = 0; step < MAX_LIFT && earlier_alike(source); step++)

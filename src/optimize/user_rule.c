@@ -98,8 +98,10 @@ static bool match_attribute(Match *match, const Attribute *wanted, const Node *n
     const Attribute *bound =
         wanted->reference ? node_attribute(variables, wanted->reference) : wanted;
     Attribute own = node_value(node, wanted->name);
-    bool is_absent = !node_attribute(node, wanted->name) && own.type != ATTRIBUTE_INT &&
-                     own.type != ATTRIBUTE_REAL && own.type != ATTRIBUTE_STRING;
+    bool is_single =
+        own.type == ATTRIBUTE_INT || own.type == ATTRIBUTE_REAL || own.type == ATTRIBUTE_STRING;
+    bool is_absent =
+        !node_attribute(node, wanted->name) && !(is_single && node_has_default(node, &own));
     if (bound)
         return !is_absent && attribute_equal(&own, bound);
     own.name = wanted->reference;
@@ -122,8 +124,7 @@ static bool match_attributes(Match *match, const Node *pattern, const Node *node
 }
 
 static bool commutes(const Node *node) {
-    return node->input_count == 2 &&
-           IS_ANY_OF(node, "Add", "Mul", "Min", "Max", "And", "Or", "Xor", "Equal");
+    return node->input_count == 2 && node_has_flag(node, OPERATOR_COMMUTES);
 }
 
 static bool solve(Match *match, const Goal *goal);

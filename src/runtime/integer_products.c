@@ -4,6 +4,7 @@
 #include "graph/numbers.h"
 #include "ops/quantize.h"
 #include "runtime/steps/quantized.h"
+#include "ops/arithmetic_parts.h"
 
 #include <math.h>
 

@@ -125,10 +125,6 @@ static bool gather_inputs(Translation *translation, const Node *node, Value **in
     return true;
 }
 
-static bool is_recurrent(const Node *node) {
-    return node_is(node, "RNN") || node_is(node, "GRU") || node_is(node, "LSTM");
-}
-
 /* Whether only input 0 and output 0 run along time. */
 static bool is_chain_link(const Translation *translation, const Node *node) {
     for (int i = 1; i < node->input_count; i++)
@@ -150,7 +146,7 @@ static bool translate_streaming(Translation *translation, const Node *node) {
     bool slices = is_link && node_is(node, "Slice");
     bool expands = is_link && node_is(node, "Expand");
     if (!gather_inputs(translation, node, inputs,
-                       reshapes || slices || expands || is_recurrent(node)))
+                       reshapes || slices || expands || node_has_flag(node, OPERATOR_RECURS)))
         return false;
     if (!is_link)
         return translate_framewise(translation, node, inputs);
@@ -161,7 +157,7 @@ static bool translate_streaming(Translation *translation, const Node *node) {
         return define(translation, output, pulse_reshape(pulser, node, x, time_axis(output)));
     if (slices)
         return define(translation, output, pulse_slice(pulser, node, x));
-    if (is_recurrent(node))
+    if (node_has_flag(node, OPERATOR_RECURS))
         return define(translation, output, pulse_recurrent(pulser, node, x, inputs));
     if (expands) {
         int64_t sizes[MAX_RANK];
@@ -194,7 +190,7 @@ static void note_read(void *user, Value *value) {
 static bool translate_node(Translation *translation, const Node *node) {
     Dependence dependence = {translation, false, false};
     node_visit_reads(node, note_read, &dependence);
-    if (dependence.on_frames && !node_is(node, "Shape") && !node_is(node, "Size"))
+    if (dependence.on_frames && !node_has_flag(node, OPERATOR_MEASURES))
         return node_subgraph(node, 0) ? need_whole_axis(translation)
                                       : translate_streaming(translation, node);
     if (!dependence.on_frames && !dependence.on_length)
@@ -268,7 +264,7 @@ static bool translate(Translation *translation, const Graph *whole) {
 static bool has_map_or_no_parts(const Target *target, const Node *node, Error *why) {
     (void)target;
     return !node->op || !node->op->expand || node->op->index || node->op->kind ||
-           is_recurrent(node) || error_set(why, "it has no index map");
+           node_has_flag(node, OPERATOR_RECURS) || error_set(why, "it has no index map");
 }
 
 static bool has_axis_named(const Graph *graph, const char *name) {

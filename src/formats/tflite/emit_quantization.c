@@ -3,6 +3,7 @@
 #include "formats/tflite/emitter.h"
 #include "formats/tflite/passes.h"
 #include "ops/quantize.h"
+#include "graph/evaluation.h"
 
 static Quantization read_quantization(Emitter *emitter, const Node *node) {
     const Tensor *scales = node_tensor(node, 1), *zeros = node_tensor(node, 2);

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "index/block.h"
 #include "index/order.h"
+#include "ops/evaluation_parts.h"
 
 #include <string.h>
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "formats/tflite/file.h"
-#include "ops/operands.h"
+#include "ops/arithmetic_parts.h"
 
 typedef struct Emitter {
     LiteFile *file;
