@@ -48,6 +48,9 @@ target_link_libraries(gimbal_core PUBLIC PkgConfig::DEPENDENCIES Threads::Thread
 
 set_source_files_properties(src/api/job.c PROPERTIES COMPILE_DEFINITIONS
                                                      GIMBAL_VERSION="${PROJECT_VERSION}")
+# Plain evaluation spends its time in these loops, which GCC vectorizes only from -O3 on.
+set_source_files_properties(src/formula/block.c src/graph/numbers.c
+                            PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 include(cmake/archive.cmake)
 include(cmake/assets.cmake)
 include(cmake/kernels.cmake)

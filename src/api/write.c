@@ -3,6 +3,7 @@
 #include "api/comparison.h"
 #include "api/load.h"
 #include "api/page.h"
+#include "api/session.h"
 #include "formats/formats.h"
 #include "formats/tflite/tflite.h"
 #include "graph/inference.h"
@@ -31,6 +32,7 @@ static bool write_draft(Job *job, const Model *model, const char *output, Draft 
     options.external_data =
         job->options.external_data ? EXTERNAL_DATA_ALWAYS : EXTERNAL_DATA_IF_NEEDED;
     options.monitor = &job->monitor;
+    options.threads = job_session_options(job).threads;
     options.dialect = &dialect;
     options.half_weights = draft->half_weights;
     draft->file = model_stage(model, output, &options, job->arena, job->error);

@@ -1,6 +1,7 @@
 #include "base/output.h"
 
 #include "base/file.h"
+#include "base/rope_write.h"
 #include "base/staging.h"
 #include "base/text.h"
 
@@ -11,13 +12,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 enum { MAX_LINKS = 40, MARK_REACH = 256 };
-enum { BATCH_PIECES = 256, BATCH_SIZE = 1 << 26, LARGE_PIECE = 1 << 15 };
 
 typedef struct StagedFile {
     const char *name;  /* relative to the folder that holds the output */
@@ -34,6 +32,7 @@ struct Output {
     Staging *staging;
     bool is_stream; /* a pipe or device: it cannot be replaced, so the commit writes to it */
     bool may_replace_inputs;
+    int threads;
     LIST(StagedFile) files;
 };
 
@@ -66,6 +65,10 @@ Output *output_begin(const char *path, const Monitor *monitor, Arena *arena, Err
     return NULL;
 }
 
+void output_limit_threads(Output *output, int threads) {
+    output->threads = threads;
+}
+
 void output_allow_replacing_inputs(Output *output) {
     output->may_replace_inputs = true;
 }
@@ -79,75 +82,10 @@ static void make_parents(char *path) {
     }
 }
 
-/* A write that meets unmapped pages of the input starts over at each, and takes twice as long. */
-static void map_ahead(struct iovec piece) {
-#ifdef MADV_POPULATE_READ
-    size_t before = (uintptr_t)piece.iov_base % (size_t)getpagesize();
-    if (piece.iov_len >= LARGE_PIECE)
-        madvise((char *)piece.iov_base - before, before + piece.iov_len, MADV_POPULATE_READ);
-#else
-    (void)piece;
-#endif
-}
-
-/* The part of a rope that is still to be written. */
-typedef struct Reading {
-    const Rope *rope;
-    int piece;
-    size_t offset;
-    Arena *scratch;
-} Reading;
-
-/* Fills `batch` with what comes next. It ends with a made part, which the next one replaces. */
-static int gather(Reading *reading, struct iovec *batch) {
-    int count = 0;
-    size_t room = BATCH_SIZE;
-    while (reading->piece < reading->rope->pieces.count && count < BATCH_PIECES && room) {
-        RopePiece piece = reading->rope->pieces.items[reading->piece];
-        Bytes part = rope_piece_read(piece, reading->offset, reading->scratch);
-        size_t size = piece.maker || part.size < room ? part.size : room;
-        batch[count] = (struct iovec){(void *)part.data, size};
-        if (!piece.maker)
-            map_ahead(batch[count]);
-        count++;
-        room = piece.maker ? 0 : room - size;
-        reading->offset = (reading->offset + size) % piece.bytes.size;
-        reading->piece += reading->offset == 0;
-    }
-    return count;
-}
-
-static bool write_batch(int descriptor, struct iovec *batch, int count, size_t *total) {
-    while (count) {
-        ssize_t written = writev(descriptor, batch, count);
-        if (written < 0 && errno != EINTR)
-            return false;
-        size_t rest = written < 0 ? 0 : (size_t)written;
-        *total += rest;
-        for (; count && rest >= batch->iov_len; count--)
-            rest -= batch++->iov_len;
-        if (count)
-            *batch = (struct iovec){(char *)batch->iov_base + rest, batch->iov_len - rest};
-    }
-    return true;
-}
-
-static bool write_pieces(const Output *output, int descriptor, const Rope *rope, Error *error) {
-    struct iovec batch[BATCH_PIECES];
-    Reading reading = {rope, .scratch = arena_create(rope->arena)};
-    for (size_t total = 0; total < rope->size;) {
-        if (!monitor_continue(output->monitor, error) ||
-            !write_batch(descriptor, batch, gather(&reading, batch), &total))
-            return false;
-        monitor_progress(output->monitor, "writing", (double)total / (double)rope->size);
-    }
-    return true;
-}
-
 static bool write_and_close(const Output *output, int descriptor, const Rope *rope, Error *error) {
     if (descriptor < 0)
         return false;
-    bool written = write_pieces(output, descriptor, rope, error);
+    bool written = rope_write(rope, descriptor, output->threads, output->monitor, error);
     return close(descriptor) == 0 && written;
 }
 

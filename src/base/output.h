@@ -14,6 +14,9 @@ typedef struct Output Output;
 /* Starts the file or folder `path`. What is not committed is removed along with `arena`. */
 Output *output_begin(const char *path, const Monitor *monitor, Arena *arena, Error *error);
 
+/* A large file is written with the help of a second thread, unless this is 1. */
+void output_limit_threads(Output *output, int threads);
+
 /* Writes one file. `name` is relative to the folder that holds `path`: NULL for `path` itself,
  * "model.onnx.data" for a file beside it, "model.nnef/graph.nnef" for one inside it. The file that
  * refers to the others comes first, so that it is never seen with old versions of them. */

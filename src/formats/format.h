@@ -19,6 +19,7 @@ typedef enum ExternalData {
 typedef struct WriteOptions {
     ExternalData external_data;
     const Monitor *monitor;
+    int threads;        /* the most to use, or 0 */
     Text *dialect;      /* if set, a format that has several says here which it wrote, and why */
     bool half_weights;  /* store float weights as float16, where the format computes in floats */
     const char *suffix; /* if set, it chooses the format in place of the path's own */

@@ -126,6 +126,8 @@ Output *model_stage(const Model *model, const char *path, const WriteOptions *op
                                .arena = arena_create(arena)};
     bool done = format->write(model, &destination, error) || error_locate(error, "%s", path);
     Output *output = done ? output_begin(path, destination.options.monitor, arena, error) : NULL;
+    if (output)
+        output_limit_threads(output, destination.options.threads);
     if (output && path_same_file(model->source, path))
         output_allow_replacing_inputs(output);
     LIST_EACH (file, &destination.files)

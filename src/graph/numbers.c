@@ -108,7 +108,11 @@ static void load_narrow_reals(const Tensor *tensor, int64_t start, int64_t step,
 void tensor_load_reals(const Tensor *tensor, int64_t start, int64_t step, int64_t count,
                        double *reals) {
     const void *data = tensor->data;
-    if (tensor->element == ELEMENT_FLOAT)
+    if (step == 0 && count > 1) {
+        double real = tensor_real(tensor, start);
+        for (int64_t i = 0; i < count; i++)
+            reals[i] = real;
+    } else if (tensor->element == ELEMENT_FLOAT)
         for (int64_t i = 0; i < count; i++)
             reals[i] = ((const LooseFloat *)data)[start + i * step];
     else if (tensor->element == ELEMENT_DOUBLE)

@@ -15,6 +15,10 @@
 /* Folding may add this much to a model's constants, and a twentieth of what they were. */
 enum { GROWTH_ALLOWANCE = 256 << 10, GROWTH_ALLOWANCE_AT_RUN_TIME = 256 << 20 };
 
+/* Rules that apply at any cost could undo each other. Real models need fewer than 3 rewrites a
+ * node, and the model is valid after each, so past this many the driver just stops. */
+enum { REWRITES_PER_NODE = 64, SPARE_REWRITES = 100000 };
+
 typedef struct Driver {
     Optimizer optimizer;
     OptimizeReport *report;
@@ -22,7 +26,7 @@ typedef struct Driver {
     Error *error;
     LIST(Node *) fresh;
     Table explained;
-    int64_t applied;
+    int64_t applied, most_rewrites;
     bool shares_constants;
     int own_rules;    /* how many of the rules, from the first, are the user's */
     bool is_own_turn; /* those may raise the cost, so they get one sweep to themselves */
@@ -77,7 +81,8 @@ static bool choose_rules(Driver *driver) {
 
 static bool is_finished(const Driver *driver) {
     const OptimizeOptions *options = driver->optimizer.options;
-    return driver->error->failed || (options->has_limit && driver->applied >= options->stop_after);
+    return driver->error->failed || driver->applied >= driver->most_rewrites ||
+           (options->has_limit && driver->applied >= options->stop_after);
 }
 
 /* A near match is met again in each sweep, and told once. */
@@ -110,6 +115,8 @@ static bool try_rule(Driver *driver, RuleCount *count, Node *node) {
         explain(driver, count->rule, node, applied ? patch.summary : refusal.message, applied);
     for (int i = patch.builder.created.count - 1; i >= 0 && !driver->is_own_turn; i--)
         LIST_PUSH(driver->optimizer.arena, &driver->fresh, patch.builder.created.items[i]);
+    if (applied && (node->function || driver->is_own_turn))
+        driver->most_rewrites += (int64_t)REWRITES_PER_NODE * patch.builder.created.count;
     count->applied += applied;
     driver->applied += applied;
     arena_reset(driver->scratch);
@@ -209,6 +216,7 @@ bool optimize_model(Model *model, const OptimizeOptions *options, OptimizeReport
         .report = report ? report : &unwanted,
         .scratch = arena_create(arena),
         .error = error,
+        .most_rewrites = SPARE_REWRITES + (int64_t)REWRITES_PER_NODE * model->node_count,
         .explained.arena = arena,
     };
     *driver.report = (OptimizeReport){0};
