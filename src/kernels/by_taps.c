@@ -42,9 +42,14 @@ static void pack(ConvolutionFilter *filter, const ConvolutionShape *shape, const
                  const Workers *workers, Arena *arena) {
     int64_t taps = convolution_taps(shape->axes), inputs = shape->input_channels;
     PackedMatrix *matrices = ARENA_ARRAY(arena, PackedMatrix, taps);
+    int64_t pairs = inputs * shape->output_channels;
+    Arena *scratch = arena_create(arena);
+    float *by_tap = arena_reserve(scratch, taps * pairs, sizeof(float));
+    matrix_copy(workers->isa, (Matrix){weights, 1, taps}, taps, pairs, by_tap, pairs);
     for (int64_t tap = 0; tap < taps; tap++)
-        matrices[tap] = packed_create((Matrix){weights + tap, taps, inputs * taps}, NULL, inputs,
+        matrices[tap] = packed_create((Matrix){by_tap + tap * pairs, 1, inputs}, NULL, inputs,
                                       shape->output_channels, true, workers, arena);
+    arena_destroy(scratch);
     filter->matrices = matrices;
 }
 

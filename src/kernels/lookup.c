@@ -4,8 +4,7 @@
 #include "kernels/share.h"
 
 static void rank_rows(const void *what, Share share, const Workers *workers) {
-    for (int64_t row = share.begin; row < share.end; row++)
-        KERNEL_SELECT(lookup_kernels, workers->isa)->rank(what, row);
+    KERNEL_SELECT(lookup_kernels, workers->isa)->rank(what, share.begin, share.end);
 }
 
 void ranking_run(const Ranking *ranking, const Workers *workers) {

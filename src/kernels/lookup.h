@@ -8,14 +8,20 @@
 typedef struct Ranking {
     int64_t rows, columns, count;
     bool smallest;
-    const float *x; /* with contiguous rows */
-    int64_t row_stride;
-    float *values; /* [rows, count] */
+    Matrix x;      /* with contiguous rows, unless ranking_takes_any_strides */
+    float *values; /* [rows, count]; may be NULL */
     int64_t *positions;
 } Ranking;
 
 /* An element may pass all others that are kept, so more would take too long. */
 enum { RANKING_MOST_KEPT = 1024 };
+
+/* To find the first of so few, each row has a lane of its own. */
+enum { RANKING_FEW_COLUMNS = 160 };
+
+static inline bool ranking_takes_any_strides(const Ranking *ranking) {
+    return ranking->count == 1 && ranking->columns <= RANKING_FEW_COLUMNS;
+}
 
 void ranking_run(const Ranking *ranking, const Workers *workers);
 
@@ -32,7 +38,7 @@ typedef struct Warp {
 void warp_run(const Warp *warp, const Workers *workers);
 
 typedef struct LookupKernels {
-    void (*rank)(const Ranking *ranking, int64_t row);
+    void (*rank)(const Ranking *ranking, int64_t begin, int64_t end);
     void (*warp)(const Warp *warp, int64_t image, int64_t begin, int64_t end);
 } LookupKernels;
 

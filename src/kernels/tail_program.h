@@ -15,7 +15,7 @@ typedef enum TailOperation {
     TAIL_POWER,        /* x to the power k0, a small whole number */
     TAIL_ROOT,         /* x to the power k0, between -2 and 2 and not whole */
     TAIL_LEAKY,        /* x < 0 ? x y : x */
-    TAIL_SILU,         /* x sigmoid(x) */
+    TAIL_SILU,         /* x sigmoid(k0 y) */
     TAIL_GELU,         /* x (1 + erf(x / sqrt 2)) / 2 */
     TAIL_HARD_SWISH,   /* x clamp(k0 x + k1, k2, k3) */
 } TailOperation;

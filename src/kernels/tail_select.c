@@ -118,12 +118,25 @@ static void collect_factors(const FormulaStep *steps, int step, int depth, Facto
 static bool match_gate(const FormulaStep *steps, int x, int gate, double constant,
                        TailInstruction *instruction) {
     if (steps[gate].opcode == FORMULA_SIGMOID && steps[gate].operands[0] == x && constant == 1) {
-        *instruction = (TailInstruction){TAIL_SILU, .operand_count = 1, .operands = {x}};
+        *instruction =
+            (TailInstruction){TAIL_SILU, .operand_count = 2, .operands = {x, x}, .constants = {1}};
         return true;
     }
     Affine outer = match_affine(steps, gate, true);
-    if (steps[outer.base].opcode == FORMULA_ERF && outer.scale * constant == 0.5 &&
-        outer.offset * constant == 0.5) {
+    bool halves = outer.scale * constant == 0.5 && outer.offset * constant == 0.5;
+    if (halves && steps[outer.base].opcode == FORMULA_TANH) { /* (1 + tanh u) / 2 = sigmoid(2 u) */
+        int u = steps[outer.base].operands[0];
+        double scale = 1;
+        Affine inner = match_affine(steps, u, true);
+        if (inner.offset == 0 && fabs(inner.scale) <= 1) {
+            u = inner.base;
+            scale = inner.scale;
+        }
+        *instruction = (TailInstruction){TAIL_SILU, .operand_count = 2, .operands = {x, u},
+                                         .constants = {(float)(2 * scale)}};
+        return true;
+    }
+    if (halves && steps[outer.base].opcode == FORMULA_ERF) {
         Affine inner = match_affine(steps, steps[outer.base].operands[0], true);
         *instruction = (TailInstruction){TAIL_GELU, .operand_count = 1, .operands = {x}};
         return inner.base == x && inner.offset == 0 && is_close(inner.scale, M_SQRT1_2);

@@ -1,10 +1,9 @@
 #include "runtime/integer_products.h"
 
-#include "graph/builder.h"
 #include "graph/numbers.h"
+#include "ops/arithmetic_parts.h"
 #include "ops/quantize.h"
 #include "runtime/steps/quantized.h"
-#include "ops/arithmetic_parts.h"
 
 #include <math.h>
 
@@ -109,32 +108,8 @@ static Value *build_sum(Builder *builder, const Node *node) {
     return build(builder, "com.microsoft.QLinearAdd", (Values){inputs, COUNT_OF(inputs)});
 }
 
-static bool rewrite_graph(void *user, Graph *graph) {
-    bool *changed = user;
-    GRAPH_EACH_NODE (node, graph) {
-        bool multiplies = node_is(node, "Conv") || node_is(node, "MatMul") || node_is(node, "Gemm");
-        if (!node->is_inferred || !(multiplies || node_is(node, "QuantizeLinear")))
-            continue;
-        Error error;
-        error.failed = false;
-        Builder builder = {.graph = graph, .before = node, .error = &error};
-        Value *result = multiplies ? build_product(&builder, node) : build_sum(&builder, node);
-        if (!result || error.failed || value_rank(result) != value_rank(node->outputs[0])) {
-            builder_undo(&builder);
-            continue;
-        }
-        LIST_EACH (created, &builder.created) {
-            (*created)->name = node->name;
-        }
-        value_replace_uses(node->outputs[0], result);
-        *changed = true;
-    }
-    return true;
-}
-
-void model_use_integer_products(Model *model) {
-    bool changed = false;
-    graph_visit(model->graph, rewrite_graph, &changed);
-    if (changed) /* or the weights would be dequantised for nothing */
-        model_remove_dead(model);
+Value *build_on_integers(Builder *builder, const Node *node) {
+    if (node_is(node, "Conv") || node_is(node, "MatMul") || node_is(node, "Gemm"))
+        return build_product(builder, node);
+    return node_is(node, "QuantizeLinear") ? build_sum(builder, node) : NULL;
 }

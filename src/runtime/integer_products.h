@@ -1,8 +1,9 @@
 /* Quantised models in QDQ form say what they mean in floats. This finds the integers in them. */
 #pragma once
 
-#include "graph/model.h"
+#include "graph/builder.h"
 
-/* Makes a Conv, MatMul or Gemm of dequantised bytes, with constant weights, a ConvInteger or
- * MatMulInteger that is then scaled, and an Add between quantised tensors a QLinearAdd. */
-void model_use_integer_products(Model *model);
+/* The result of a Conv, MatMul or Gemm of dequantised bytes, with constant weights, from a
+ * ConvInteger or MatMulInteger that is then scaled; and that of quantising an Add between quantised
+ * tensors from a QLinearAdd. NULL for any other node. */
+Value *build_on_integers(Builder *builder, const Node *node);

@@ -3,11 +3,13 @@
 #include "base/file.h"
 #include "evaluate/runnable.h"
 #include "graph/builder.h"
+#include "ops/arithmetic_parts.h"
 #include "ops/trees.h"
 #include "optimize/optimize.h"
 #include "runtime/constants.h"
 #include "runtime/integer_products.h"
 #include "runtime/lowering.h"
+#include "runtime/subpixels.h"
 #include "runtime/widen.h"
 
 /* Returns the node to go on with. An expansion that fails, as it may for want of a rank, is left to
@@ -32,6 +34,30 @@ static bool expand_graph(void *user, Graph *graph) {
     for (Node *node = graph->first; node;)
         node = node->op && node_is_worth_expanding(node) ? expand_node(node) : node->next;
     graph_widen_halves(graph);
+    return true;
+}
+
+/* Puts other operators in the place of those whose kernels would be slower. */
+static bool respell_graph(void *user, Graph *graph) {
+    bool *changed = user;
+    GRAPH_EACH_NODE (node, graph) {
+        if (!node->is_inferred)
+            continue;
+        Error error;
+        error.failed = false;
+        Builder builder = {.graph = graph, .before = node, .error = &error};
+        Value *result = build_on_integers(&builder, node);
+        result = result ? result : build_from_subpixels(&builder, node);
+        if (!result || error.failed || value_rank(result) != value_rank(node->outputs[0])) {
+            builder_undo(&builder);
+            continue;
+        }
+        LIST_EACH (created, &builder.created) {
+            (*created)->name = node->name;
+        }
+        value_replace_uses(node->outputs[0], result);
+        *changed = true;
+    }
     return true;
 }
 
@@ -76,8 +102,11 @@ Model *model_prepare(const Model *model, const SessionOptions *options, Arena *a
     /* The attributes that callers pass to functions are known only now. */
     if (model->functions.count && !model_check_runnable(prepared, error))
         return NULL;
+    bool changed = false;
     if (!options->no_rewrites)
-        model_use_integer_products(prepared);
+        graph_visit(prepared->graph, respell_graph, &changed);
+    if (changed) /* or weights would be dequantised for nothing */
+        model_remove_dead(prepared);
     graph_visit(prepared->graph, fold_graph, (void *)options->monitor);
     model_remove_dead(prepared);
     graph_visit(prepared->graph, build_forests, NULL);

@@ -1,4 +1,5 @@
 /* Norms, softmax, reductions and rankings against their definitions in double. */
+#include "base/integer.h"
 #include "kernels/lookup.h"
 #include "kernels/normalize.h"
 #include "kernels/reduce.h"
@@ -76,9 +77,10 @@ static void random_moments(Trial *trial) {
 static void random_reduction(Trial *trial) {
     static const FormulaOpcode reducers[] = {FORMULA_ADD, FORMULA_MULTIPLY, FORMULA_MIN,
                                              FORMULA_MAX};
-    int64_t outer = trial_between(trial, 1, 3),
+    int64_t outer = trial_between(trial, 1, trial_one_in(trial, 3) ? 40 : 3),
             inner = trial_one_in(trial, 2) ? 1 : trial_between(trial, 2, 110);
-    int64_t count = trial_between(trial, 1, trial_one_in(trial, 4) ? 20000 / inner : 70);
+    int64_t count =
+        trial_between(trial, 1, trial_one_in(trial, 4) ? 40000 / outer / inner + 1 : 70);
     float *x = trial_floats(trial, outer * count * inner);
     if (trial_one_in(trial, 3))
         x[trial_between(trial, 0, outer * count * inner - 1)] = NAN;
@@ -102,21 +104,25 @@ static bool comes_before(const Ranking *job, const float *x, int64_t a, int64_t 
 }
 
 static void random_ranking(Trial *trial) {
-    int64_t columns = trial_between(trial, 1, 90),
-            count = trial_one_in(trial, 2) ? 1 : trial_between(trial, 1, columns);
-    float *x = trial_floats(trial, 2 * columns);
-    for (int64_t i = 0; i < 2 * columns; i++)
-        x[i] = trial_one_in(trial, 60) ? NAN : roundf(4 * x[i]);
-    Ranking job = {2,
+    int64_t rows = trial_between(trial, 1, 20), columns = trial_between(trial, 1, 240);
+    int64_t count = trial_one_in(trial, 2) ? 1 : trial_between(trial, 1, integer_min(columns, 40));
+    float *x = trial_floats(trial, rows * columns);
+    for (int64_t i = 0; i < rows * columns; i++)
+        x[i] = trial_one_in(trial, 200) ? NAN : roundf(4 * x[i]);
+    Ranking job = {rows,
                    columns,
                    count,
                    trial_one_in(trial, 2),
-                   x,
-                   columns,
-                   trial_floats(trial, 2 * count),
-                   trial_bytes(trial, 2 * count * (int64_t)sizeof(int64_t))};
+                   {x, columns, 1},
+                   trial_floats(trial, rows * count),
+                   trial_bytes(trial, rows * count * (int64_t)sizeof(int64_t))};
+    if (ranking_takes_any_strides(&job) && trial_one_in(trial, 2)) {
+        float *transposed = trial_floats(trial, rows * columns);
+        matrix_copy(ISA_PORTABLE, (Matrix){x, 1, columns}, columns, rows, transposed, rows);
+        job.x = (Matrix){transposed, 1, rows};
+    }
     ranking_run(&job, &trial->workers);
-    for (int64_t i = 0; i < 2 * count; i++) {
+    for (int64_t i = 0; i < rows * count; i++) {
         const float *row = x + i / count * columns;
         int64_t ahead = 0;
         for (int64_t other = 0; other < columns; other++)

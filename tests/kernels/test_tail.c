@@ -75,6 +75,7 @@ static const struct {
 } patterns[] = {
     {"x * sigmoid(x)", TAIL_SILU},
     {"sigmoid(x) * x", TAIL_SILU},
+    {"0.5 * x * (1 + tanh(0.79788456 * x))", TAIL_SILU},
     {"0.5 * x * (1 + erf(x / 1.41421354))", TAIL_GELU},
     {"x * (erf(x * 0.707106769) + 1) * 0.5", TAIL_GELU},
     {"x * (0.5 * (1 + erf(x / 1.41421354)))", TAIL_GELU},

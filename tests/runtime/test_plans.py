@@ -97,6 +97,13 @@ pools (float[2,67,7,8] x) => (a, b, c, d) {
     b = AveragePool<kernel_shape = [3,2], strides = [2,3], pads = [1,0,1,1], ceil_mode = 1>(x)
     c = AveragePool<kernel_shape = [3,3], pads = [1,1,1,1], count_include_pad = 1>(x)
     d = MaxPool<kernel_shape = [2,2], dilations = [2,3]>(x) }
+large_pools (float[2,19,9,11] x) => (a, b, c) {
+    a = MaxPool<kernel_shape = [5,9], pads = [2,4,2,4]>(x)
+    b = AveragePool<kernel_shape = [4,5], strides = [1,3], pads = [1,2,3,1], ceil_mode = 1>(x)
+    c = AveragePool<kernel_shape = [7,7], pads = [3,3,3,3], count_include_pad = 1>(x) }
+transposed_to_few_channels (float[N,6,5,7] x, float[6,3,5,4] w, float[3] wb, float[2,9,11] s, float[9,1,16] ws) => (y, z, a) {
+    y = ConvTranspose<strides = [2,3], pads = [2,0,1,1], output_padding = [1,2]>(x, w, wb)
+    z = ConvTranspose<strides = [1,2], auto_pad = "SAME_UPPER">(x, w)  a = ConvTranspose<strides = [8]>(s, ws) }
 reductions (float[3,70,5,130] x) => (a, b, c, d, e, f) <int64[1] l = {3}, int64[2] m = {0,2}, int64[2] n = {1,2}> {
     a = ReduceMean(x, l)  b = ReduceMax<keepdims = 0>(x, m)  c = ReduceL2(x, n)  d = ReduceMin(x)
     t = Transpose<perm = [3,1,0,2]>(x)  e = ReduceL1<keepdims = 0>(t, l)  f = ReduceProd(x, m) }

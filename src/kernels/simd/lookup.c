@@ -76,15 +76,35 @@ static void find_several(const Ranking *job, const float *x, int64_t *positions)
     }
 }
 
-static void rank(const Ranking *job, int64_t row) {
-    const float *x = job->x + row * job->row_stride;
-    int64_t *positions = job->positions + row * job->count;
-    if (job->count == 1)
-        *positions = find_first(x, job->columns, job->smallest);
-    else
-        find_several(job, x, positions);
-    for (int64_t i = 0; job->values && i < job->count; i++)
-        job->values[row * job->count + i] = x[positions[i]];
+static void find_first_in_lanes(const Ranking *job, int64_t row, int64_t rows) {
+    float staged[RANKING_FEW_COLUMNS][VECTOR_LANES];
+    Matrix x = {matrix_from(job->x, row, 0).data, job->x.column_stride, job->x.row_stride};
+    if (x.column_stride != 1) {
+        matrix_copy(VECTOR_ISA, x, job->columns, rows, staged[0], VECTOR_LANES);
+        x = (Matrix){staged[0], VECTOR_LANES, 1};
+    }
+    VectorInt best = load_keys(x.data, rows, job->smallest), positions = {0};
+    for (int32_t column = 1; column < job->columns; column++) {
+        VectorInt keys = load_keys(x.data + column * x.row_stride, rows, job->smallest);
+        positions = larger_keys(positions, (keys > best) & column);
+        best = larger_keys(best, keys);
+    }
+    for (int lane = 0; lane < rows; lane++)
+        job->positions[row + lane] = positions[lane];
+}
+
+static void rank(const Ranking *job, int64_t begin, int64_t end) {
+    for (int64_t row = begin, rows = 1; row < end; row += rows) {
+        const float *x = matrix_from(job->x, row, 0).data;
+        if (ranking_takes_any_strides(job))
+            find_first_in_lanes(job, row, rows = integer_min(end - row, VECTOR_LANES));
+        else if (job->count == 1)
+            job->positions[row] = find_first(x, job->columns, job->smallest);
+        else
+            find_several(job, x, job->positions + row * job->count);
+    }
+    for (int64_t i = begin * job->count; job->values && i < end * job->count; i++)
+        job->values[i] = *matrix_from(job->x, i / job->count, job->positions[i]).data;
 }
 
 /* The neighbours of a coordinate along one axis that lie inside the image. */

@@ -60,6 +60,15 @@ VECTOR_INLINE void down_with(FormulaOpcode reducer, const float *x, int64_t rows
         down_strip(reducer, x + i, rows, stride, 1, columns - i, y + i);
 }
 
+VECTOR_INLINE Vector load_terms(FormulaOpcode reducer, const float *x, int64_t left) {
+    int lanes = (int)integer_min(left, VECTOR_LANES);
+    return vector_select(vector_first_lanes(lanes), vector_load_up_to(x, lanes), identity(reducer));
+}
+
+VECTOR_INLINE Vector combine_pairs(FormulaOpcode reducer, Vector a, Vector b) {
+    return combine(reducer, vector_zip_low(a, b), vector_zip_high(a, b));
+}
+
 VECTOR_INLINE float across_row(FormulaOpcode reducer, const float *x, int64_t columns) {
     enum { WIDE = CHAINS * VECTOR_LANES };
     Vector total = identity(reducer);
@@ -71,16 +80,35 @@ VECTOR_INLINE float across_row(FormulaOpcode reducer, const float *x, int64_t co
         for (int v = 0; v < CHAINS; v++)
             total = combine(reducer, total, chains[v]);
     }
-    for (; i < columns; i += VECTOR_LANES) {
-        int left = (int)integer_min(columns - i, VECTOR_LANES);
-        Vector terms = vector_load_up_to(x + i, left);
-        total = combine(reducer, total,
-                        vector_select(vector_first_lanes(left), terms, identity(reducer)));
-    }
+    for (; i < columns; i += VECTOR_LANES)
+        total = combine(reducer, total, load_terms(reducer, x + i, columns - i));
     UNROLLED
     for (int lanes = VECTOR_LANES; lanes > 1; lanes /= 2)
-        total = combine(reducer, vector_zip_low(total, total), vector_zip_high(total, total));
+        total = combine_pairs(reducer, total, total);
     return total[0];
+}
+
+/* A lane for each of VECTOR_LANES short rows, which so share the work of crossing the lanes. */
+VECTOR_INLINE Vector across_rows(FormulaOpcode reducer, const float *x, int64_t columns,
+                                 int64_t stride) {
+    Vector totals[VECTOR_LANES];
+    UNROLLED
+    for (int row = 0; row < VECTOR_LANES; row++)
+        totals[row] = load_terms(reducer, x + row * stride, columns);
+    for (int64_t i = VECTOR_LANES; i < columns; i += VECTOR_LANES) {
+        UNROLLED
+        for (int row = 0; row < VECTOR_LANES; row++)
+            totals[row] = combine(reducer, totals[row],
+                                  load_terms(reducer, x + row * stride + i, columns - i));
+    }
+    UNROLLED
+    for (int round = 1; round <= __builtin_ctz(VECTOR_LANES); round++) {
+        int half = VECTOR_LANES >> round;
+        UNROLLED
+        for (int i = 0; i < half; i++)
+            totals[i] = combine_pairs(reducer, totals[i], totals[i + half]);
+    }
+    return totals[0];
 }
 
 VECTOR_INLINE void reduce_with(FormulaOpcode reducer, bool goes_down, const float *x, int64_t rows,
@@ -89,7 +117,10 @@ VECTOR_INLINE void reduce_with(FormulaOpcode reducer, bool goes_down, const floa
         down_with(reducer, x, rows, columns, stride, y);
         return;
     }
-    for (int64_t row = 0; row < rows; row++)
+    int64_t row = 0;
+    for (; columns <= STRETCH && row + VECTOR_LANES <= rows; row += VECTOR_LANES)
+        vector_store(y + row, across_rows(reducer, x + row * stride, columns, stride));
+    for (; row < rows; row++)
         y[row] = across_row(reducer, x + row * stride, columns);
 }
 

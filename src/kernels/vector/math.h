@@ -100,9 +100,9 @@ VECTOR_INLINE Vector vector_sigmoid(Vector x) {
     return 1 / (1 + vector_exp(-x));
 }
 
-/* x sigmoid(x), to 2e-7 |x|. */
-VECTOR_INLINE Vector vector_silu(Vector x) {
-    return x / (1 + vector_exp2_normal(vector_clamp(x * (float)-M_LOG2E, -126, 128)));
+/* x sigmoid(scale gate), to 2e-7 |x|. */
+VECTOR_INLINE Vector vector_silu(Vector x, Vector gate, Vector scale) {
+    return x / (1 + vector_exp2_normal(vector_clamp(gate * (scale * (float)-M_LOG2E), -126, 128)));
 }
 
 VECTOR_INLINE Vector vector_tanh(Vector x) {

@@ -7,7 +7,7 @@
 
 static bool run_ranking(const void *job, const Call *call) {
     Ranking ranking = *(const Ranking *)job;
-    ranking.x = call->data[0];
+    ranking.x.data = call->data[0];
     ranking.positions = call->data[1];
     ranking.values = call->data[2];
     ranking_run(&ranking, &call->workers);
@@ -18,10 +18,13 @@ static const StepKind ranking_step = {.name = "ranking", .run = run_ranking};
 
 /* Returns the positions, with `ranking.count` of them along the axis. `values` may be NULL. */
 static View rank_along(Planner *planner, int axis, Ranking ranking, View *values) {
-    View x = planner_input(planner, 0), layout = layout_like(&x, x.dims, 1U << axis), shape = x;
+    View x = planner_aligned(planner, planner_input(planner, 0));
+    View layout = layout_like(&x, x.dims, 1U << axis), shape = x;
     ranking.columns = x.dims[axis];
     ranking.rows = view_count(&x) / ranking.columns;
-    ranking.row_stride = planner_rows(planner, &x, &layout, ranking.columns).row_stride;
+    if (!ranking_takes_any_strides(&ranking) ||
+        !view_as_matrix(&x, &layout, ranking.columns, &ranking.x))
+        ranking.x = planner_rows(planner, &x, &layout, ranking.columns);
     shape.dims[axis] = ranking.count;
     layout = layout_like(&layout, shape.dims, 1U << axis);
     View positions = planner_allocate(planner, ELEMENT_INT64, &layout);

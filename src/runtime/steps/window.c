@@ -70,10 +70,9 @@ static void add_image(Planner *planner, Step *step, const View *x, const Window 
     step->rows = lines.images * lines.axis.output * lines.width;
 }
 
-static Expression *produce_image(Planner *planner, Step step) {
-    View shape = layout_of(planner->node->outputs[0]);
-    View layout = layout_channels_last(shape.dims, shape.rank);
-    return expression_of_producer(planner, (Producer){step, shape.dims[1], NULL}, &layout);
+static Expression *produce_image(Planner *planner, Step step, const View *shape) {
+    View layout = layout_channels_last(shape->dims, shape->rank);
+    return expression_of_producer(planner, (Producer){step, shape->dims[1], NULL}, &layout);
 }
 
 static Convolution bind_convolution(const void *job, const Call *call) {
@@ -172,7 +171,7 @@ bool plan_convolution(Planner *planner, const Node *node) {
     const View *each = shape->transposed ? &x : &y;
     step.flops =
         2.0 * (double)view_count(each) * (double)view_count(&weights) / (double)each->dims[1];
-    Expression *result = produce_image(planner, step);
+    Expression *result = produce_image(planner, step, &y);
     if (node_input(node, 2)) {
         View bias = view_per_channel(planner_input(planner, 2), y.rank);
         result =
@@ -201,6 +200,37 @@ static const void *cut_pool(const void *job, const Band *band, Arena *arena) {
 
 static const StepKind pool_step = {.name = "pool", .run = run_pool, .cut = cut_pool};
 
+static Expression *produce_pool(Planner *planner, Pool pool, const View *x, const Window *window) {
+    pool.x = image_of(x, window);
+    Step step = step_create(planner, &pool_step, &pool, sizeof pool);
+    add_image(planner, &step, x, window, pool.axes, 1);
+    View y = *x;
+    for (int axis = 0; axis < window->rank; axis++)
+        y.dims[2 + axis] = pool.axes[kernel_axis(window, axis)].output;
+    step.flops = (double)view_count(&y) *
+                 (double)(pool.axes[0].taps * pool.axes[1].taps * pool.axes[2].taps);
+    return produce_image(planner, step, &y);
+}
+
+/* Leaves the positions along one axis as they are. */
+static void pass_over_axis(Pool *pool, int axis, int64_t size) {
+    pool->axes[axis] = (ConvolutionAxis){size, size, 1, 1, 1, 0};
+    pool->counted_begin[axis] = 0;
+    pool->counted_end[axis] = size;
+}
+
+/* Large windows that overlap are pooled along their lines first, and then across those. */
+static View pool_lines_first(Planner *planner, Pool *pool, const View *x, const Window *window) {
+    Pool lines = *pool;
+    const ConvolutionAxis *axes = pool->axes;
+    if (axes[1].taps < 4 * axes[1].stride || axes[2].taps < 4)
+        return *x;
+    for (int axis = 0; axis < 2; axis++)
+        pass_over_axis(&lines, axis, axes[axis].input);
+    pass_over_axis(pool, 2, axes[2].output);
+    return expression_store(planner, produce_pool(planner, lines, x, window), NULL);
+}
+
 bool plan_pool(Planner *planner, const Node *node) {
     Window window;
     Pool pool = {.averages = node_is(node, "AveragePool")};
@@ -225,11 +255,7 @@ bool plan_pool(Planner *planner, const Node *node) {
     }
     pool.batch = x.dims[0];
     pool.channels = x.dims[1];
-    pool.x = image_of(&x, &window);
-    Step step = step_create(planner, &pool_step, &pool, sizeof pool);
-    add_image(planner, &step, &x, &window, pool.axes, 1);
-    step.flops = (double)shape_count(&node->outputs[0]->type.shape).constant *
-                 (double)(pool.axes[0].taps * pool.axes[1].taps * pool.axes[2].taps);
-    planner_define_pending(planner, node->outputs[0], produce_image(planner, step));
+    x = pool_lines_first(planner, &pool, &x, &window);
+    planner_define_pending(planner, node->outputs[0], produce_pool(planner, pool, &x, &window));
     return true;
 }
