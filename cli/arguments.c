@@ -85,6 +85,10 @@ static int find_letter(const Parser *parser, int letter) {
     return -1;
 }
 
+static bool spells_long(const char *word, const gimbal_option *option) {
+    return !strncmp(word, "--", 2) && !strcmp(word + 2, option->name);
+}
+
 /* The request words what is wrong with an option, and suggests another. */
 static void take_option(Parser *parser, int code, const char *word) {
     bool is_long = word[1] == '-';
@@ -93,7 +97,7 @@ static void take_option(Parser *parser, int code, const char *word) {
     int meant = code == ':' ? optopt : code;
     int position = is_long ? meant - FIRST_LONG_CODE : find_letter(parser, meant);
     /* An abbreviation is refused, since --input and --inputs mean different things. */
-    if (position >= 0 && (!is_long || !strcmp(name + 2, parser->options[position]->name))) {
+    if (position >= 0 && (!is_long || spells_long(name, parser->options[position]))) {
         parser->arguments.mistaken |= code == ':';
         take(parser, position, code == ':' ? NULL : optarg);
         bool lists = parser->options[position]->kind == GIMBAL_OPTION_NAMES && !optarg;
@@ -108,11 +112,12 @@ static void take_option(Parser *parser, int code, const char *word) {
 /* A command with another tool's syntax reads its words itself, all but these few. */
 static Arguments pass_words(Parser *parser, int count, char **words) {
     for (int i = 1; i < count; i++) {
-        bool is_help = !strcmp(words[i], "--help") || !strcmp(words[i], "-h");
-        if (is_help || !strcmp(words[i], "--json") || !strcmp(words[i], "--quiet"))
-            parser->arguments.own[is_help              ? OWN_HELP
-                                  : words[i][2] == 'j' ? OWN_JSON
-                                                       : OWN_QUIET] = true;
+        int own = 0;
+        while (own < OWN_OPTION_COUNT && !spells_long(words[i], &own_options[own]))
+            own++;
+        own = strcmp(words[i], "-h") ? own : OWN_HELP;
+        if (own < OWN_OPTION_COUNT)
+            parser->arguments.own[own] = true;
         else
             take(parser, 0, words[i]);
     }

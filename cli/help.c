@@ -20,6 +20,13 @@ static const struct {
 
 enum { OWN_COMMAND_COUNT = sizeof own_commands / sizeof *own_commands };
 
+bool help_is_own_command(const char *name) {
+    for (int i = 0; i < OWN_COMMAND_COUNT; i++)
+        if (!strcmp(name, own_commands[i].name))
+            return true;
+    return false;
+}
+
 /* Prints a paragraph whose first line has reached `column`, and whose others are indented. */
 static void print_wrapped(const char *text, int column, int indent) {
     for (bool first = true; *text; first = false) {

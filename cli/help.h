@@ -5,6 +5,9 @@
 
 #include <stdio.h>
 
+/* Whether the program serves it itself, and the overview says all about it. */
+bool help_is_own_command(const char *name);
+
 void help_overview(FILE *stream);
 void help_command(const gimbal_command *command);
 void help_man_page(void);

@@ -33,7 +33,7 @@ static int show(const gimbal_request *request, const Arguments *arguments) {
 
 static int refuse_operands(const gimbal_command *command, const Arguments *arguments) {
     const gimbal_option *missing = arguments->missing;
-    if (arguments->surplus)
+    if (!missing)
         terminal_fail("%s takes no further operand, such as \"%s\"", command->name,
                       arguments->surplus);
     else if (option_is_operand(missing))
@@ -65,9 +65,9 @@ static int dispatch(int count, char **words) {
     }
     const char *first = words[0];
     bool wants_help = !strcmp(first, "help") || !strcmp(first, "--help") || !strcmp(first, "-h");
-    if (wants_help && count == 1) {
+    if (wants_help && (count == 1 || help_is_own_command(words[1]))) {
         help_overview(stdout);
-    } else if (!strcmp(first, "--version")) {
+    } else if (!strcmp(first, "--version") || !strcmp(first, "version")) {
         printf("gimbal %s\n", gimbal_version());
     } else if (!strcmp(first, "man")) {
         help_man_page();

@@ -3,6 +3,7 @@
 #include "adapt/adapt.h"
 #include "api/load.h"
 #include "api/streaming.h"
+#include "api/words.h"
 #include "api/write.h"
 #include "formats/formats.h"
 #include "report/adaptation.h"
@@ -24,7 +25,7 @@ bool job_make_channels_last(Job *job, Model *model, gimbal_list names) {
     bool are_whole = true;
     for (gimbal_list name = names; *name; name++)
         are_whole &= has_port(model->graph, *name);
-    gimbal_list parts = are_whole ? names : job_split_list(job, names);
+    gimbal_list parts = are_whole ? names : words_split_at_commas(names, job->arena);
     MovedPorts moved = {0};
     if (!model_make_channels_last(model, parts ? parts : names, &moved, job->error))
         return job_blame(job, model);

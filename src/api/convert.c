@@ -30,8 +30,8 @@ static bool convert(Job *job, const void *argument) {
     /* The readers of other formats leave a Transpose at every change of layout. */
     bool stays = original->origin && !backend && !arguments->channels_last;
     const Model *model = stays ? original : job_adapt(job, original, backend, false);
-    return model && (arguments->fp16 ? job_write_verified_in_half
-                                     : job_write_verified)(job, original, model, arguments->output);
+    job->writing.half_weights = arguments->fp16;
+    return model && job_write_verified(job, original, model, arguments->output);
 }
 
 static const gimbal_option convert_options[] = {
@@ -48,8 +48,7 @@ const Command command_convert = {
     .about = {"convert", "write a model in another format, and verify the result",
               "Writes a model in the format that the output's suffix names, adapted to it. Between "
               ".onnx and .onnxtxt the graph stays as it is. The written file is read back and "
-              "compared with "
-              "the original; if they differ, nothing is written.",
+              "compared with the original; if they differ, nothing is written.",
               "gimbal convert model.onnx -o model.onnxtxt"},
     .options = convert_options,
     .groups = OPTIONS_TRANSFORMING | OPTIONS_REWRITING | OPTIONS_STREAMING,

@@ -200,8 +200,8 @@ static const gimbal_option export_options[] = {
 const Command command_export = {
     .about = {"export", "write a model as standalone C",
               "Writes a float or int8 model of fixed shapes as a folder of C99 that needs nothing "
-              "but libm: no heap, "
-              "const weights and one static arena. The folder has a Makefile and a self-test.",
+              "but libm: no heap, const weights and one static arena. The folder has a Makefile "
+              "and a self-test.",
               "gimbal export model.onnx --set batch=1 -o firmware"},
     .options = export_options,
     .groups = OPTIONS_LOADING | OPTIONS_RUNNING | OPTIONS_REWRITING | OPTIONS_COMPARING |

@@ -2,6 +2,7 @@
 
 #include "api/load.h"
 #include "api/value.h"
+#include "base/file.h"
 #include "formats/formats.h"
 #include "graph/interface.h"
 #include "graph/numbers.h"
@@ -16,8 +17,7 @@ InputIndex input_index_create(const Graph *graph, Arena *arena) {
     return index;
 }
 
-/* Or -1. */
-static int position_of(const InputIndex *index, const char *name) {
+int input_index_find(const InputIndex *index, const char *name) {
     Value **input = table_get_name(&index->by_name, name);
     return input ? (int)(input - index->graph->inputs.items) : -1;
 }
@@ -38,7 +38,7 @@ bool inputs_bind(const InputIndex *index, const gimbal_value *values, size_t cou
                  const Tensor **tensors, Arena *arena, Error *error) {
     for (size_t i = 0; i < count; i++) {
         const char *name = values[i].name;
-        int position = name ? position_of(index, name) : (int)i;
+        int position = name ? input_index_find(index, name) : (int)i;
         if (position < 0)
             return graph_refuse_input(index->graph, name, arena, error);
         const Tensor *tensor = tensor_from_value(&values[i], arena, error);
@@ -91,7 +91,7 @@ static int gather_sequence(Reader *reader, const NamedTensors *found, int first,
     if (!string_has_suffix(name, "/0"))
         return 0;
     name = string_from_bytes(reader->arena, name, strlen(name) - 2);
-    if ((*position = position_of(&reader->index, name)) < 0)
+    if ((*position = input_index_find(&reader->index, name)) < 0)
         return 0;
     LIST(const Tensor *) items = {0};
     for (int i = first; i < found->count; i++) {
@@ -117,7 +117,7 @@ static bool place_all(Reader *reader, const NamedTensors *found) {
     for (int i = 0; i < found->count; i++) {
         const char *name = found->items[i].name;
         const Tensor *tensor = found->items[i].tensor;
-        int position = position_of(&reader->index, name);
+        int position = input_index_find(&reader->index, name);
         int gathered = position < 0 ? gather_sequence(reader, found, i, &position, &tensor) : 0;
         i += gathered ? gathered - 1 : 0;
         /* np.savez calls the arrays that it is given without names arr_0, arr_1... */
@@ -137,7 +137,7 @@ static bool place_all(Reader *reader, const NamedTensors *found) {
 static int named_position(const Reader *reader, const char *text, const char **path) {
     for (const char *sign = text; (sign = strchr(sign, '=')); sign++) {
         int position =
-            position_of(&reader->index, string_from_bytes(reader->arena, text, sign - text));
+            input_index_find(&reader->index, string_from_bytes(reader->arena, text, sign - text));
         if (position >= 0) {
             *path = sign + 1;
             return position;
@@ -147,9 +147,19 @@ static int named_position(const Reader *reader, const char *text, const char **p
     return -1;
 }
 
+/* Whether it is NAME=FILE with a name that no input has. */
+static bool misnames_input(const char *text, Arena *arena) {
+    const char *sign = strchr(text, '=');
+    return sign && !path_resolve(text, arena) && path_resolve(sign + 1, arena);
+}
+
 static bool read_file(Reader *reader, const char *text) {
     const char *path = NULL;
     int position = named_position(reader, text, &path);
+    if (position < 0 && misnames_input(text, reader->arena))
+        return graph_refuse_input(reader->index.graph,
+                                  string_from_bytes(reader->arena, text, strcspn(text, "=")),
+                                  reader->arena, reader->error);
     NamedTensors found = {0};
     if (!tensors_read(path, type_at(reader, position < 0 ? first_unset(reader) : position), &found,
                       reader->arena, reader->error))

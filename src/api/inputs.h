@@ -12,6 +12,9 @@ typedef struct InputIndex {
 
 InputIndex input_index_create(const Graph *graph, Arena *arena);
 
+/* The place of the input with this name, or -1. */
+int input_index_find(const InputIndex *index, const char *name);
+
 /* Stores each value in `tensors`, which has an entry for each input, at first NULL. */
 bool inputs_bind(const InputIndex *index, const gimbal_value *values, size_t count,
                  const Tensor **tensors, Arena *arena, Error *error);

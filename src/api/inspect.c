@@ -1,26 +1,20 @@
 #include "api/command.h"
 #include "api/load.h"
 #include "api/page.h"
+#include "api/words.h"
 #include "base/output.h"
 #include "graph/interface.h"
 #include "report/drawing.h"
 #include "report/listing.h"
 #include "report/trace.h"
 
-#include <stdlib.h>
-#include <string.h>
-
-/* TENSOR:AXIS, where the name may hold colons and the axis may count from the back. */
 static bool trace(Job *job, const Model *model, const char *text) {
-    const char *colon = strrchr(text, ':');
-    char *end = NULL;
-    long long axis = colon ? strtoll(colon + 1, &end, 10) : 0;
-    if (!colon || end == colon + 1 || *end)
-        return job_misuse(job, "the option \"trace\" takes the form TENSOR:AXIS, not %s",
-                          string_quote(job->arena, text));
+    int64_t axis = 0;
+    const char *name = word_to_axis(text, &axis, job->arena);
+    if (!name)
+        return job_refuse_word(job, "trace", "TENSOR:AXIS", text);
     Error error = {0};
-    const Value *value =
-        model_find_value(model, string_from_bytes(job->arena, text, colon - text), &error);
+    const Value *value = model_find_value(model, name, &error);
     int rank = value ? value->type.shape.rank : 0;
     if (value && axis >= -rank && axis < rank) {
         report_trace(&job->report, (Axis){value, (int)(axis < 0 ? axis + rank : axis)});
@@ -29,8 +23,8 @@ static bool trace(Job *job, const Model *model, const char *text) {
     if (value && rank == RANK_UNKNOWN)
         error_set(&error, "the axes of %s are not known", value_label(value, job->arena));
     else if (value)
-        error_set(&error, "%s is %s and has no axis %lld", value_label(value, job->arena),
-                  type_text(&value->type, job->arena), axis);
+        error_set(&error, "%s is %s and has no axis %d", value_label(value, job->arena),
+                  type_text(&value->type, job->arena), (int)axis);
     if (job->fault)
         return error_note(job->error, "nothing was traced: %s", error.message);
     error_set(job->error, "%s", error.message);

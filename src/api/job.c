@@ -48,16 +48,6 @@ const void *job_adopt(Job *job, const void *given, size_t size) {
                   given_size < size ? given_size : size);
 }
 
-gimbal_list job_split_list(Job *job, gimbal_list list) {
-    LIST(const char *) items = {0};
-    for (; list && *list; list++)
-        for (char *rest = string_copy(job->arena, *list); rest;)
-            LIST_PUSH(job->arena, &items, strsep(&rest, ","));
-    if (items.count)
-        LIST_PUSH(job->arena, &items, NULL);
-    return items.items;
-}
-
 static bool is_interrupted(void *user) {
     Job *job = user;
     const gimbal_monitor *monitor = &job->options.monitor;

@@ -18,6 +18,7 @@ typedef struct Job {
     ShownModels shown;         /* on the page, if there is one */
     WriteOptions writing;      /* what a command asks of the format, beyond the shared options */
     bool draws_missing_inputs; /* even if some are given */
+    const char *stand_in;      /* what a result is verified against, if that is not the original */
     const void *argument;
     bool (*work)(struct Job *job, const void *argument);
 } Job;
@@ -32,6 +33,3 @@ const void *job_adopt(Job *job, const void *given, size_t size);
 
 /* Fails the job as wrongly used. Returns false. */
 PRINTF_LIKE(2) bool job_misuse(Job *job, const char *format, ...);
-
-/* The list with each entry split at its commas; NULL for an empty one. */
-gimbal_list job_split_list(Job *job, gimbal_list list);

@@ -2,6 +2,7 @@
 
 #include "api/custom.h"
 #include "api/streaming.h"
+#include "api/words.h"
 #include "base/file.h"
 #include "formats/formats.h"
 #include "graph/inference.h"
@@ -10,7 +11,6 @@
 #include "report/trace.h"
 
 #include <ctype.h>
-#include <stdlib.h>
 #include <string.h>
 
 Vocabulary *job_vocabulary(Job *job, Arena *arena) {
@@ -42,12 +42,6 @@ Model *job_read(Job *job, const gimbal_source *source, Arena *arena) {
                             job->error);
 }
 
-static bool parse_size(const char *text, int64_t *size) {
-    char *end = NULL;
-    *size = strtoll(text, &end, 10);
-    return isdigit((unsigned char)*text) && !*end && *size <= MAX_ELEMENTS;
-}
-
 /* The next item of a list between commas, without the spaces around it. */
 static char *next_item(char **rest) {
     char *item = strsep(rest, ",");
@@ -67,7 +61,7 @@ static bool parse_shape(const char *text, InterfaceEdit *edit, Arena *arena) {
     for (rest = *rest ? rest : NULL; rest;) {
         const char *size = next_item(&rest);
         bool is_name = isalpha((unsigned char)*size) || *size == '_' || string_equal(size, "?");
-        if (!is_name && !parse_size(size, &(int64_t){0}))
+        if (!is_name && !word_to_integer(size, 0, MAX_ELEMENTS, &(int64_t){0}))
             return false;
         LIST_PUSH(arena, &shape.sizes, size);
     }
@@ -77,11 +71,10 @@ static bool parse_shape(const char *text, InterfaceEdit *edit, Arena *arena) {
 
 static bool parse_symbols(const char *text, InterfaceEdit *edit, Arena *arena) {
     for (char *rest = string_copy(arena, text); rest;) {
-        SymbolEdit symbol = {.name = next_item(&rest)};
-        char *sign = strrchr(symbol.name, '=');
-        if (!sign || sign == symbol.name || !parse_size(sign + 1, &symbol.size))
+        const char *size = NULL;
+        SymbolEdit symbol = {.name = word_split_at_last(next_item(&rest), '=', &size, arena)};
+        if (!symbol.name || !*symbol.name || !word_to_integer(size, 0, MAX_ELEMENTS, &symbol.size))
             return false;
-        *sign = '\0';
         LIST_PUSH(arena, &edit->symbols, symbol);
     }
     return true;
@@ -110,12 +103,11 @@ static bool prepare(Job *job, Model *model, bool allows_absent_symbols) {
                           .allows_absent_symbols = allows_absent_symbols};
     for (gimbal_list text = options->shape; text && *text; text++)
         if (!parse_shape(*text, &edit, job->arena))
-            return job_misuse(job, "the option \"shape\" takes the form NAME:1,3,224,224, not %s",
-                              string_quote(job->arena, *text));
+            return job_refuse_word(
+                job, "shape", "NAME:1,3,224,224, with a name or ? for a size that varies", *text);
     for (gimbal_list text = options->set; text && *text; text++)
         if (!parse_symbols(*text, &edit, job->arena))
-            return job_misuse(job, "the option \"set\" takes the form N=4, not %s",
-                              string_quote(job->arena, *text));
+            return job_refuse_word(job, "set", "N=4", *text);
     for (gimbal_list name = options->inputs; name && *name; name++)
         LIST_PUSH(job->arena, &edit.inputs, *name);
     for (gimbal_list name = options->outputs; name && *name; name++)

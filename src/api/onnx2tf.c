@@ -4,18 +4,19 @@
 #include "api/adaptation.h"
 #include "api/command.h"
 #include "api/comparison.h"
+#include "api/inputs.h"
 #include "api/load.h"
 #include "api/onnx2tf_integers.h"
+#include "api/words.h"
 #include "api/write.h"
 #include "base/decimal.h"
+#include "base/file.h"
 #include "base/output.h"
 #include "graph/inference.h"
 #include "report/verification.h"
 
 #include <math.h>
 #include <string.h>
-
-typedef LIST(const char *) Words;
 
 static bool is_among(gimbal_list list, const char *word) {
     for (; list && *list; list++)
@@ -50,8 +51,7 @@ static gimbal_list input_shapes(Job *job, const Graph *graph, const Onnx2tfLine 
     }
     for (; given && *given; given++)
         LIST_PUSH(job->arena, &shapes, *given);
-    LIST_PUSH(job->arena, &shapes, NULL);
-    return shapes.items;
+    return words_close(shapes, job->arena);
 }
 
 static bool feeds_only_recurrence(const Value *input) {
@@ -64,21 +64,20 @@ static bool feeds_only_recurrence(const Value *input) {
 /* onnx2tf's rule, which its callers feed by: every input of rank 3 to 5, image or not. */
 static bool move_inputs(Job *job, Model *model, gimbal_list kept) {
     Words moved = {0};
-    Words all = {0};
+
     LIST_EACH (input, &model->graph->inputs) {
         int rank = (*input)->type.shape.rank;
-        LIST_PUSH(job->arena, &all, (*input)->name);
+
         if (type_is_ranked(&(*input)->type) && rank >= 3 && rank <= 5 &&
             !is_among(kept, (*input)->name) && !feeds_only_recurrence(*input))
             LIST_PUSH(job->arena, &moved, (*input)->name);
     }
-    LIST_PUSH(job->arena, &all, NULL);
-    LIST_PUSH(job->arena, &moved, NULL);
+    InputIndex inputs = input_index_create(model->graph, job->arena);
     for (; kept && *kept; kept++)
-        if (!is_among(all.items, *kept))
+        if (input_index_find(&inputs, *kept) < 0)
             report_warn(&job->report, "there is no input %s to keep",
                         string_quote(job->arena, *kept));
-    return moved.count == 1 || job_make_channels_last(job, model, moved.items);
+    return !moved.count || job_make_channels_last(job, model, words_close(moved, job->arena));
 }
 
 static Model *load(Job *job, const Onnx2tfLine *line) {
@@ -144,7 +143,7 @@ static bool check(Job *job, const Model *original, const char *file, bool per_no
 
 /* "saved_model/net" for "models/net.onnx". */
 static const char *output_stem(const char *folder, const char *model, Arena *arena) {
-    const char *name = strrchr(model, '/') ? strrchr(model, '/') + 1 : model;
+    const char *name = path_name(model, arena);
     const char *suffix = strrchr(name, '.');
     int length = (int)(suffix && suffix != name ? (size_t)(suffix - name) : strlen(name));
     return string_format(arena, "%s/%.*s", folder, length, name);
@@ -158,9 +157,13 @@ static bool write_files(Job *job, const Model *original, const Model *split, con
     const char *single = string_format(job->arena, "%s_float32.tflite", stem);
     const char *half = string_format(job->arena, "%s_float16.tflite", stem);
     if (!folder_create(folder, job->arena, job->error) ||
-        !onnx2tf_write_integers(job, split, line, stem) ||
-        !job_write_verified_in_half(job, original, model, half) ||
-        !job_write_verified(job, original, model, single))
+        !onnx2tf_write_integers(job, split, line, stem))
+        return false;
+    job->writing.half_weights = true;
+    if (!job_write_verified(job, original, model, half))
+        return false;
+    job->writing.half_weights = false;
+    if (!job_write_verified(job, original, model, single))
         return false;
     report_set(&job->report, "output_float16", report_name(&job->report, half));
     if (!line->values[ONNX2TF_CHECK_NODES] && !line->values[ONNX2TF_CHECK_OUTPUTS])
@@ -184,7 +187,7 @@ static bool onnx2tf(Job *job, const void *argument) {
     if (!line.values[ONNX2TF_MODEL])
         return job_misuse(job, "onnx2tf needs -i MODEL");
     gimbal_list batch = line.values[ONNX2TF_BATCH];
-    if (batch && (!**batch || (*batch)[strspn(*batch, "0123456789")]))
+    if (batch && !word_to_integer(*batch, 0, MAX_ELEMENTS, &(int64_t){0}))
         return job_misuse(job, "-b takes a number, not %s", string_quote(job->arena, *batch));
     Model *original = load(job, &line);
     Model *split = original ? split_up(job, original, &line) : NULL;

@@ -1,5 +1,6 @@
 #include "api/onnx2tf_flags.h"
 
+#include "api/words.h"
 #include "base/suggestion.h"
 
 #include <ctype.h>
@@ -112,7 +113,7 @@ static gimbal_list take_flag(Job *job, gimbal_list words, Onnx2tfLine *line) {
         job_misuse(job, "%s (%s) cannot be honoured: %s", flag->letters, flag->name, flag->remark);
     if (job->error->failed || !flag)
         return NULL;
-    LIST(const char *) values = {0};
+    Words values = {0};
     for (gimbal_list earlier = line->values[flag->meaning];
          flag->arity == MANY && flag->meaning && earlier && *earlier; earlier++)
         LIST_PUSH(job->arena, &values, *earlier);
@@ -126,8 +127,7 @@ static gimbal_list take_flag(Job *job, gimbal_list words, Onnx2tfLine *line) {
         job_misuse(job, "%s %s", word, flag->arity == SWITCH ? "takes no value" : "needs a value");
         return NULL;
     }
-    LIST_PUSH(job->arena, &values, NULL);
-    line->values[flag->meaning] = values.items;
+    line->values[flag->meaning] = words_close(values, job->arena);
     if (flag->remark)
         report_warn(&job->report, "%s has no effect: %s", flag->letters, flag->remark);
     return words;

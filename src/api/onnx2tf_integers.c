@@ -2,6 +2,7 @@
 
 #include "api/inputs.h"
 #include "api/quantization.h"
+#include "api/words.h"
 #include "graph/interface.h"
 #include "graph/numbers.h"
 
@@ -47,9 +48,9 @@ static bool read_sources(Job *job, const Graph *graph, gimbal_list words, DataSo
     InputIndex inputs = input_index_create(graph, job->arena);
     while (words && *words) {
         DataSource source = {words[0], .path = words[1]};
-        if (!table_get_name(&inputs.by_name, source.name))
+        if (input_index_find(&inputs, source.name) < 0)
             return graph_refuse_input(graph, source.name, job->arena, job->error);
-        bool has_statistics = source.path && words[2] && !table_get_name(&inputs.by_name, words[2]);
+        bool has_statistics = source.path && words[2] && input_index_find(&inputs, words[2]) < 0;
         if (!source.path ||
             (has_statistics && !(read_statistic(words[2], &source.mean, job->arena) &&
                                  read_statistic(words[3], &source.deviation, job->arena))))
@@ -91,12 +92,11 @@ static const Tensor *normalize(Job *job, const DataSource *source, const Tensor 
 }
 
 static gimbal_list files_of(Job *job, const DataSources *sources) {
-    LIST(const char *) files = {0};
+    Words files = {0};
     LIST_EACH (source, sources)
         LIST_PUSH(job->arena, &files,
                   string_format(job->arena, "%s=%s", source->name, source->path));
-    LIST_PUSH(job->arena, &files, NULL);
-    return files.items;
+    return words_close(files, job->arena);
 }
 
 static const Tensor **read_arrays(Job *job, const Model *model, const DataSources *sources) {
@@ -122,6 +122,7 @@ static bool write_one(Job *job, const Model *model, gimbal_quantize_job argument
     text_append(&job->report.text, "\n");
     bool done = job_quantize(job, model, &arguments, arrays);
     job->options = options;
+    job->stand_in = NULL;
     return done;
 }
 

@@ -2,6 +2,7 @@
 #include "api/command.h"
 #include "api/load.h"
 #include "api/streaming.h"
+#include "api/words.h"
 #include "api/write.h"
 #include "formats/formats.h"
 #include "optimize/user_rule.h"
@@ -40,8 +41,8 @@ static bool optimize(Job *job, const void *argument) {
     Figures before = figures_of(original, job->arena);
     Model *model = job->options.no_verify ? original : model_clone(original, job->arena);
     OptimizeOptions options = {
-        .skip = job_split_list(job, arguments->skip),
-        .only = job_split_list(job, arguments->only),
+        .skip = words_split_at_commas(arguments->skip, job->arena),
+        .only = words_split_at_commas(arguments->only, job->arena),
         .extra = own,
         .opset = (int)arguments->opset,
         .in_half = arguments->fp16,

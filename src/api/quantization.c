@@ -6,31 +6,23 @@
 #include "api/page.h"
 #include "api/session.h"
 #include "api/value.h"
+#include "api/words.h"
 #include "api/write.h"
 #include "report/figures.h"
 #include "report/quantization.h"
 
 static const double default_percentile = 99.999;
 
-/* Stores the place of an option's value among its choices, unless it is not given. */
-static bool choose(Job *job, const char *option, const char *value, const char *choices,
-                   int *position) {
-    if (value && (*position = string_position_among(value, choices)) < 0)
-        return job_misuse(job, "the option \"%s\" takes %s, not %s", option, choices,
-                          string_quote(job->arena, value));
-    return true;
-}
-
 static bool choose_type(Job *job, const char *option, const char *value, const char *choices,
                         ElementType *type) {
     if (value)
         *type = string_equal(value, "float32") ? ELEMENT_FLOAT : element_from_name(value);
-    return choose(job, option, value, choices, &(int){0});
+    return job_choose(job, option, value, choices, &(int){0});
 }
 
 static bool read_ranges(Job *job, const gimbal_quantize_job *arguments, RangeChoice *ranges) {
     int method = arguments->percentile ? RANGE_PERCENTILE : RANGE_LEAST_ERROR;
-    if (!choose(job, "ranges", arguments->ranges, "least-error|min-max|percentile", &method))
+    if (!job_choose(job, "ranges", arguments->ranges, "least-error|min-max|percentile", &method))
         return false;
     *ranges =
         (RangeChoice){method, arguments->percentile ? *arguments->percentile : default_percentile};
@@ -119,6 +111,7 @@ bool job_quantize(Job *job, const Model *original, const gimbal_quantize_job *ar
         return job_blame(job, original);
     Figures before = figures_of(original, job->arena), after = figures_of(written, job->arena);
     report_change(&job->report, &before, &after);
+    job->stand_in = "the quantised graph";
     return verify_on_sample(job, options.samples, &result) &&
            job_write_verified(job, result.model, written, arguments->output);
 }

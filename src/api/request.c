@@ -1,9 +1,9 @@
 /* Fills in a command's structs from text, through its table of options. */
 #include "api/command.h"
+#include "api/words.h"
 #include "base/decimal.h"
 #include "base/suggestion.h"
 
-#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,9 +34,11 @@ static bool choose_command(void *argument) {
             break;
         suggestion_consider(&suggestion, command->name);
     }
-    if (!command)
+    if (!command) {
+        suggestion_consider(&suggestion, "help");
         return error_set(&request->mistake, "there is no command %s%s",
                          string_quote(arena, setting->name), suggestion_text(&suggestion, arena));
+    }
     request->command = (const Command *)command;
     request->arguments = arena_allocate(arena, 1, request->command->job_size);
     *(size_t *)request->arguments = request->command->job_size;
@@ -67,14 +69,11 @@ gimbal_options *gimbal_request_options(gimbal_request *request) {
 }
 
 static gimbal_list append(gimbal_list list, const char *item, Arena *arena) {
-    size_t count = 0;
-    while (list && list[count])
-        count++;
-    const char **longer = ARENA_ARRAY(arena, const char *, count + 2);
-    for (size_t i = 0; i < count; i++)
-        longer[i] = list[i];
-    longer[count] = item;
-    return longer;
+    Words longer = {0};
+    for (; list && *list; list++)
+        LIST_PUSH(arena, &longer, *list);
+    LIST_PUSH(arena, &longer, item);
+    return words_close(longer, arena);
 }
 
 static bool parse_flag(const char *text, bool *flag) {
@@ -83,10 +82,7 @@ static bool parse_flag(const char *text, bool *flag) {
 }
 
 static bool parse_count(const char *text, int64_t *count) {
-    char *end = NULL;
-    errno = 0;
-    *count = strtoll(text, &end, 10);
-    return end != text && !*end && !errno && *count >= 0 && *count <= INT32_MAX;
+    return word_to_integer(text, 0, INT32_MAX, count);
 }
 
 static bool parse_real(const char *text, double *real) {

@@ -2,6 +2,7 @@
 #include "api/inputs.h"
 #include "api/load.h"
 #include "api/session.h"
+#include "api/write.h"
 #include "formats/formats.h"
 #include "report/tensors.h"
 #include "stream/stream.h"
@@ -32,7 +33,8 @@ static const Tensor **run_in_pulses(Job *job, Session *session, const Model *mod
 
 static bool run(Job *job, const void *argument) {
     const gimbal_run_job *arguments = argument;
-    if (!job_check_not_model(job, arguments->output, &arguments->model))
+    if (!job_check_not_model(job, arguments->output, &arguments->model) ||
+        (arguments->output && !job_check_writable(job, arguments->output)))
         return false;
     const Model *loaded = job_load(job, &arguments->model, job->arena);
     Session *session = loaded ? job_open_session(job, loaded, job->arena) : NULL;

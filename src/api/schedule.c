@@ -1,6 +1,7 @@
 #include "report/schedule.h"
 #include "api/command.h"
 #include "api/load.h"
+#include "api/words.h"
 #include "api/workload.h"
 #include "base/file.h"
 #include "base/integer.h"
@@ -31,8 +32,7 @@ static bool parse_stacks(Job *job, const char *text, Fusion *fusion) {
             stack = (Stack){(int)integer_min(stack.first, id), (int)integer_max(stack.last, id)};
         }
         if (!strchr("-, ()[];", *cursor))
-            return job_misuse(job, "the option \"layer-stacks\" takes the form 0-10,11-21, not %s",
-                              string_quote(job->arena, text));
+            return job_refuse_word(job, "layer-stacks", "0-10,11-21", text);
         if (strchr(ends, *cursor)) {
             LIST_PUSH(job->arena, &fusion->stacks, stack);
             stack = (Stack){INT32_MAX, -1};
@@ -40,15 +40,6 @@ static bool parse_stacks(Job *job, const char *text, Fusion *fusion) {
         if (!*cursor)
             return true;
     }
-}
-
-static int parse_choice(Job *job, const char *option, const char *text, const char *choices,
-                        int fallback) {
-    int position = text ? string_position_among(text, choices) : fallback;
-    if (position < 0)
-        job_misuse(job, "the option \"%s\" takes one of %s, not %s", option, choices,
-                   string_quote(job->arena, text));
-    return position < 0 ? fallback : position;
 }
 
 static int parse_width(Job *job, int64_t bits, int fallback) {
@@ -61,9 +52,12 @@ static int parse_width(Job *job, int64_t bits, int fallback) {
 static bool parse_settings(Job *job, const gimbal_schedule_job *arguments,
                            ScheduleRequest *request) {
     Mapping recorded = request->mapping ? *request->mapping : (Mapping){0};
-    request->objective = parse_choice(job, "objective", arguments->objective, OBJECTIVE_NAMES,
-                                      (int)recorded.objective);
-    request->fusion.mode = parse_choice(job, "mode", arguments->mode, "fused|lbl", MODE_FUSED);
+    int objective = (int)recorded.objective, mode = MODE_FUSED;
+    if (!job_choose(job, "objective", arguments->objective, OBJECTIVE_NAMES, &objective) ||
+        !job_choose(job, "mode", arguments->mode, "fused|lbl", &mode))
+        return false;
+    request->objective = objective;
+    request->fusion.mode = mode;
     request->widths.activation =
         parse_width(job, arguments->activation_bits, recorded.widths.activation);
     request->widths.weight = parse_width(job, arguments->weight_bits, recorded.widths.weight);
@@ -207,8 +201,8 @@ const Command command_schedule = {
     .about =
         {"schedule", "schedule a model on a multi-core accelerator",
          "Searches for a layer-fused schedule and reports its latency, energy and memory. MODEL "
-         "needs no weights, and may be "
-         "a list of layers in ZigZag's YAML. Ctrl-C ends the search and keeps its best result.",
+         "needs no weights, and may be a list of layers in ZigZag's YAML. Ctrl-C ends the search "
+         "and keeps its best result.",
          "gimbal schedule model.onnx --hardware quad_core.yaml -o schedule"},
     .options = schedule_options,
     .groups = OPTIONS_LOADING | OPTIONS_SEARCHING,

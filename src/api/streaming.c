@@ -4,26 +4,24 @@
 #include "api/inputs.h"
 #include "api/load.h"
 #include "api/session.h"
+#include "api/words.h"
 #include "base/integer.h"
 #include "graph/inference.h"
 #include "report/streaming.h"
 #include "stream/pulse.h"
 #include "verify/compare.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 static Model *make_pulsed(Job *job, const Model *model, const char *text) {
-    char *time = string_copy(job->arena, text);
-    char *sign = strrchr(time, '=');
-    char *end = NULL;
-    int64_t pulse = sign ? strtoll(sign + 1, &end, 10) : 0;
-    if (pulse < 1 || pulse > MAX_PULSE || *end) {
-        job_misuse(job, "the option \"pulse\" takes the form T=8, with 1 to %d frames, not %s",
-                   MAX_PULSE, string_quote(job->arena, text));
+    const char *frames = NULL;
+    const char *time = word_split_at_last(text, '=', &frames, job->arena);
+    int64_t pulse = 0;
+    if (!time || !word_to_integer(frames, 1, MAX_PULSE, &pulse)) {
+        job_refuse_word(job, "pulse",
+                        string_format(job->arena, "T=8, with 1 to %d frames", MAX_PULSE), text);
         return NULL;
     }
-    *sign = '\0';
     Model *pulsed = model_pulse(model, time, pulse, &job->monitor, job->error);
     if (!pulsed)
         job_blame(job, model);
@@ -40,8 +38,7 @@ Model *job_make_streaming(Job *job, Model *model) {
         char *output = string_copy(model->arena, *text);
         const char *input = strsep(&output, "=");
         if (!output) {
-            job_misuse(job, "the option \"state\" takes the form IN=OUT, not %s",
-                       string_quote(job->arena, *text));
+            job_refuse_word(job, "state", "IN=OUT", *text);
             return NULL;
         }
         if (!model_declare_state(model, (StatePair){input, output}, job->error)) {

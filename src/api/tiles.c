@@ -1,34 +1,23 @@
 #include "report/tiles.h"
 #include "api/command.h"
+#include "api/words.h"
 #include "api/workload.h"
-
-#include <stdlib.h>
-#include <string.h>
 
 /* TENSOR:AXIS=COUNT, where the name may hold either sign. */
 static bool parse_split(const char *text, Split *split, Arena *arena) {
-    char *name = string_copy(arena, text);
-    char *colon = strrchr(name, ':');
-    if (!colon)
-        return false;
-    *colon = '\0';
-    char *sign = NULL;
-    char *end = NULL;
-    *split = (Split){name, .axis = strtoll(colon + 1, &sign, 10)};
-    if (sign == colon + 1 || *sign != '=')
-        return false;
-    split->count = strtoll(sign + 1, &end, 10);
-    return !*end && split->count > 0;
+    const char *count = NULL;
+    const char *axis = word_split_at_last(text, '=', &count, arena);
+    return axis && (split->tensor = word_to_axis(axis, &split->axis, arena)) &&
+           word_to_integer(count, 1, INT64_MAX, &split->count);
 }
 
 static bool tiles(Job *job, const void *argument) {
     const gimbal_tiles_job *arguments = argument;
     LIST(Split) splits = {0};
     for (gimbal_list text = arguments->split; text && *text; text++) {
-        Split split;
+        Split split = {0};
         if (!parse_split(*text, &split, job->arena))
-            return job_misuse(job, "the option \"split\" takes the form TENSOR:AXIS=COUNT, not %s",
-                              string_quote(job->arena, *text));
+            return job_refuse_word(job, "split", "TENSOR:AXIS=COUNT", *text);
         LIST_PUSH(job->arena, &splits, split);
     }
     const Workload *workload = job_load_work(job, &arguments->model);
@@ -53,8 +42,7 @@ static const gimbal_option tiles_options[] = {
 const Command command_tiles = {
     .about = {"tiles", "split nodes into tiles and find their exact dependencies",
               "Splits the computing nodes into tiles and finds which tiles each one reads, through "
-              "any views. The graph is taken as "
-              "it is. With --json, every tile and edge is listed.",
+              "any views. The graph is taken as it is. With --json, every tile and edge is listed.",
               "gimbal tiles model.onnx --split conv1:2=8 --split conv2:2=8 --json"},
     .options = tiles_options,
     .groups = OPTIONS_LOADING,

@@ -12,7 +12,6 @@
 #include "report/listing.h"
 #include "verify/compare.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /* tract's levels for float32, with the share of elements that may lie outside. */
@@ -55,29 +54,22 @@ static const char *translate_fact(Job *job, const Graph *graph, const char *fact
     return string_format(job->arena, "%s:%s", name ? name : "", text_string(&sizes));
 }
 
-static gimbal_list closed(Job *job, TractWords words) {
-    LIST_PUSH(job->arena, &words, NULL);
-    return words.count > 1 ? words.items : NULL;
-}
-
 static bool translate_options(Job *job, const TractLine *line) {
     gimbal_options *options = &job->options;
-    TractWords shapes = {0};
+    Words shapes = {0};
     const Model *model =
         line->facts.count ? job_read(job, &(gimbal_source){.path = line->model}, job->arena) : NULL;
     for (int i = 0; model && i < line->facts.count; i++)
         LIST_PUSH(job->arena, &shapes, translate_fact(job, model->graph, line->facts.items[i], i));
-    options->shape = closed(job, shapes);
-    options->set = closed(job, line->symbols);
+    options->shape = words_close(shapes, job->arena);
+    options->set = words_close(line->symbols, job->arena);
     if (line->inputs)
         options->input =
             ARENA_COPY(job->arena, const char *, ((const char *[]){line->inputs, NULL}), 2);
     if (line->pulse)
         options->pulse =
             strchr(line->pulse, '=') ? line->pulse : string_format(job->arena, "S=%s", line->pulse);
-    char *end = NULL;
-    options->threads = strtol(line->threads ? line->threads : "1", &end, 10);
-    if (*end || options->threads < 0)
+    if (!word_to_integer(line->threads ? line->threads : "1", 0, INT32_MAX, &options->threads))
         job_misuse(job, "--threads takes a number");
     job->writing.extends_identifiers = line->extends_identifiers;
     return !job->error->failed;

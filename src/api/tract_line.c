@@ -74,7 +74,7 @@ static bool parse_flag(Job *job, gimbal_list *word, TractLine *line) {
     else if (flag->takes == TAKES_TEXT)
         *(const char **)field = value;
     else if (flag->takes == TAKES_LIST)
-        LIST_PUSH(job->arena, (TractWords *)field, value);
+        LIST_PUSH(job->arena, (Words *)field, value);
     return true;
 }
 

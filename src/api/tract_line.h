@@ -1,16 +1,13 @@
 /* A command line of tract's, taken apart. */
 #pragma once
 
-#include "api/job.h"
-#include "base/list.h"
+#include "api/words.h"
 
 typedef enum TractAction { TRACT_DUMP, TRACT_RUN, TRACT_BENCH } TractAction;
 
-typedef LIST(const char *) TractWords;
-
 typedef struct TractLine {
     const char *model, *format, *pulse, *threads;
-    TractWords facts, symbols; /* from -i and --set */
+    Words facts, symbols; /* from -i and --set */
     TractAction action;
     bool optimizes, extends_identifiers, is_quiet;
 

@@ -14,13 +14,20 @@
 typedef struct Draft {
     Output *file; /* or NULL, for one in memory */
     Bytes bytes;
-    bool half_weights;
+
 } Draft;
+
+bool job_check_writable(Job *job, const char *path) {
+    Arena *trial = arena_create(job->arena);
+    bool can_write = output_begin(path, NULL, trial, job->error);
+    arena_destroy(trial);
+    return can_write;
+}
 
 bool job_check_output(Job *job, const char *output) {
     if (!output && job->options.external_data)
         return job_misuse(job, "external data needs an output path");
-    return !output || format_of_path(output, job->error);
+    return !output || (format_of_path(output, job->error) && job_check_writable(job, output));
 }
 
 static bool write_draft(Job *job, const Model *model, const char *output, Draft *draft) {
@@ -34,7 +41,7 @@ static bool write_draft(Job *job, const Model *model, const char *output, Draft 
     options.monitor = &job->monitor;
     options.threads = job_session_options(job).threads;
     options.dialect = &dialect;
-    options.half_weights = draft->half_weights;
+
     draft->file = model_stage(model, output, &options, job->arena, job->error);
     if (draft->file && dialect.size) {
         report_set(&job->report, "dialect", report_name(&job->report, dialect.data));
@@ -83,8 +90,8 @@ static bool verify_draft(Job *job, const Model *original, const Model *result, c
     }
     if (!job_compare(job, original, written, false, verification))
         return false;
-    bool may_be_rounding = verification->verdict == VERDICT_DIFFERENT && draft->half_weights &&
-                           !job->options.atol && !job->options.rtol;
+    bool may_be_rounding = verification->verdict == VERDICT_DIFFERENT &&
+                           job->writing.half_weights && !job->options.atol && !job->options.rtol;
     return !may_be_rounding || recheck_rounded(job, original, result, written, verification);
 }
 
@@ -107,6 +114,8 @@ static bool publish(Job *job, const Draft *draft, const char *output) {
 
 bool job_report_verdict(Job *job, const Verification *verification) {
     text_append(&job->report.text, job->report.text.size ? "\n" : "");
+    if (job->stand_in && verification->verdict == VERDICT_SAME)
+        text_format(&job->report.text, "against %s, the file is ", job->stand_in);
     report_verification(&job->report, verification, DETAIL_VERDICT);
     if (verification->verdict == VERDICT_NOT_VERIFIED && !job->options.no_verify)
         report_warn(&job->report, "not verified: %s", verification->reason);
@@ -122,12 +131,11 @@ bool job_conclude(Job *job, const Model *original, const Verification *verificat
     return job_blame(job, original);
 }
 
-static bool write_verified(Job *job, const Model *original, const Model *result, const char *output,
-                           bool half_weights) {
+bool job_write_verified(Job *job, const Model *original, const Model *result, const char *output) {
     if (original != result && !job->shown.count)
         job_show(job, "original", original);
     job_show(job, "result", result);
-    Draft draft = {.half_weights = half_weights};
+    Draft draft = {0};
     Verification verification = {.reason = "verification is turned off"};
     if (!write_draft(job, result, output, &draft) ||
         (!job->options.no_verify && !verify_draft(job, original, result, &draft, &verification)))
@@ -135,13 +143,4 @@ static bool write_verified(Job *job, const Model *original, const Model *result,
     if (job_report_verdict(job, &verification) && !publish(job, &draft, output))
         return false;
     return job_conclude(job, original, &verification);
-}
-
-bool job_write_verified(Job *job, const Model *original, const Model *result, const char *output) {
-    return write_verified(job, original, result, output, false);
-}
-
-bool job_write_verified_in_half(Job *job, const Model *original, const Model *result,
-                                const char *output) {
-    return write_verified(job, original, result, output, true);
 }

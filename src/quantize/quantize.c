@@ -1,6 +1,7 @@
 #include "quantize/quantize.h"
 
 #include "base/integer.h"
+#include "base/suggestion.h"
 #include "base/text.h"
 #include "quantize/prepare.h"
 #include "quantize/probe.h"
@@ -28,12 +29,16 @@ static bool keep_named(Quantizer *quantizer, const char *name) {
     for (int position = 0; position < quantizer->layers.count; position++)
         if (layer_is_called(&quantizer->layers.items[position], name))
             found = quantizer->is_kept[position] = quantizer->is_asked[position] = true;
-    GRAPH_EACH_NODE (node, quantizer->model->graph)
+    Suggestion suggestion = {.typed = name};
+    GRAPH_EACH_NODE (node, quantizer->model->graph) {
         found |= string_equal(node->name, name) || string_equal(node->op_type, name);
+        suggestion_consider(&suggestion, node->name);
+        suggestion_consider(&suggestion, node->op_type);
+    }
     if (found)
         return true;
-    error_set(quantizer->error, "there is no node %s to keep in float",
-              string_quote(quantizer->arena, name));
+    error_set(quantizer->error, "there is no node %s to keep in float%s",
+              string_quote(quantizer->arena, name), suggestion_text(&suggestion, quantizer->arena));
     return error_note(quantizer->error,
                       "it may have been folded into another; the report names the layers");
 }

@@ -1,6 +1,7 @@
 #include "schedule/tile_graph.h"
 
 #include "base/integer.h"
+#include "base/suggestion.h"
 #include "base/text.h"
 
 #include <inttypes.h>
@@ -8,8 +9,7 @@
 static bool apply_split(TileGraph *graph, const Work *work, const Split *split, Arena *arena,
                         Error *error) {
     const char *name = string_quote(arena, split->tensor);
-    if (!work)
-        return error_set(error, "no node makes a tensor named %s", name);
+
     if (!work->layer)
         return error_set(error, "%s is %s, which has no tiles: split a tensor that a node computes",
                          name, work->is_view ? "a view" : "an input or a constant");
@@ -23,6 +23,14 @@ static bool apply_split(TileGraph *graph, const Work *work, const Split *split, 
                          axis, name, split->count, shape_text(&work->shape, arena));
     grid->parts[axis] = (int)split->count;
     return true;
+}
+
+static bool refuse_tensor(const Workload *workload, const char *name, Arena *arena, Error *error) {
+    Suggestion suggestion = {.typed = name};
+    LIST_EACH (layer, &workload->layers)
+        suggestion_consider(&suggestion, (*layer)->output->name);
+    return error_set(error, "no node makes a tensor named %s%s", string_quote(arena, name),
+                     suggestion_text(&suggestion, arena));
 }
 
 static bool number_tiles(TileGraph *graph, Error *error) {
@@ -63,9 +71,13 @@ bool tile_graph_build(TileGraph *graph, const Workload *workload, const Split *s
     LIST_EACH (layer, &workload->layers)
         LIST_PUSH(arena, &graph->layers,
                   (TiledLayer){.layer = *layer, .grid = grid_of_shape(&(*layer)->output->shape)});
-    for (const Split *split = splits; split_count--; split++)
-        if (!apply_split(graph, table_get_name(&by_name, split->tensor), split, arena, error))
+    for (const Split *split = splits; split_count--; split++) {
+        const Work *work = table_get_name(&by_name, split->tensor);
+        if (!work)
+            return refuse_tensor(workload, split->tensor, arena, error);
+        if (!apply_split(graph, work, split, arena, error))
             return false;
+    }
     if (!number_tiles(graph, error))
         return false;
     Arena *scratch = arena_create(arena);

@@ -45,6 +45,8 @@ def test_bash_completes_commands_and_options():
         ("optimise", 'no command "optimise"; did you mean "optimize"'),
         ("optimize", "optimize needs MODEL"),
         ("optimize m.onnx", "optimize needs --output FILE"),
+        ("optimize m.onnx x.onnx", "optimize needs --output FILE"),
+        ("hlep", 'did you mean "help"'),
         ("optimize m.onnx -o", '"output" needs a value'),
         ("optimize m.onnx n.onnx -o x.onnx", 'no further operand, such as "n.onnx"'),
         ("run m.onnx --thraeds 2", 'no option "--thraeds"; did you mean "--threads"'),
@@ -92,6 +94,22 @@ def test_a_terminal_shows_progress_and_colour_until_ctrl_c(words, stage, tmp_pat
         assert b"\r\033[K\033[1;31merror:\033[0m interrupted" in shown + terminal.readline()
     assert process.returncode == -signal.SIGINT
     assert os.listdir(tmp_path) == ["m.onnx"]
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("run m.onnx --input c=a.npy", 'there is no input "c"'),
+        ("tiles m.onnx --split yy:0=1", 'did you mean "y"'),
+        ("optimize absent.onnx -o nowhere/out.onnx", "nowhere/out.onnx: cannot write"),
+        ("run absent.onnx -o nowhere/out.npz", "nowhere/out.npz: cannot write"),
+    ],
+)
+def test_a_wrong_name_or_path_is_the_cause_that_is_given(words, cause, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save(PAIR, tmp_path / "m.onnx")
+    np.save("a.npy", np.zeros((1, 2), np.float32))
+    assert cause in cli(*words.split(), status=1).stderr
 
 
 def test_quiet_prints_nothing_and_json_only_json(tmp_path):
