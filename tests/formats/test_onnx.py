@@ -32,7 +32,14 @@ def test_field_tables_match_the_official_schema():
     source = (ROOT / "src/formats/onnx/proto.c").read_text()
     names = dict(re.findall(r'schema_(\w+) = \{\s*"([\w.]+)"', source))
     pool = onnx.ModelProto.DESCRIPTOR.file.pool
-    single = {"INTEGER": {3, 5, 14}, "FLOAT": {2}, "STRING": {9}, "BYTES": {9, 12}, "MESSAGE": {11}}
+    single = {
+        "INTEGER": {3, 5, 14},
+        "FLOAT": {2},
+        "STRING": {9},
+        "BYTES": {9, 12},
+        "PIECE": {12},
+        "MESSAGE": {11},
+    }
     repeated = {"INTEGERS": {3}, "FLOATS": {2}, "STRINGS": {9}, "BLOBS": {12}, "MESSAGES": {11}}
     repeated |= {"PACKED_VARINTS": {3, 4, 5}, "PACKED_FLOATS": {2}, "PACKED_DOUBLES": {1}}
     tables = re.findall(r"Field (\w+)_fields\[\] = \{(.*?)\n\};", source, re.DOTALL)
@@ -202,8 +209,10 @@ BAD = {
     "needs 2 numbers, but has 1": parse("g () => (int64[2] w) <int64[2] w = {1}> {}"),
     "limit of 2^40": changed(GOOD, lambda m: m.graph.initializer[0].dims.extend([2**62] * 3)),
     "negative size": changed(GOOD, lambda m: m.graph.initializer[0].dims.append(-1)),
-    "rank 41 is past": changed(GOOD, lambda m: m.graph.initializer[0].dims.extend([1] * 40)),
-    "rank 13 is past": parse(GOOD.replace("[2] x", "[1,1,1,1,1,1,1,1,1,1,1,1,2] x")),
+    'tensor "w": the rank is past': changed(
+        GOOD, lambda m: m.graph.initializer[0].dims.extend([1] * 40)
+    ),
+    'input "x": the rank is past': parse(GOOD.replace("[2] x", "[1,1,1,1,1,1,1,1,1,1,1,1,2] x")),
     "element type 99": changed(GOOD, lambda m: setattr(m.graph.initializer[0], "data_type", 99)),
     "no opset": changed(GOOD, lambda m: m.ClearField("opset_import")),
 }

@@ -19,6 +19,7 @@ ARRAYS = {
     "0-d": np.array(2.5),
     "empty": np.zeros((0, 3), np.float32),
     "strings": np.asfortranarray([["", "ü"], ["日本語", "😀 x"]]),
+    "big strings": np.array(["é", "日本"], ">U2"),
     "/path/like:0": CUBE,
     "größe.npy": CUBE,
     "back\\and/forth": CUBE,
@@ -41,7 +42,15 @@ def identity(arrays, folder):
     return save(model, folder / "identity.onnx")
 
 
-@pytest.mark.parametrize("write", [np.savez, np.savez_compressed])
+def save_as_zip64(path, **arrays):
+    """With the directory and sizes of an archive past 4 GiB."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(zipfile, "ZIP64_LIMIT", 0)
+        np.savez_compressed(path, **arrays)
+    assert b"PK\6\6" in path.read_bytes()
+
+
+@pytest.mark.parametrize("write", [np.savez, np.savez_compressed, save_as_zip64])
 def test_npz_holds_any_array_under_any_name(tmp_path, write):
     write(tmp_path / "in.npz", **ARRAYS)
     model = identity(ARRAYS, tmp_path)

@@ -4,6 +4,7 @@
 #include "base/integer.h"
 #include "base/text.h"
 #include "formats/numpy/unicode.h"
+#include "graph/inference.h"
 #include "graph/numbers.h"
 
 #include <inttypes.h>
@@ -65,23 +66,22 @@ static bool parse_dtype(const char *text, Header *header, Arena *arena, Error *e
     return true;
 }
 
-static bool parse_shape(const char *text, Tensor *tensor, Error *error) {
-    int64_t extent = 1;
+static bool parse_shape(const char *text, Tensor *tensor, Arena *arena, Error *error) {
+    Shape shape = {0};
     if (*text++ != '(')
         return error_set(error, "its header gives no shape");
     for (text += strspn(text, " "); *text != ')'; text += strspn(text, "L, ")) {
         char *end = NULL;
-        int64_t size = strtoll(text, &end, 10);
-        if (end == text || size < 0)
+        shape_append(&shape, dim_of(strtoll(text, &end, 10)));
+        if (end == text)
             return error_set(error, "the shape in its header is damaged");
-        if (tensor->rank == MAX_RANK)
-            return error_set(error, "its rank is past the limit of %d", MAX_RANK);
-        tensor->dims[tensor->rank++] = size;
-        extent = integer_multiply(extent, integer_max(size, 1));
         text = end;
     }
-    return extent <= MAX_ELEMENTS ||
-           error_set(error, "its shape is past the limit of 2^40 elements");
+    if (!shape_check_limits(&shape, arena, error))
+        return false;
+    for (; tensor->rank < shape.rank; tensor->rank++)
+        tensor->dims[tensor->rank] = shape.dims[tensor->rank].constant;
+    return true;
 }
 
 /* Leaves the data in `*contents`. */
@@ -99,7 +99,7 @@ static bool parse_header(Bytes *contents, Header *header, Arena *arena, Error *e
     *contents = bytes_skip(*contents, start + width + length);
     header->is_fortran = find_value(text, "fortran_order")[0] == 'T';
     return parse_dtype(find_value(text, "descr"), header, arena, error) &&
-           parse_shape(find_value(text, "shape"), &header->tensor, error);
+           parse_shape(find_value(text, "shape"), &header->tensor, arena, error);
 }
 
 /* A row-major copy of items whose first axis varies fastest. */

@@ -131,7 +131,6 @@ static NodeProto *add_node(Exporter *exporter, NodeProtos *nodes, const char *op
     return proto;
 }
 
-/* Runtimes refuse two nodes of one name in a graph, and inlining makes such. */
 /* Only an Identity can give a value a second name, and old ones take nothing but tensors. */
 static void check_renaming(Exporter *exporter, Value *value) {
     const Operator *op = vocabulary_find(exporter->model->vocabulary, "", "Identity", 0);
@@ -142,6 +141,7 @@ static void check_renaming(Exporter *exporter, Value *value) {
                   value_label(value, exporter->arena), oldest);
 }
 
+/* Runtimes refuse two nodes of one name in a graph, and inlining makes such. */
 static NodeProtos export_nodes(Exporter *exporter, const Graph *graph, const NameScope *scope) {
     Arena *arena = exporter->arena;
     NodeProtos nodes = {0};
@@ -255,10 +255,9 @@ static void export_interface(Exporter *exporter, const Graph *graph, const NameS
     for (int position = 0; position < graph->outputs.count; position++) {
         const Port *port = &graph->outputs.items[position];
         const Value *value = graph_output(graph, position);
-        /* ONNX's checker infers no type for an output that is an initializer. */
+        /* ONNX's checker infers no type for an output that is an initializer, and needs one. */
         bool lacks_type = value_is_initializer(value) && port->type.container == CONTAINER_UNKNOWN;
-        /* ONNX's checker refuses an untyped output of a subgraph that is an initializer. */
-        bool needs_type = is_main || value_is_initializer(graph_output(graph, position));
+        bool needs_type = is_main || value_is_initializer(value);
         LIST_PUSH(exporter->arena, &proto->output,
                   export_value_info(exporter, scope->ports[position], &value->type,
                                     lacks_type ? NULL : port,

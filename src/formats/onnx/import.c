@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "formats/onnx/tensors.h"
 #include "formats/onnx/types.h"
+#include "graph/inference.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -238,15 +239,11 @@ static bool check_input(const Importer *importer, const ValueInfoProto *proto) {
         return error_set(importer->error, "an input has no name");
     if (!type || !type->shape)
         return true;
-    if (type->shape->dim.count > MAX_RANK)
-        return error_set(importer->error, "input %s: rank %d is past the limit of %d",
-                         quote(importer, proto->name), type->shape->dim.count, MAX_RANK);
-    int64_t extent = 1;
-    LIST_EACH (dimension, &type->shape->dim)
-        extent = integer_multiply(extent, integer_max((*dimension)->dim_value.value, 1));
-    return extent <= MAX_ELEMENTS ||
-           error_set(importer->error, "input %s: its shape is past the limit of 2^40 elements",
-                     quote(importer, proto->name));
+    Shape shape = {0};
+    LIST_EACH (dimension, &type->shape->dim) /* a negative size is a symbol */
+        shape_append(&shape, dim_of(integer_max((*dimension)->dim_value.value, 1)));
+    return shape_check_limits(&shape, importer->scratch, importer->error) ||
+           error_locate(importer->error, "input %s", quote(importer, proto->name));
 }
 
 static bool add_initializer(const Importer *importer, Scope *scope, const TensorProto *proto) {

@@ -1,8 +1,8 @@
 #include "formats/onnx/tensors.h"
 
-#include "base/integer.h"
 #include "base/text.h"
 #include "formats/onnx/external.h"
+#include "graph/inference.h"
 #include "graph/numbers.h"
 
 #include <inttypes.h>
@@ -34,18 +34,12 @@ WirePacked *tensor_typed_field(TensorProto *proto, ElementType element) {
 
 static Tensor *create_header(const TensorLoader *loader, int64_t type, const WireIntegers *dims) {
     ElementType element = element_from_number(type);
-    int64_t extent = 1;
     if (!element)
         error_set(loader->error, "unknown element type %" PRId64, type);
-    if (dims->count > MAX_RANK)
-        error_set(loader->error, "rank %d is past the limit of %d", dims->count, MAX_RANK);
-    LIST_EACH (size, dims) {
-        if (*size < 0)
-            error_set(loader->error, "negative size %" PRId64, *size);
-        extent = integer_multiply(extent, integer_max(*size, 1));
-    }
-    if (extent > MAX_ELEMENTS)
-        error_set(loader->error, "its shape is past the limit of 2^40 elements");
+    Shape shape = {0};
+    LIST_EACH (size, dims)
+        shape_append(&shape, dim_of(*size));
+    shape_check_limits(&shape, loader->arena, loader->error);
     return loader->error->failed
                ? NULL
                : tensor_wrap(loader->arena, element, dims->items, dims->count, "");
