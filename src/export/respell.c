@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "ops/moving_parts.h"
 #include "ops/window.h"
+#include "optimize/scatters.h"
 
 enum { MOST_COMPARISONS = 1 << 25, MOST_UNROLLED_NODES = 20000 };
 
@@ -112,6 +113,11 @@ static bool respell_scan(Builder *builder, const Node *node, Value **outputs) {
     return true;
 }
 
+static bool respell_scatter(Builder *builder, const Node *node, Value **outputs) {
+    outputs[0] = build_scatter_as_gather(builder, node);
+    return outputs[0];
+}
+
 /* TFLite lacks these too, and has them spelled in gathers and arithmetic. */
 static bool respell_as_for_tflite(Builder *builder, const Node *node, Value **outputs) {
     return backend_tflite.respell(&backend_tflite, builder, node, outputs);
@@ -125,6 +131,7 @@ bool respell_for_c(Builder *builder, const Node *node, Value **outputs) {
         {"ArgMax|ArgMin", respell_arg_extreme},
         {"TopK", respell_top},
         {"Scan", respell_scan},
+        {"ScatterND", respell_scatter},
         {"Resize", lower_resize},
         {"Trilu|EyeLike|OneHot|GridSample|AffineGrid|DeformConv", respell_as_for_tflite},
     };

@@ -13,6 +13,11 @@ enum { SMALLEST_WEIGHT = 1024 };
 
 static const double largest_half = 65504, smallest_half = 0x1p-24;
 
+/* The least number that masks use. In float16, what is added to it is lost. */
+static const double smallest_mask = 1e4;
+
+enum { BLOCK = 1024 };
+
 static bool needs_float(const Node *node) {
     return !node->op || !node->is_inferred || *node->domain || node->function ||
            node_subgraph(node, 0) ||
@@ -31,9 +36,8 @@ static bool is_data(const Table *data, const Value *value) {
     return value->is_input || table_get_pointer(data, value);
 }
 
-/* A mask's huge number stays finite, and a lone epsilon stays above 0. */
+/* A huge bound stays finite, and a lone epsilon stays above 0. */
 static const Tensor *narrow(const Tensor *tensor, Arena *arena) {
-    enum { BLOCK = 1024 };
     Tensor *result = tensor_reserve(arena, ELEMENT_FLOAT16, tensor->dims, tensor->rank);
     int64_t count = tensor_count(tensor);
     double lowest = count == 1 ? smallest_half : 0;
@@ -53,8 +57,57 @@ static const Tensor *narrow(const Tensor *tensor, Arena *arena) {
 
 typedef struct Narrowing {
     Table data;   /* the set of values that is_data has to be told of */
+    Table wide;   /* the set of computed values that hold masks or squares */
     Table halves; /* from each constant to its float16 form */
 } Narrowing;
+
+static bool holds_mask(const Tensor *tensor) {
+    if (!tensor || tensor->missing || tensor->element != ELEMENT_FLOAT)
+        return false;
+    for (int64_t start = 0, count = tensor_count(tensor); start < count; start += BLOCK) {
+        double numbers[BLOCK];
+        int64_t length = count - start < BLOCK ? count - start : BLOCK;
+        tensor_load_reals(tensor, start, 1, length, numbers);
+        for (int64_t i = 0; i < length; i++)
+            if (fabs(numbers[i]) >= smallest_mask && isfinite(numbers[i]))
+                return true;
+    }
+    return false;
+}
+
+static bool makes_wide(const Node *node) {
+    double exponent = 0;
+    if (node_is(node, "Pow"))
+        return !is_uniform(node_input(node, 1), &exponent) || exponent > 1;
+    if (node_is(node, "ConstantOfShape"))
+        return node_attribute(node, "value") && holds_mask(node_attribute(node, "value")->tensor);
+    return node_is(node, "ReduceSumSquare") ||
+           (node_is(node, "Mul") && node_input(node, 0) == node_input(node, 1));
+}
+
+/* Whether the result is about as large as this input, which that of a Softmax or a Sqrt is not. */
+static bool keeps_size(const Node *node, int input) {
+    return (node->op && node->op->kind == OPERATOR_VIEW) || (node_is(node, "Div") && input == 0) ||
+           (node_has_flag(node, OPERATOR_WEIGHTED) && input == 2) ||
+           IS_ANY_OF(node, "Add", "Sub", "Mul", "Neg", "Where", "Cast", "Trilu", "ScatterND",
+                     "ReduceSum", "ReduceMean");
+}
+
+/* Masks and squares stay float up to the node that makes them small again, or a layer. Records the
+ * outputs that are such, and returns whether the node must stay float for it. */
+static bool follow_wide(Narrowing *narrowing, const Node *node) {
+    bool reads_wide = false, is_wide = makes_wide(node);
+    for (int i = 0; i < node->input_count; i++) {
+        const Value *input = node_input(node, i);
+        bool is_marked = input && table_get_pointer(&narrowing->wide, input);
+        reads_wide |= is_marked;
+        is_wide |= input && keeps_size(node, i) && (is_marked || holds_mask(input->constant));
+    }
+    for (int i = 0; is_wide && i < node->output_count; i++)
+        if (is_float(node->outputs[i]))
+            *table_pointer_slot(&narrowing->wide, node->outputs[i]) = node->outputs[i];
+    return is_wide || (reads_wide && !node_has_flag(node, OPERATOR_WEIGHTED));
+}
 
 static Value *build_half(Narrowing *narrowing, Builder *builder, Value *value) {
     if (!value->constant || value->constant->missing)
@@ -105,7 +158,8 @@ static bool narrow_graph(void *user, Graph *graph) {
         Error error;
         error.failed = false;
         Builder builder = {.graph = graph, .before = node, .error = &error};
-        Value **outputs = reads_data && node->output_count && !needs_float(node)
+        bool stays = follow_wide(narrowing, node) || needs_float(node);
+        Value **outputs = reads_data && node->output_count && !stays
                               ? build_in_half(narrowing, &builder, node)
                               : NULL;
         if (outputs)
@@ -120,7 +174,7 @@ static bool narrow_graph(void *user, Graph *graph) {
 
 void model_convert_to_half(Model *model) {
     Arena *arena = arena_create(model->arena);
-    Narrowing narrowing = {{.arena = arena}, {.arena = arena}};
+    Narrowing narrowing = {{.arena = arena}, {.arena = arena}, {.arena = arena}};
     graph_visit(model->graph, narrow_graph, &narrowing);
     arena_destroy(arena);
     model_remove_dead(model);

@@ -8,6 +8,7 @@
     X(sequence)                                                                                    \
     X(views)                                                                                       \
     X(pieces)                                                                                      \
+    X(scatter)                                                                                     \
     X(algebra)                                                                                     \
     X(recognition)                                                                                 \
     X(affine)                                                                                      \

@@ -40,6 +40,9 @@ CASES = {
         c = GatherND(x, i)
         d = OneHot <axis=1> (j, n, v)
     }""",
+    "assignment_to_a_slice": """g (float[3,4,2] x, float[2,2] u) => (y) <int64[2,2] i = {2,-1, 0,1}> {
+        y = ScatterND(x, i, u)
+    }""",
     "along_an_axis": """g (float[3,6,2] x) => (a, b, c, d, e, f, h) <int64 one = {1}, int64[1] k = {4}> {
         r = Round(x)
         a = ArgMax <axis=1> (r)

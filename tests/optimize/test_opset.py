@@ -67,3 +67,26 @@ def test_float16_leaves_arithmetic_on_sizes_exact():
     )
     result = gimbal.optimize(model, fp16=True)
     assert oracle(result).run(None, {"x": np.zeros(4100, np.float32)})[0].tolist() == [4101]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "s = Pow(p, two)  m = ReduceMean(s, last)  r = Sqrt(m)  y = Div(p, r)",
+        "s = Mul(p, p)  m = ReduceSum(s, last)  r = Sqrt(m)  y = Div(p, r)",
+        "m = Mul(hidden, lowest)  s = Add(p, m)  y = Softmax(s)",
+        """n = Shape(p)  c = ConstantOfShape<value=float[1] {-3e38}>(n)  m = Trilu(c)
+        s = Add(p, m)  y = Softmax(s)""",
+    ],
+)
+def test_float16_leaves_squares_and_masks_in_float(body):
+    model = with_weights(
+        f"""g (float[1,2,40] x, float[2,1] hidden, float[40,40] w) => (float[1,2,40] y)
+        <float two = {{2}}, float lowest = {{-3e38}}, int64[1] last = {{-1}}>
+        {{ p = MatMul(x, w)  {body} }}""",
+        18,
+    )
+    feed = {"x": draw_inputs(model)["x"] * 1000, "hidden": np.float32([[1], [0]])}
+    result = gimbal.optimize(model, fp16=True, input=feed, atol=2e-2)
+    assert result.ByteSize() < 0.6 * model.ByteSize()
+    assert_same(oracle(result).run(None, feed), oracle(model).run(None, feed), 2e-2, 2e-2)
