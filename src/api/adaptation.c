@@ -6,6 +6,7 @@
 #include "api/words.h"
 #include "api/write.h"
 #include "formats/formats.h"
+#include "quantize/refit.h"
 #include "report/adaptation.h"
 #include "report/figures.h"
 
@@ -56,7 +57,19 @@ Model *job_load_to_adapt(Job *job, const AdaptRequest *request, const Backend **
                : NULL;
 }
 
+static bool refit_for_litert(Job *job, Model *model) {
+    int count = model_refit_for_litert(model, job->error);
+    if (count)
+        report_warn(&job->report,
+                    "to stay in integers, %d result%s first rounded to the scale that LiteRT "
+                    "dictates, which may move a number by one step",
+                    count, count == 1 ? " is" : "s are");
+    return !job->error->failed || job_blame(job, model);
+}
+
 Model *job_adapt(Job *job, Model *original, const Backend *backend, bool explains) {
+    if (backend == backend_named("tflite") && !refit_for_litert(job, original))
+        return NULL;
     Figures before = figures_of(original, job->arena);
     Model *model = job->options.no_verify ? original : model_clone(original, job->arena);
     Refusals refusals = {0};

@@ -22,7 +22,8 @@ typedef struct AdaptRequest {
 Model *job_load_to_adapt(Job *job, const AdaptRequest *request, const Backend **backend);
 
 /* A copy of the model, or with --no-verify the model itself, adapted and reported; or NULL.
- * Without a backend, it only has its Transposes assigned anew. */
+ * Without a backend, it only has its Transposes assigned anew. For TFLite, a Q/DQ model is
+ * itself first refitted as quantize/refit.h says. */
 Model *job_adapt(Job *job, Model *original, const Backend *backend, bool explains);
 
 #define BACKEND_OPTION(Struct, is_required, text)                                                  \

@@ -1,6 +1,7 @@
 #include "quantize/coding.h"
 
 #include "base/integer.h"
+#include "base/text.h"
 #include "graph/numbers.h"
 
 #include <math.h>
@@ -28,6 +29,39 @@ Tensor *tensor_encode(const Tensor *reals, Coding coding, Arena *arena) {
         tensor_set_real(codes, i, fmin(fmax(code, (double)lowest), (double)highest));
     }
     return codes;
+}
+
+bool node_coding(const Node *node, Coding *coding) {
+    const Tensor *scale = node_tensor(node, 1), *zero = node_tensor(node, 2);
+    if (!node->is_inferred || !scale || !zero || scale->missing || zero->missing ||
+        scale->element != ELEMENT_FLOAT || tensor_count(scale) != 1 ||
+        !element_is(zero->element, CLASS_INTEGER))
+        return false;
+    *coding = (Coding){zero->element, (float)tensor_real(scale, 0), (int)tensor_integer(zero, 0)};
+    return true;
+}
+
+Value *value_named(Value *value, const Value *source, const char *suffix) {
+    if (!value->graph)
+        return value;
+    Arena *arena = value->graph->model->arena;
+    value->name = source && source->name ? string_format(arena, "%s_%s", source->name, suffix)
+                                         : string_format(arena, "%s_%d", suffix, value->id);
+    return value;
+}
+
+static Value *build_coded(Builder *builder, const char *converter, Value *value, Coding coding) {
+    return build(builder, converter,
+                 VALUES(value, build_scalar(builder, ELEMENT_FLOAT, coding.scale),
+                        build_scalar(builder, coding.element, coding.zero)));
+}
+
+Value *build_encoded(Builder *builder, Value *real, Coding coding) {
+    return build_coded(builder, "QuantizeLinear", real, coding);
+}
+
+Value *build_decoded(Builder *builder, Value *codes, Coding coding) {
+    return build_coded(builder, "DequantizeLinear", codes, coding);
 }
 
 double noise_error(Noise noise) {

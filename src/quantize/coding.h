@@ -1,6 +1,7 @@
 /* Reals as integers: real = (code - zero) * scale. */
 #pragma once
 
+#include "graph/builder.h"
 #include "quantize/distribution.h"
 
 typedef struct Coding {
@@ -17,6 +18,16 @@ static inline bool coding_equal(Coding a, Coding b) {
 }
 
 Tensor *tensor_encode(const Tensor *reals, Coding coding, Arena *arena);
+
+/* That of a QuantizeLinear or DequantizeLinear of floats; false unless it is one and constant. */
+bool node_coding(const Node *node, Coding *coding);
+
+/* Names the value after `source`, which may be NULL, and returns it. Verification finds the same
+ * rounding in the written file by its name. */
+Value *value_named(Value *value, const Value *source, const char *suffix);
+
+Value *build_encoded(Builder *builder, Value *real, Coding coding);
+Value *build_decoded(Builder *builder, Value *codes, Coding coding);
 
 /* Sums of squares: of what should be, and of how far off it is. */
 typedef struct Noise {

@@ -50,7 +50,7 @@ static bool is_plain(const Node *node) {
     return !node_is(node, "MaxPool") || node->output_count == 1;
 }
 
-static const Kernel *kernel_of(const Node *node) {
+const Kernel *node_kernel(const Node *node) {
     if (!node->is_inferred || !node_is(node, node->op_type) || !node_input(node, 0) ||
         !value_is_float(node_input(node, 0)) || !is_plain(node))
         return NULL;
@@ -62,8 +62,15 @@ static const Kernel *kernel_of(const Node *node) {
     return NULL;
 }
 
+Coding kernel_coding(const Kernel *kernel, ElementType element) {
+    if (element == ELEMENT_INT16)
+        return (Coding){element,
+                        .scale = (float)fmax(-kernel->low, kernel->low + kernel->width) / 32768};
+    return coding_of_range((Range){kernel->low, kernel->low + kernel->width * 255 / 256}, element);
+}
+
 bool node_takes_activation(const Node *node) {
-    const Kernel *kernel = node ? kernel_of(node) : NULL;
+    const Kernel *kernel = node ? node_kernel(node) : NULL;
     return kernel && (kernel->role == ROLE_PRODUCT || kernel->role == ROLE_COMBINING);
 }
 
@@ -155,18 +162,21 @@ static void find_weights(Layer *layer, Arena *arena) {
 
 static bool is_side_product(const Layer *layer) {
     const Node *picker = node_input(layer->node, 0)->producer;
-    if (layer->data_axis == NO_AXIS || !node_is(picker, "Gather"))
+    if (layer->channel_axis == NO_AXIS || layer_weights(layer)->rank != 2 ||
+        !node_is(picker, "Gather") || !picker->is_inferred)
         return false;
     const Tensor *channels = node_tensor(picker, 1);
-    return channels && channels->rank == 1 &&
-           node_axis(picker, "axis", value_rank(picker->outputs[0])) == layer->data_axis &&
-           dim_lowest(input_dim(picker, 0, layer->data_axis)) >=
-               SIDE_PRODUCT_SHARE * channels->dims[0];
+    int64_t count = layer_weights(layer)->dims[1 - layer->channel_axis];
+    if (!channels || channels->rank != 1 || channels->dims[0] != count)
+        return false;
+    int axis = node_axis(picker, "axis", value_rank(picker->outputs[0]));
+    return (count == 1 || axis == layer->data_axis) &&
+           dim_lowest(input_dim(picker, 0, axis)) >= SIDE_PRODUCT_SHARE * count;
 }
 
 static void find_activation(Layer *layer) {
     Node *reader = value_only_reader(layer_result(layer));
-    if ((node_is(reader, "Relu") || node_is(reader, "Clip")) && kernel_of(reader))
+    if ((node_is(reader, "Relu") || node_is(reader, "Clip")) && node_kernel(reader))
         layer->last = reader;
 }
 
@@ -178,7 +188,7 @@ Layers layers_find(const Graph *graph, Arena *arena) {
     Layers layers = {0};
     bool *is_taken = ARENA_ARRAY(arena, bool, graph->model->node_count);
     GRAPH_EACH_NODE (node, graph) {
-        Layer layer = {kernel_of(node),     node, node, .weights = -1, .channel_axis = NO_AXIS,
+        Layer layer = {node_kernel(node),   node, node, .weights = -1, .channel_axis = NO_AXIS,
                        .data_axis = NO_AXIS};
         if (is_taken[node->id] || !layer.kernel || !has_sound_constants(&layer))
             continue;
@@ -189,7 +199,7 @@ Layers layers_find(const Graph *graph, Arena *arena) {
         }
         if (role == ROLE_PRODUCT)
             find_weights(&layer, arena);
-        if (is_side_product(&layer))
+        if (role == ROLE_PRODUCT && is_side_product(&layer))
             continue;
         if (node_takes_activation(node))
             find_activation(&layer);

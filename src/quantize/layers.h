@@ -21,6 +21,12 @@ typedef struct Kernel {
     double low, width; /* of a bounded result */
 } Kernel;
 
+/* NULL if integers cannot compute the node. */
+const Kernel *node_kernel(const Node *node);
+
+/* Of a bounded result. */
+Coding kernel_coding(const Kernel *kernel, ElementType element);
+
 typedef struct Layer {
     const Kernel *kernel;
     Node *node, *last; /* the last may add a bias or be an activation */

@@ -22,24 +22,6 @@ typedef struct Rewriter {
     Table weights; /* the last encoding of each tensor, which other layers may share */
 } Rewriter;
 
-/* Verification finds the same rounding in the written file by its name. */
-static Value *named(Value *value, const Value *source, const char *suffix) {
-    if (!value->graph)
-        return value;
-    Arena *arena = value->graph->model->arena;
-    value->name = source && source->name ? string_format(arena, "%s_%s", source->name, suffix)
-                                         : string_format(arena, "%s_%d", suffix, value->id);
-    return value;
-}
-
-static Value *build_scale(Builder *builder, Coding coding) {
-    return build_scalar(builder, ELEMENT_FLOAT, coding.scale);
-}
-
-static Value *build_zero(Builder *builder, Coding coding) {
-    return build_scalar(builder, coding.element, coding.zero);
-}
-
 static Coding coding_of(const Rewriter *rewriter, const Value *decoded) {
     const Coding *coding = table_get_pointer(&rewriter->codings, decoded);
     return coding ? *coding : (Coding){0};
@@ -50,17 +32,18 @@ static Value *build_rounded(Rewriter *rewriter, Value *value, Coding coding) {
     if (coding_equal(coding_of(rewriter, value), coding))
         return value;
     Builder *builder = &rewriter->builder;
-    Value *scale = named(build_scale(builder, coding), value, "scale");
-    Value *zero = named(build_zero(builder, coding), value, "zero_point");
+    Value *scale = value_named(build_scalar(builder, ELEMENT_FLOAT, coding.scale), value, "scale");
+    Value *zero =
+        value_named(build_scalar(builder, coding.element, coding.zero), value, "zero_point");
     Value *codes =
         value_is_initializer(value)
             ? build_constant(builder, tensor_encode(value->constant, coding, rewriter->arena))
             : build(builder, "QuantizeLinear", VALUES(value, scale, zero));
-    Value *decoded =
-        build(builder, "DequantizeLinear", VALUES(named(codes, value, "quantized"), scale, zero));
+    Value *decoded = build(builder, "DequantizeLinear",
+                           VALUES(value_named(codes, value, "quantized"), scale, zero));
     *table_pointer_slot(&rewriter->codings, decoded) =
         ARENA_COPY(rewriter->arena, Coding, &coding, 1);
-    return named(decoded, value, "dequantized");
+    return value_named(decoded, value, "dequantized");
 }
 
 /* Makes all readers of a coded value, for which `rounded` stands so far, read it rounded: first to
@@ -91,8 +74,8 @@ static Value *code_value(Rewriter *rewriter, const Value *value, Value *rounded,
 static Value *build_scaled(Builder *builder, Value *codes, const Tensor *scales, int axis) {
     const Tensor *zeros =
         tensor_create(builder_arena(builder), codes->type.element, scales->dims, scales->rank);
-    Values inputs = VALUES(codes, named(build_constant(builder, scales), codes, "scale"),
-                           named(build_constant(builder, zeros), codes, "zero_point"));
+    Values inputs = VALUES(codes, value_named(build_constant(builder, scales), codes, "scale"),
+                           value_named(build_constant(builder, zeros), codes, "zero_point"));
     return build_with(builder, "DequantizeLinear", inputs,
                       scales->rank ? ATTRIBUTES(attribute_int("axis", axis)) : NO_ATTRIBUTES);
 }
@@ -123,8 +106,9 @@ static const SharedWeights *encode(Rewriter *rewriter, const Value *source, Weig
         return shared;
     weights_encode(&weights, rewriter->scheme->options->session.pool, rewriter->arena);
     shared = ARENA_NEW(rewriter->arena, SharedWeights);
-    *shared = (SharedWeights){
-        weights, named(build_constant(&rewriter->builder, weights.codes), source, "quantized")};
+    *shared =
+        (SharedWeights){weights, value_named(build_constant(&rewriter->builder, weights.codes),
+                                             source, "quantized")};
     *table_pointer_slot(&rewriter->weights, source) = shared;
     return shared;
 }
@@ -163,8 +147,8 @@ static void code_bias(Rewriter *rewriter, const Layer *layer, const Weights *wei
                         round(real / tensor_real(scales, scale_position(weights, channel))));
     }
     Builder *builder = &rewriter->builder;
-    Value *constant =
-        named(build_constant(builder, codes), node_input(layer->adder, layer->bias), "quantized");
+    Value *constant = value_named(build_constant(builder, codes),
+                                  node_input(layer->adder, layer->bias), "quantized");
     if (bias || !tensor_is_zero(codes))
         node_set_input(layer->adder, layer->bias, build_scaled(builder, constant, scales, 0));
 }
@@ -260,11 +244,9 @@ RewrittenLayer *scheme_apply(const Scheme *scheme, Error *error) {
 }
 
 static PortReport port_of(const char *name, bool is_input, const Node *converter) {
-    const Tensor *zero = node_tensor(converter, 2);
-    return (PortReport){name,
-                        is_input,
-                        {zero->element, (float)tensor_real(node_tensor(converter, 1), 0),
-                         (int)tensor_integer(zero, 0)}};
+    PortReport port = {name, .is_input = is_input};
+    node_coding(converter, &port.coding);
+    return port;
 }
 
 void scheme_expose_integers(const Scheme *scheme, Quantization *result) {

@@ -145,18 +145,11 @@ Scheme scheme_create(const Model *model, const QuantizeOptions *options,
     return scheme;
 }
 
-static Coding bounded_coding(const Kernel *kernel, ElementType element) {
-    if (element == ELEMENT_INT16)
-        return (Coding){element,
-                        .scale = (float)fmax(-kernel->low, kernel->low + kernel->width) / 32768};
-    return coding_of_range((Range){kernel->low, kernel->low + kernel->width * 255 / 256}, element);
-}
-
 Coding scheme_coding(const Scheme *scheme, const Value *value, ElementType element) {
     while (of(scheme, value)->leader)
         value = of(scheme, value)->leader;
     if (of(scheme, value)->bounds)
-        return bounded_coding(of(scheme, value)->bounds, element);
+        return kernel_coding(of(scheme, value)->bounds, element);
     /* A clipped output is an error that no later layer evens out. */
     RangeChoice choice = scheme->options->ranges;
     if (value_is_output(value) && choice.method == RANGE_LEAST_ERROR)

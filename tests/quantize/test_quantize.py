@@ -159,6 +159,7 @@ def test_a_channel_that_is_huge_for_one_token_is_multiplied_in_floats(product):
     result = quantize(model, {"x": x})
     (picker,) = [node for node in result.graph.node if node.op_type == "Gather"]
     assert constants(result)[picker.input[1]].tolist() == [3]
+    assert count_operators(result)["QuantizeLinear"] == 1
     assert error_of(model, {"x": x}) < 0.02 < 0.2 < error_of(model, {"x": x}, no_smoothing=True)
 
 

@@ -58,6 +58,40 @@ def test_no_float_is_left(model, ports, tmp_path):
     assert relative_error(found, results(model, unseen)) < 0.06
 
 
+QDQ = """g (int8[1,4,6,6] x) => (y)
+    <float s = {0.03}, int8 z = {3}, float t = {%r}, int8 low = {-128}, float zero = {0}, float one = {1},
+     float six = {6}, int64[4] twice = {1, 1, 2, 1}, int64[8] pads = {0, 0, 1, 1, 0, 0, 1, 2},
+     bool[6] mask = {1, 0, 1, 0, 0, 1}> {
+    a = DequantizeLinear(x, s, z)
+    %s
+    y = QuantizeLinear(b, t, low)
+}"""
+
+
+@pytest.mark.filterwarnings("ignore:.*scale that LiteRT dictates")
+@pytest.mark.parametrize(
+    "body, scale",
+    [
+        ("b = Sigmoid(a)", 0.0037),
+        ("b = Softmax <axis = 1> (a)", 1 / 255),
+        ("b = HardSigmoid(a)", 0.0037),
+        ("b = AveragePool <kernel_shape = [2, 2]> (a)", 0.025),
+        ("b = Clip(a, zero, six)", 0.01),
+        ("m = Mul(a, a) b = Clip(m, one, six)", 0.03),
+        ("b = Pad(a, pads, one)", 0.02),
+        ("b = Where(mask, a, one)", 0.02),
+        ("b = Tile(a, twice)", 0.02),
+    ],
+)
+def test_scales_of_other_quantizers_stay_in_integers(body, scale, tmp_path):
+    model, path = parse(QDQ % (scale, body)), tmp_path / "int8.tflite"
+    gimbal.convert(model, path)
+    codes = np.random.default_rng(0).integers(-128, 128, (4, 4, 6, 6), np.int8)
+    found, types = run(path, (codes - 3.0) * 0.03)
+    assert "float32" not in types
+    assert np.abs(found / scale - 128 - results(model, {"x": codes})).max() < 1.01
+
+
 def test_an_outlying_channel_of_a_result_spares_the_others(tmp_path):
     text = "dense (float[1,8] x, float[8,5] w) => (y) <float[5] b = {900, 0, 0, 0, 0}> {%s}"
     model = parse(text % "sums = Gemm(x, w, b) y = Softsign(sums)", weights=["w"])

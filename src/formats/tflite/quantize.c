@@ -1,7 +1,8 @@
 /* From floats between DEQUANTIZE and QUANTIZE to integer kernels, in one sweep.
  *
  * A DEQUANTIZE sinks below each operator that only moves or picks elements. A QUANTIZE looks up
- * through such operators for a kernel whose inputs are all dequantized. Scales are never changed:
+ * through such operators, and rises above those that choose among several operands, for a kernel
+ * whose inputs are all dequantized. Scales are never changed:
  * an operator whose scales LiteRT does not take stays in floats. */
 #include "formats/tflite/emitter.h"
 #include "formats/tflite/passes.h"
@@ -18,6 +19,9 @@ typedef enum Rule {
 } Rule;
 
 enum { FIRST = 1, SECOND = 2, BOTH = 3, THIRD = 4, ALL = 0 };
+
+/* Of the operators that one QUANTIZE rises above. */
+enum { MOST_DEPTH = 4 };
 
 typedef struct Kernel {
     Rule rule;
@@ -37,6 +41,10 @@ static const Kernel kernels[LITE_CODE_COUNT] = {
     [LITE_PAD] = {RULE_MOVES, .activations = FIRST},
     [LITE_MIRROR_PAD] = {RULE_MOVES, .activations = FIRST},
     [LITE_GATHER] = {RULE_MOVES, .activations = FIRST},
+    [LITE_GATHER_ND] = {RULE_MOVES, .activations = FIRST},
+    [LITE_TILE] = {RULE_MOVES, .activations = FIRST, .only_bytes = true},
+    [LITE_PADV2] = {RULE_MOVES, .activations = FIRST | THIRD},
+    [LITE_SELECT_V2] = {RULE_MOVES, .activations = SECOND | THIRD},
     [LITE_BROADCAST_TO] = {RULE_MOVES, .activations = FIRST},
     [LITE_SPLIT] = {RULE_MOVES, .activations = SECOND},
     [LITE_CONCATENATION] = {RULE_MOVES, .activations = ALL},
@@ -62,6 +70,8 @@ static const Kernel kernels[LITE_CODE_COUNT] = {
     [LITE_MEAN] = {RULE_FREE, .activations = FIRST},
     [LITE_SUM] = {RULE_FREE, .activations = FIRST},
     [LITE_RELU] = {RULE_FREE, .activations = FIRST},
+    [LITE_RELU6] = {RULE_FREE, .activations = FIRST, .only_bytes = true},
+    [LITE_RELU_N1_TO_1] = {RULE_FREE, .activations = FIRST, .only_bytes = true},
     [LITE_LEAKY_RELU] = {RULE_FREE, .activations = FIRST},
     [LITE_ABS] = {RULE_FREE, .activations = FIRST},
     [LITE_EXP] = {RULE_FREE, .activations = FIRST},
@@ -242,37 +252,80 @@ static void absorb_quantize(Arena *arena, LiteOperator *quantize) {
     lite_take_output(input->producer, result);
 }
 
-/* Joining and then rounding is rounding each part and then joining. */
-static void quantize_parts(Emitter *emitter, LiteOperator *quantize) {
-    LiteOperator *join = lite_input(quantize, 0)->producer;
-    LiteTensor *result = quantize->outputs.items[0];
-    LiteTensors parts = {0};
-    LIST_EACH (part, &join->inputs) {
-        LiteTensor *codes = codes_of(*part);
-        if (!codes || !same_codes(codes, result)) {
-            codes = emit_typed(emitter, LITE_QUANTIZE, TENSORS(codes ? codes : *part), NULL,
-                               result->element, &(*part)->shape);
-            codes->quantization = result->quantization;
-        }
-        LIST_PUSH(emitter->arena, &parts, codes);
-    }
-    lite_take_output(
-        emit_move(emitter, join->code, parts, &join->options, &result->shape)->producer, result);
+/* Whether the operator's results are elements of several operands, which may be coded apart. */
+static bool chooses(const LiteOperator *op) {
+    return op && kernels[op->code].rule == RULE_MOVES &&
+           __builtin_popcount(kernels[op->code].activations) != 1;
 }
 
-static void simplify_quantize(Emitter *emitter, LiteOperator *quantize, Table *aliases) {
-    LiteTensor *input = lite_input(quantize, 0), *result = quantize->outputs.items[0];
-    LiteTensor *codes = codes_of(input);
-    if (codes && same_codes(codes, result)) {
-        *table_pointer_slot(aliases, result) = codes;
-    } else if (codes && !codes->data && input->element == ELEMENT_FLOAT) {
-        quantize->inputs.items[0] = codes;
-    } else if (input->element == ELEMENT_FLOAT && lite_made_by(input, LITE_CONCATENATION) &&
-               input->readers == 1) {
-        quantize_parts(emitter, quantize);
-    } else if (input->element == ELEMENT_FLOAT) {
-        absorb_quantize(emitter->arena, quantize);
+/* Whether the floats come from constants and codes alone, within so many operators. */
+static bool comes_from_codes(const LiteTensor *tensor, int depth) {
+    const LiteOperator *op = sole_producer(tensor);
+    if (tensor->data || codes_of(tensor))
+        return true;
+    bool does = op && depth > 0 && kernels[op->code].rule != RULE_NONE;
+    for (int i = 0; does && i < op->inputs.count; i++)
+        does = !is_activation(op, i) || comes_from_codes(op->inputs.items[i], depth - 1);
+    return does;
+}
+
+static LiteTensor *encode_constant(Arena *arena, const Tensor *reals, const LiteTensor *pattern) {
+    Tensor *codes = tensor_create(arena, pattern->element, reals->dims, reals->rank);
+    const Quantization *coding = &pattern->quantization;
+    for (int64_t i = 0; i < tensor_count(codes); i++) {
+        double code =
+            nearbyintf((float)tensor_real(reals, i) / coding->scales[0]) + (double)coding->zeros[0];
+        tensor_set_real(codes, i,
+                        fmin(fmax(code, (double)element_lowest(codes->element)),
+                             (double)element_highest(codes->element)));
     }
+    return lite_constant(arena, codes);
+}
+
+static void simplify_quantize(Emitter *emitter, LiteOperator *quantize, int depth);
+
+static LiteTensor *emit_coded_like(Emitter *emitter, LiteTensor *part, const LiteTensor *pattern,
+                                   int depth) {
+    LiteTensor *codes = codes_of(part);
+    if (codes && same_codes(codes, pattern))
+        return codes;
+    codes = part->data ? encode_constant(emitter->arena, part->data, pattern)
+                       : emit_typed(emitter, LITE_QUANTIZE, TENSORS(part), NULL, pattern->element,
+                                    &part->shape);
+    codes->quantization = pattern->quantization;
+    if (codes->producer)
+        simplify_quantize(emitter, codes->producer, depth);
+    return codes;
+}
+
+/* Choosing and then rounding is rounding each operand and then choosing. */
+static void quantize_parts(Emitter *emitter, LiteOperator *quantize, int depth) {
+    const LiteOperator *op = lite_input(quantize, 0)->producer;
+    LiteTensor *result = quantize->outputs.items[0];
+    LiteTensors parts = {0};
+    for (int i = 0; i < op->inputs.count; i++) {
+        LiteTensor *part = op->inputs.items[i];
+        LIST_PUSH(emitter->arena, &parts,
+                  is_activation(op, i) ? emit_coded_like(emitter, part, result, depth) : part);
+    }
+    lite_take_output(
+        emit_typed(emitter, op->code, parts, &op->options, result->element, &result->shape)
+            ->producer,
+        result);
+}
+
+static void simplify_quantize(Emitter *emitter, LiteOperator *quantize, int depth) {
+    LiteTensor *input = lite_input(quantize, 0), *codes = codes_of(input);
+    const LiteOperator *op = sole_producer(input);
+    if (input->element != ELEMENT_FLOAT || quantize->outputs.items[0]->quantization.count != 1)
+        return;
+    if (codes && !codes->data)
+        quantize->inputs.items[0] = codes;
+    else if (depth > 0 && chooses(op) &&
+             (op->code == LITE_CONCATENATION || comes_from_codes(input, depth)))
+        quantize_parts(emitter, quantize, depth - 1);
+    else
+        absorb_quantize(emitter->arena, quantize);
 }
 
 void lite_quantize(LiteGraph *graph, Arena *arena) {
@@ -287,8 +340,11 @@ void lite_quantize(LiteGraph *graph, Arena *arena) {
             *input = alias ? alias : *input;
         }
         LIST_PUSH(arena, &graph->operators, op);
+        LiteTensor *codes = op->code == LITE_QUANTIZE ? codes_of(lite_input(op, 0)) : NULL;
+        if (codes && same_codes(codes, op->outputs.items[0]))
+            *table_pointer_slot(&aliases, op->outputs.items[0]) = codes;
         if (op->code == LITE_QUANTIZE)
-            simplify_quantize(&emitter, op, &aliases);
+            simplify_quantize(&emitter, op, MOST_DEPTH);
         else if (kernels[op->code].rule == RULE_MOVES)
             sink_conversion(&emitter, op);
         else if (op->code == LITE_SHAPE && codes_of(lite_input(op, 0)))

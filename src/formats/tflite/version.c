@@ -40,6 +40,7 @@ static const Versions versions[LITE_CODE_COUNT] = {
     [LITE_REDUCE_MAX] = {.int8 = 2, .int16 = 3},
     [LITE_REDUCE_MIN] = {.int8 = 2, .int16 = 3},
     [LITE_RELU] = {.int8 = 2, .int16 = 3},
+    [LITE_RELU6] = {.int8 = 2},
     [LITE_RESIZE_BILINEAR] = {.int8 = 2, .int16 = 4},
     [LITE_RESIZE_NEAREST_NEIGHBOR] = {.int8 = 2, .int16 = 4},
     [LITE_SLICE] = {.int8 = 2, .int16 = 4},
