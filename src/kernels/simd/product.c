@@ -204,12 +204,34 @@ VECTOR_INLINE void paired_sums(Pass *pass, const PairedTile *tile, int rows, boo
     pass->fetch.at = fetch.at;
 }
 
+/* A lone row waits for the panel and for its own sums, so it has one for each product of a step. */
+VECTOR_INLINE void lone_row_sums(const Pass *pass, const PairedTile *tile, Vector *sums) {
+    Vector parts[3][PAIRED_VECTORS] = {0};
+    const float *b = pass->panel, *chunk = tile->chunks[pass->first_chunk][0][0];
+    for (int64_t left = pass->steps; left > 0; left -= VECTOR_LANES) {
+        for (const float *a = chunk; a != chunk + integer_min(left, VECTOR_LANES); a++) {
+            UNROLLED
+            for (int64_t i = 0; i < 3 * PAIRED_VECTORS; i++, b += VECTOR_LANES) {
+                Vector *part = &parts[i / PAIRED_VECTORS][i % PAIRED_VECTORS];
+                *part = vector_fma(vector_splat(a[i / PAIRED_VECTORS * VECTOR_LANES]),
+                                   vector_load(b), *part);
+            }
+        }
+        chunk += (int64_t)PAIRED_ROWS * PAIRED_CHUNK;
+    }
+    UNROLLED
+    for (int j = 0; j < PAIRED_VECTORS; j++)
+        sums[j] = parts[0][j] + parts[1][j] + parts[2][j];
+}
+
 VECTOR_INLINE void paired_tile(Pass *pass, int64_t row, int rows) {
     const PairedTile *tile =
         (const PairedTile *)(pass->prepared + row / PAIRED_ROWS * pass->tile_size);
     Vector sums[PAIRED_ROWS * PAIRED_VECTORS];
     fetch_tile(pass, row, rows, PAIRED_VECTORS);
-    if (__builtin_expect(tile->plain, false))
+    if (rows == 1)
+        lone_row_sums(pass, tile, sums);
+    else if (__builtin_expect(tile->plain, false))
         paired_sums(pass, tile, rows, true, sums);
     else
         paired_sums(pass, tile, rows, false, sums);
@@ -332,9 +354,10 @@ static void run_tiles(Pass *pass, PanelKind kind, const float *next, const Desti
     bool paired = kind == PANEL_PAIRED;
     int tile_rows = paired ? PAIRED_ROWS : kind == PANEL_NARROW ? NARROW_ROWS : plain_rows(vectors);
     int64_t count = pass->a->count;
-    /* One row reads the panels once, end to end, so what is fetched can wait in the first cache. */
+    /* One row reads the panels once, end to end, so what is fetched can wait in the first cache.
+     * Paired ones are left to the processor to read ahead in. */
     if (next && count == 1)
-        next = pass->panel + STREAM_AHEAD;
+        next = paired ? NULL : pass->panel + STREAM_AHEAD;
     pass->fetch = next ? plan_fetch(next, (paired ? 3 * PAIRED_VECTORS : vectors) * sizeof(Vector),
                                     (uint32_t)(count + tile_rows - 1) / tile_rows)
                        : (Fetch){(const char *)pass->panel, 0, false};
