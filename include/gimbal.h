@@ -214,6 +214,7 @@ typedef struct gimbal_optimize_job {
     gimbal_list rule; /* files with rules of your own */
     int64_t opset;    /* to write, or 0 for the model's own */
     bool fp16;
+    gimbal_list also; /* names of rules that apply only on request */
 } gimbal_optimize_job;
 
 const gimbal_result *gimbal_optimize(const gimbal_optimize_job *job, const gimbal_options *options);

@@ -17,6 +17,7 @@ class OptimizeOptions(WritingOptions, total=False):
     rule: Path | Sequence[Path]
     skip: Sequence[str]
     only: Sequence[str]
+    also: Sequence[str]
     stop_after: int
     explain: bool
 
@@ -75,7 +76,7 @@ def adapt(
 
 
 def list_rules() -> Report:
-    """The optimizer's rules, whose names `skip` and `only` take."""
+    """The optimizer's rules, whose names `skip`, `only` and `also` take."""
     return call("optimize", list_rules=True).report
 
 

@@ -43,6 +43,7 @@ static bool optimize(Job *job, const void *argument) {
     OptimizeOptions options = {
         .skip = words_split_at_commas(arguments->skip, job->arena),
         .only = words_split_at_commas(arguments->only, job->arena),
+        .also = words_split_at_commas(arguments->also, job->arena),
         .extra = own,
         .opset = (int)arguments->opset,
         .in_half = arguments->fp16,
@@ -72,6 +73,8 @@ static const gimbal_option optimize_options[] = {
     {"rule", GIMBAL_OPTION_LIST, FIELD(rule), "FILE", .help = "apply a rule of your own first"},
     {"skip", GIMBAL_OPTION_LIST, FIELD(skip), "RULE,...", .help = "leave these rules out"},
     {"only", GIMBAL_OPTION_LIST, FIELD(only), "RULE,...", .help = "use these rules alone"},
+    {"also", GIMBAL_OPTION_LIST, FIELD(also), "RULE,...",
+     .help = "add these rules, which apply only on request"},
     {"stop-after", GIMBAL_OPTION_LIMIT, FIELD(stop_after), "N",
      .help = "stop after N rewrites, to find the one at fault"},
     {"explain", GIMBAL_OPTION_FLAG, FIELD(explain),

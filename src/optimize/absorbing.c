@@ -179,6 +179,19 @@ static void absorb_into_einsum(Patch *patch, Node *node) {
                                       ATTRIBUTES(attribute_string("equation", equation))));
 }
 
+/* Engines have faster kernels for MatMul, but for fewer types. */
+static void einsum_to_product(Patch *patch, Node *node) {
+    if (!node_is(node, "Einsum") || node->input_count != 2 ||
+        node->outputs[0]->type.element != ELEMENT_FLOAT)
+        return;
+    Product product = {node,
+                       {source_of(node_input(node, 0), patch->scratch),
+                        source_of(node_input(node, 1), patch->scratch)},
+                       .result = node->outputs[0]};
+    if (!try_product(patch, &product, &(bool){false}))
+        patch_restart(patch);
+}
+
 /* Keeping or dropping the reduced axes gives the elements in the same order. */
 static void absorb_into_reduction(Patch *patch, Node *node) {
     if (!node_is_reshaping(node))
@@ -261,6 +274,8 @@ const Rule absorbing_rules[] = {
      0, NULL},
     {"absorb-into-einsum", "Writes the Transposes around an Einsum into its equation",
      absorb_into_einsum, 0, NULL},
+    {"einsum-to-product", "Writes an Einsum that is a plain product as MatMul or Gemm",
+     einsum_to_product, RULE_ANY_COST, NULL},
     {"absorb-into-reduction", "Lets a reduction keep or drop its axes in place of a Reshape",
      absorb_into_reduction, 0, NULL},
     {"absorb-into-rows", "Reorders constant weights in place of the Transpose before a Flatten",

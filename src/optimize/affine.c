@@ -1,9 +1,10 @@
 /* Constant scales and shifts, carried back through index maps into the weights that can take them:
  * (x w + b) s + t = x (w s) + (b s + t). */
+#include "optimize/affine.h"
+
 #include "graph/numbers.h"
 #include "index/view.h"
 #include "ops/arithmetic_parts.h"
-#include "optimize/coefficients.h"
 #include "optimize/fold.h"
 #include "optimize/matching.h"
 
@@ -194,12 +195,6 @@ static Value *absorb(Absorption *absorption, Value *value, const Coefficients *n
     return NULL;
 }
 
-/* y = input * scale + shift, either of which may be absent. */
-typedef struct Affine {
-    Value *input;
-    Coefficients scale, shift;
-} Affine;
-
 static bool read_normalization(const Node *node, Affine *affine, Arena *arena) {
     int rank = node_input_shape(node, 0)->rank;
     Coefficients given[4];
@@ -222,7 +217,7 @@ static bool read_normalization(const Node *node, Affine *affine, Arena *arena) {
     return true;
 }
 
-static bool read_affine(const Node *node, Affine *affine, Arena *arena) {
+static bool read_constants(const Node *node, Affine *affine, Arena *arena) {
     if (node_is(node, "BatchNormalization"))
         return read_normalization(node, affine, arena);
     bool inverts = node_is(node, "Sub") || node_is(node, "Div");
@@ -232,8 +227,7 @@ static bool read_affine(const Node *node, Affine *affine, Arena *arena) {
     int side = inverts || node_tensor(node, 1);
     *affine = (Affine){.input = node_input(node, !side)};
     Coefficients *numbers = scales ? &affine->scale : &affine->shift;
-    if (!affine->input->producer ||
-        !coefficients_read(node_input(node, side), node->outputs[0]->type.shape.rank, numbers,
+    if (!coefficients_read(node_input(node, side), node->outputs[0]->type.shape.rank, numbers,
                            arena))
         return false;
     for (int64_t i = 0; i < numbers->count && inverts; i++)
@@ -241,20 +235,26 @@ static bool read_affine(const Node *node, Affine *affine, Arena *arena) {
     return true;
 }
 
-static void fold_affine(Patch *patch, Node *node) {
-    const Type *type = &node->outputs[0]->type;
-    Affine affine;
-    if (!element_is(type->element, CLASS_REAL) || !read_affine(node, &affine, patch->scratch) ||
-        affine.input->constant || !shape_equal(&affine.input->type.shape, &type->shape))
-        return;
+bool affine_read(Patch *patch, const Node *node, Affine *affine) {
+    const Type *type = node && node->is_inferred ? &node->outputs[0]->type : NULL;
+    if (!type || !type_is_ranked(type) || !element_is(type->element, CLASS_REAL) ||
+        !read_constants(node, affine, patch->scratch) || affine->input->constant ||
+        !shape_equal(&affine->input->type.shape, &type->shape))
+        return false;
     /* Half precision has little range for a product to grow or shrink in. */
     bool is_narrow = element_bits(type->element) < 32;
-    if (!coefficients_within(&affine.scale, is_narrow ? 1e-2 : 0,
-                             is_narrow ? 1e2 : largest_factor) ||
-        !coefficients_within(&affine.shift, 0, largest_factor)) {
-        patch_decline(patch, "the constant is too large or small to merge safely");
+    if (coefficients_within(&affine->scale, is_narrow ? 1e-2 : 0,
+                            is_narrow ? 1e2 : largest_factor) &&
+        coefficients_within(&affine->shift, 0, largest_factor))
+        return true;
+    patch_decline(patch, "the constant is too large or small to merge safely");
+    return false;
+}
+
+static void fold_affine(Patch *patch, Node *node) {
+    Affine affine;
+    if (!affine_read(patch, node, &affine) || !affine.input->producer)
         return;
-    }
     Absorption absorption = {patch, false, NULL};
     Value *result = affine.input;
     if (affine.scale.count)

@@ -68,14 +68,17 @@ static bool choose_rules(Driver *driver) {
     bool restricted = options->only && *options->only;
     for (int i = 0; i < rules.count; i++) {
         const Rule *rule = rules.items[i];
+        bool is_named =
+            is_listed(options->only, rule->name) || is_listed(options->also, rule->name);
         if (is_listed(options->skip, rule->name) ||
-            (restricted && !is_listed(options->only, rule->name)))
+            (!is_named && (restricted || rule->flags & RULE_ON_REQUEST)))
             continue;
         LIST_PUSH(arena, &driver->report->counts, (RuleCount){rule, 0});
         driver->own_rules += i < options->extra.count;
         driver->shares_constants |= rule == &rule_share_constants;
     }
     return check_names(options->skip, &rules, arena, driver->error) &&
+           check_names(options->also, &rules, arena, driver->error) &&
            check_names(options->only, &rules, arena, driver->error);
 }
 

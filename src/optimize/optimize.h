@@ -11,6 +11,7 @@ typedef enum RuleFlag {
     RULE_REFINES = 2,  /* its result equals the original by construction, so sizes need no proof */
     RULE_ANY_COST = 4, /* applies whatever it costs; it must come to an end for its own reasons */
     RULE_MOVES_VIEWS = 8, /* may not add to the Transposes, which engines other than ours copy */
+    RULE_ON_REQUEST = 16, /* helps only on some engines, so it must be named */
 } RuleFlag;
 
 typedef struct Rule {
@@ -30,7 +31,7 @@ Rules rules_standard(Arena *arena);
 
 typedef struct OptimizeOptions {
     const char *const *skip; /* names of rules, closed by NULL; or NULL */
-    const char *const *only;
+    const char *const *only, *const *also;
     Rules extra;  /* the user's own, which go first, in one sweep */
     int opset;    /* to move the model to, or 0 */
     bool in_half; /* compute in float16 */

@@ -12,9 +12,11 @@
     X(algebra)                                                                                     \
     X(recognition)                                                                                 \
     X(affine)                                                                                      \
+    X(affine_ahead)                                                                                \
     X(layer)                                                                                       \
     X(absorbing)                                                                                   \
     X(journey)                                                                                     \
+    X(sibling)                                                                                     \
     X(sharing)
 
 #define DECLARE(family) extern const Rule family##_rules[];

@@ -96,6 +96,21 @@ CASES = {
         y = Transpose<perm=[2,0,1]>(e)""",
         "Einsum",
     ),
+    "an Einsum that is a product with its operands swapped": (
+        "[N,3,3] a, [N,3,3] b => [N,3,3] y",
+        'y = Einsum<equation="bkj,bik->bij">(a, b)',
+        "MatMul",
+    ),
+    "an Einsum that is a Gemm": (
+        "[3,3] a, [3,3] b => [3,3] y",
+        'y = Einsum<equation="ik,jk->ij">(a, b)',
+        "Gemm",
+    ),
+    "an Einsum that only has the shapes of a product": (
+        "[3,3,3] a, [3,3,3] b => [3,3,3] y",
+        'y = Einsum<equation="bik,bjk->bij">(a, b)',
+        "Einsum",
+    ),
     "the rows of weights after a Flatten": (
         "[N,2,3,4] x, [5,24] w => [N,5] y",
         "t = Transpose<perm=[0,2,3,1]>(x)  f = Flatten(t)  y = Gemm<transB=1>(f, w)",

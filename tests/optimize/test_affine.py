@@ -104,3 +104,63 @@ def test_pad_joins_a_window_only_where_both_pad_alike(pads, fill, reader, expect
         {{ t = Pad(x, pads, fill)  y = {reader} }}""",
         expected,
     )
+
+
+@pytest.mark.parametrize(
+    ("fill", "expected"), [("3", "Cast ConvInteger"), ("0", "Cast Pad ConvInteger")]
+)
+def test_pad_joins_an_integer_convolution_at_its_zero_point(fill, expected):
+    assert_rewrites(
+        f"""g (int32[1,2,5,5] x, uint8[2,2,3,3] w) => (int32[?,?,?,?] y)
+        <int64[8] pads = {{0,0,1,0,0,0,0,2}}, uint8 fill = {{{fill}}}, uint8 zero = {{3}}>
+        {{ c = Cast<to=2>(x)  t = Pad(c, pads, fill)  y = ConvInteger(t, w, zero) }}""",
+        expected,
+    )
+
+
+@pytest.mark.parametrize(
+    ("constants", "weight", "layer", "expected"),
+    [
+        ("[4,1]", "[6,4,3]", "Conv(t, w)", "Conv"),
+        ("[4,1]", "[6,2,3]", "Conv<group=2>(t, w, wb)", "Conv"),
+        ("[1]", "[6,2,3]", "Conv<group=2>(t, w, wb)", "Conv"),
+        ("[4,1]", "[6,4,3]", "Conv<pads=[1,0]>(t, w, wb)", "Sub Conv"),
+        ("[4]", "[6,4,3]", "Conv(t, w)", "Sub Mul Conv"),
+    ],
+)
+def test_normalising_joins_the_convolution_after(constants, weight, layer, expected):
+    assert_rewrites(
+        f"""g (float[N,4,4] x, float{constants} wm, float{constants} ws, float{weight} w,
+           float[6] wb) => (float[N,6,?] y)
+        {{ d = Sub(x, wm)  t = Mul(d, ws)  y = {layer} }}""",
+        expected,
+    )
+
+
+@pytest.mark.parametrize(("fill", "expected"), [("0", "LSTM"), ("1", "Shape Concat Expand LSTM")])
+def test_a_first_state_of_zeros_is_left_out(fill, expected):
+    assert_rewrites(
+        f"""g (float[3,N,2] x, float[1,16,2] w, float[1,16,4] wr) => (float[3,1,N,4] y)
+        <int64[1] one = {{1}}, int64[1] four = {{4}}, float fill = {{{fill}}}>
+        {{ n = Shape<start=1, end=2>(x)  shape = Concat<axis=0>(one, n, four)
+           h = Expand(fill, shape)  y = LSTM<hidden_size=4>(x, w, wr, "", "", h, h) }}""",
+        expected,
+    )
+
+
+@pytest.mark.parametrize(
+    ("last", "also", "expected"),
+    [
+        ("Add(wd, q)", [], "MatMul MatMul Add Add"),
+        ("Add(wd, q)", ["merge-products"], "MatMul Add Split"),
+        ("Mul(q, q)", ["merge-products"], "MatMul Split Add Mul"),
+    ],
+)
+def test_products_of_one_input_are_merged_on_request(last, also, expected):
+    assert_rewrites(
+        f"""g (float[N,2,3] x, float[3,4] wa, float[3,5] wb, float[4] wc, float[5] wd)
+        => (float[N,2,4] y, float[N,2,5] z)
+        {{ p = MatMul(x, wa)  y = Add(p, wc)  q = MatMul(x, wb)  z = {last} }}""",
+        expected,
+        also=also,
+    )
