@@ -136,9 +136,7 @@ static bool assign_layouts(Adapter *adapter) {
 static bool is_laid_out(void *user, Graph *graph) {
     const Adapter *adapter = user;
     GRAPH_EACH_NODE (node, graph) {
-        Error ignored;
-        ignored.failed = false;
-        const Support *support = backend_support(adapter->backend, node, &ignored);
+        const Support *support = backend_support(adapter->backend, node, NULL);
         if (support && !support_is_met(support, node))
             return false;
     }

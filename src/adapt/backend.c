@@ -160,10 +160,11 @@ static bool takes(const Backend *backend, const Support *support, const Node *no
 
 const Support *backend_support(const Backend *backend, const Node *node, Error *why) {
     static const Support any = {.operators = ""};
-    Error last;
-    last.failed = false;
-    for (const Support *support = backend->supports; support && support->operators; support++) {
-        if (node->function || !names(support, node))
+    Error last, ignored;
+    last.failed = ignored.failed = false;
+    why = why ? why : &ignored;
+    EACH_SUPPORT (support, backend) {
+        if (node->function || (!node->op && !*node->domain) || !names(support, node))
             continue;
         last.failed = false;
         if (takes(backend, support, node, &last))
@@ -182,7 +183,7 @@ const Support *backend_support(const Backend *backend, const Node *node, Error *
 
 Elements backend_elements(const Backend *backend, const Node *node) {
     Elements elements = 0;
-    for (const Support *support = backend->supports; support && support->operators; support++)
+    EACH_SUPPORT (support, backend)
         elements |= names(support, node) ? elements_of(backend, support, node) : 0;
     return elements || !backend->has_other_operators ? elements
                                                      : elements_of(backend, &(Support){0}, node);
@@ -198,7 +199,7 @@ static int nearest_rank(const Backend *backend, const Support *support, int rank
 
 int backend_nearest_rank(const Backend *backend, const Node *node, int rank) {
     int best = -1;
-    for (const Support *support = backend->supports; support && support->operators; support++) {
+    EACH_SUPPORT (support, backend) {
         int own = names(support, node) ? nearest_rank(backend, support, rank) : -1;
         if (own >= 0 && (best < 0 || abs(own - rank) < abs(best - rank)))
             best = own;
@@ -241,7 +242,7 @@ bool node_is_depthwise(const Node *node, Error *why) {
 
 bool backend_has_operator(const Backend *backend, const Operator *op) {
     const Node node = {.op_type = op->name, .domain = operator_domain(op)};
-    for (const Support *support = backend->supports; support && support->operators; support++)
+    EACH_SUPPORT (support, backend)
         if (names(support, &node))
             return true;
     return false;

@@ -49,6 +49,8 @@ typedef struct Support {
     /* If any is set, the node becomes a call as ops/layout_call.h describes. Otherwise it stays a
      * plain node, and works in whichever order of axes moves the fewest bytes. */
     Layout inputs[MAX_LAID_OPERANDS], outputs[MAX_LAID_OPERANDS];
+
+    const struct Support *more; /* in the entry that closes a list: another list to go on with */
 } Support;
 
 typedef struct Backend {
@@ -68,6 +70,15 @@ typedef struct Backend {
                     Value **outputs);
 } Backend;
 
+/* This entry, or at the end of a list the first of the one that it goes on with; else NULL. */
+static inline const Support *support_from(const Support *support) {
+    return !support || support->operators ? support : support->more;
+}
+
+#define EACH_SUPPORT(support, backend)                                                             \
+    for (const Support *support = support_from((backend)->supports); support;                      \
+         support = support_from(support + 1))
+
 /* Plain ONNX, and ONNX with every windowed and per-channel operator channels-last. */
 extern const Backend backend_onnx, backend_nhwc;
 
@@ -86,7 +97,7 @@ const char *backend_names(Arena *arena);
 const Backend *backend_load(const char *name_or_path, const Vocabulary *vocabulary, Arena *arena,
                             Error *error);
 
-/* The entry that takes the node, or NULL with the reason in `why`. */
+/* The entry that takes the node, or NULL with the reason in `why`, which may be NULL. */
 const Support *backend_support(const Backend *backend, const Node *node, Error *why);
 
 /* Whether some entry is for the operator, in whichever form. */

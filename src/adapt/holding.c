@@ -93,9 +93,7 @@ static void find_in_node(Finder *finder, Node *node) {
         if (carried)
             add_site(finder, carried);
     }
-    Error ignored;
-    ignored.failed = false;
-    add_site(finder, site_of_node(node, backend_support(finder->backend, node, &ignored), arena));
+    add_site(finder, site_of_node(node, backend_support(finder->backend, node, NULL), arena));
     for (int i = 0; node_subgraph(node, i); i++)
         find_in_graph(finder, node_subgraph(node, i));
 }

@@ -78,11 +78,16 @@ static Value *build_size_from(Builder *builder, Value *source, Dim size) {
     return NULL;
 }
 
+Value *build_size_among(Builder *builder, Dim size, Values sources) {
+    Value *vector = dim_is_constant(size) ? build_vector_of(builder, size.constant) : NULL;
+    for (int i = 0; i < sources.count && !vector; i++)
+        vector = sources.items[i] ? build_size_from(builder, sources.items[i], size) : NULL;
+    return vector;
+}
+
 Value *build_size(Builder *builder, Value *value, Dim size, Values others) {
-    Value *vector = dim_is_constant(size) ? build_vector_of(builder, size.constant)
-                                          : build_size_from(builder, value, size);
-    for (int i = 0; i < others.count && !vector; i++)
-        vector = others.items[i] ? build_size_from(builder, others.items[i], size) : NULL;
+    Value *vector = build_size_among(builder, size, VALUES(value));
+    vector = vector ? vector : build_size_among(builder, size, others);
     return vector ? vector : builder_fail(builder, "a size cannot be computed");
 }
 

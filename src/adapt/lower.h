@@ -23,7 +23,10 @@ bool lower_negative_pads(Builder *builder, const Node *node, Value **outputs);
 /* Spells Squeeze, Unsqueeze, Flatten and Identity as a Reshape. */
 bool lower_reshaping(Builder *builder, const Node *node, Value **outputs);
 
-/* A vector of one size, which is constant or that of a run of axes of the value or `others`. */
+/* A vector of one size, which is constant or that of a run of axes of a source; else NULL. */
+Value *build_size_among(Builder *builder, Dim size, Values sources);
+
+/* The same from the value or `others`, or a failure. */
 Value *build_size(Builder *builder, Value *value, Dim size, Values others);
 
 /* A Reshape to a shape of such sizes. */

@@ -6,7 +6,7 @@
 #include "base/integer.h"
 #include "base/text.h"
 #include "graph/numbers.h"
-#include "ops/arithmetic_parts.h"
+#include "ops/moving_parts.h"
 #include "ops/resize.h"
 #include "ops/window.h"
 
@@ -68,11 +68,12 @@ static bool has_one_real_type(const Node *node, Error *why) {
 static const AttributeLimit plain_scatter[] = {{"reduction", .choices = "none|add|mul|min|max"},
                                                {0}};
 
-/* TFLite lacks these too, and its spellings of them are in operators that NNEF has. */
+/* TFLite lacks these too, and its spellings of them are in operators that NNEF has. tract's own
+ * gather_nd takes no negative index. */
 static const char spelled_as_for_tflite[] =
     "Pow|Expm1|Log1p|BitShift|CumProd|HannWindow|HammingWindow|BlackmanWindow|CenterCropPad|"
-    "EyeLike|"
-    "OneHot|MaxUnpool|TensorScatter|Compress|QLinearConv|QLinearMatMul|ConvInteger|MatMulInteger|"
+    "EyeLike|GatherND|OneHot|MaxUnpool|TensorScatter|Compress|QLinearConv|QLinearMatMul|"
+    "ConvInteger|MatMulInteger|"
     "DFT|STFT|Det|AffineGrid|RoiAlign|DeformConv|LpPool|Col2Im";
 
 static const AttributeLimit plain_resize[] = {
@@ -112,32 +113,21 @@ static const Support supports[] = {
     {0},
 };
 
-/* Appends zeros to one axis. */
-static Value *build_lengthened(Builder *builder, Value *value, int axis, int64_t count) {
-    return count ? build(builder, "Pad",
-                         VALUES(value, build_integers(builder, INTEGERS(0, count)), NULL,
-                                build_vector_of(builder, axis)))
-                 : value;
-}
-
 /* The taps of one axis as [step, phase]: dilated, filled up to whole strides, the steps reversed.
  */
 static Value *build_phased(Builder *builder, Value *filter, int axis, const WindowAxis *window) {
     Value *before = build_sizes(builder, filter, 0, axis);
     Value *after = build_sizes(builder, filter, axis + 1, value_rank(filter));
     int64_t steps = integer_ceil_divide(window_span(window), window->stride);
-    filter = build_lengthened(builder, build_unsqueeze(builder, filter, 2U << axis), axis + 1,
-                              window->dilation - 1);
+    filter = build_pad_axis(builder, build_unsqueeze(builder, filter, 2U << axis), axis + 1, 0,
+                            window->dilation - 1, NULL);
     filter = build_reshape(builder, filter, VALUES(before, build_vector_of(builder, -1), after));
-    filter = build_lengthened(builder, filter, axis,
-                              steps * window->stride - window->kernel * window->dilation);
+    filter = build_pad_axis(builder, filter, axis, 0,
+                            steps * window->stride - window->kernel * window->dilation, NULL);
     filter = build_reshape(
         builder, filter,
         VALUES(before, build_integers(builder, INTEGERS(steps, window->stride)), after));
-    Value *backward = build_vector_of(builder, -1);
-    return build(builder, "Slice",
-                 VALUES(filter, backward, build_vector_of(builder, INT64_MIN),
-                        build_vector_of(builder, axis), backward));
+    return build_flipped(builder, filter, axis);
 }
 
 /* [inputs, outputs, taps...] as the filter [(group, outputs, phases...), inputs, steps...]. */
@@ -263,43 +253,10 @@ static Value *build_cumulated(Builder *builder, const Node *node) {
     Value *sides[] = {build_unsqueeze(builder, positions, 2), positions};
     Value *triangle = build(builder, node_int(node, "exclusive") ? "Less" : "LessOrEqual",
                             VALUES(sides[is_reversed], sides[!is_reversed]));
-    int64_t order[MAX_RANK];
-    for (int i = 0; i <= last; i++)
-        order[i] = i == axis ? last : i == last ? axis : i;
     Value *sums = build(builder, "MatMul",
-                        VALUES(build_transpose(builder, input, order, last + 1),
+                        VALUES(build_moved(builder, input, axis, last),
                                build_cast(builder, triangle, input->type.element)));
-    return build_transpose(builder, sums, order, last + 1);
-}
-
-/* A Gather from the indexed axes as one. tract's own gather_nd takes no negative index. */
-static Value *build_flat_gather(Builder *builder, const Node *node) {
-    Value *data = node_input(node, 0);
-    Value *indices = node_input(node, 1);
-    int last = value_rank(indices) - 1;
-    int batch_rank = (int)node_int(node, "batch_dims");
-    if (!dim_is_constant(indices->type.shape.dims[last]))
-        return NULL;
-    int end = batch_rank + (int)indices->type.shape.dims[last].constant;
-    Value *flat = NULL;
-    for (int axis = 0; axis < end; axis++) {
-        Value *size = build_size_scalar(builder, data, axis);
-        Value *position =
-            axis < batch_rank
-                ? build_unsqueeze(builder, build_positions(builder, data, axis),
-                                  axes_between(1, last - axis))
-                : build_formula(
-                      builder, "x + (x < 0) * y",
-                      build_with(builder, "Gather",
-                                 VALUES(indices, build_integer(builder, axis - batch_rank)),
-                                 ATTRIBUTES(attribute_int("axis", last))),
-                      size, NULL);
-        flat = flat ? build_formula(builder, "x * y + z", flat, size, position) : position;
-    }
-    Value *rows = build_reshape(builder, data,
-                                VALUES(build_size_product(builder, data, 0, end),
-                                       build_sizes(builder, data, end, value_rank(data))));
-    return flat ? build(builder, "Gather", VALUES(rows, flat)) : NULL;
+    return build_moved(builder, sums, last, axis);
 }
 
 /* From the remainder of a division toward zero, or for reals of one rounded down. */
@@ -375,7 +332,6 @@ static bool respell(const Backend *backend, Builder *builder, const Node *node, 
         {"DepthToSpace", build_blocks_moved},
         {"SpaceToDepth", build_blocks_moved},
         {"CumSum", build_cumulated},
-        {"GatherND", build_flat_gather},
         {"Mod", build_remainder},
         {"Equal", build_same_truth},
         {"Pow", build_real_power},

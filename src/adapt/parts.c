@@ -19,9 +19,7 @@ static Value *build_part(Builder *builder, Value *value, int axis, int64_t part,
 
 /* Whether the backend takes the node that makes a first part. */
 static bool is_taken(const Backend *backend, const Builder *builder, const Value *result) {
-    Error ignored;
-    ignored.failed = false;
-    return !builder->error->failed && backend_support(backend, result->producer, &ignored);
+    return !builder->error->failed && backend_support(backend, result->producer, NULL);
 }
 
 static bool split_groups(const Backend *backend, Builder *builder, const Node *node,

@@ -1,16 +1,11 @@
 #include "adapt/primitives.h"
 
 #include "graph/numbers.h"
-#include "ops/arithmetic_parts.h"
+#include "ops/moving_parts.h"
 #include "ops/quantize.h"
 #include "ops/resize.h"
 
 enum { MAX_MATRIX_SIZE = 1 << 18 };
-
-/* A vector as a tensor that runs along one axis of `pattern`. */
-static Value *build_along(Builder *builder, Value *vector, const Value *pattern, int axis) {
-    return build_unsqueeze(builder, vector, axes_between(1, value_rank(pattern) - axis));
-}
 
 /* How often each element is repeated, if that is all that happens to the axis; else 0. */
 static int64_t repetitions(const ResizeAxis *table) {
@@ -48,12 +43,11 @@ static Value *build_gathered(Builder *builder, Value *value, int axis, const Res
             tensor_set_integer(sources, position, table->sources[position * table->taps + tap]);
             tensor_set_real(weights, position, table->weights[position * table->taps + tap]);
         }
-        Value *term = build_with(builder, "Gather", VALUES(value, build_constant(builder, sources)),
-                                 ATTRIBUTES(attribute_int("axis", axis)));
+        Value *term = build_gather(builder, value, build_constant(builder, sources), axis);
         if (table->taps > 1)
-            term = build(
-                builder, "Mul",
-                VALUES(term, build_along(builder, build_constant(builder, weights), value, axis)));
+            term = build(builder, "Mul",
+                         VALUES(term, build_along(builder, build_constant(builder, weights), axis,
+                                                  value_rank(value))));
         sum = build_sum_if_given(builder, term, sum);
     }
     return sum;
@@ -67,23 +61,20 @@ static Value *build_multiplied(Builder *builder, Value *value, int axis, const R
         tensor_set_real(matrix, position, tensor_real(matrix, position) + table->weights[entry]);
     }
     int last = value_rank(value) - 1;
-    int64_t order[MAX_RANK];
-    for (int i = 0; i <= last; i++)
-        order[i] = i == axis ? last : i == last ? axis : i;
-    Value *moved = build_transpose(builder, value, order, last + 1);
-    return build_transpose(builder,
-                           build(builder, "MatMul", VALUES(moved, build_constant(builder, matrix))),
-                           order, last + 1);
+    Value *moved = build_moved(builder, value, axis, last);
+    return build_moved(builder,
+                       build(builder, "MatMul", VALUES(moved, build_constant(builder, matrix))),
+                       last, axis);
 }
 
 static Value *build_extrapolated(Builder *builder, const Node *node, Value *value, int axis,
                                  const ResizeAxis *table) {
     Tensor *outside =
         tensor_wrap(builder_arena(builder), ELEMENT_BOOL, &table->output_size, 1, table->outside);
-    return build(builder, "Where",
-                 VALUES(build_along(builder, build_constant(builder, outside), value, axis),
-                        build_number_like(builder, value, node_real(node, "extrapolation_value")),
-                        value));
+    return build(
+        builder, "Where",
+        VALUES(build_along(builder, build_constant(builder, outside), axis, value_rank(value)),
+               build_number_like(builder, value, node_real(node, "extrapolation_value")), value));
 }
 
 static bool build_resize(Builder *builder, const Node *node, bool prefers_products,
@@ -125,22 +116,33 @@ bool lower_resize_to_products(Builder *builder, const Node *node, Value **output
     return build_resize(builder, node, true, outputs);
 }
 
+/* A scale or zero point as it broadcasts against the data. */
+static Value *build_spread_over(Builder *builder, Value *numbers, Value *data,
+                                Granularity granularity) {
+    if (granularity.is_per_tensor)
+        return build_reshape(builder, numbers, (Values){0});
+    if (!granularity.block)
+        return build_along(builder, numbers, granularity.axis, value_rank(data));
+    Value *blocks = build(builder, "Div",
+                          VALUES(build_positions(builder, data, granularity.axis),
+                                 build_integer(builder, granularity.block)));
+    return build_gather(builder, numbers, blocks, granularity.axis);
+}
+
 bool lower_quantizing(Builder *builder, const Node *node, Value **outputs) {
     bool quantizes = node_is(node, "QuantizeLinear");
     if ((!quantizes && !node_is(node, "DequantizeLinear")) || !node_inputs_are_ranked(node))
         return false;
     Granularity granularity = node_granularity(node);
     ElementType element = node->outputs[0]->type.element;
-    if (granularity.block || (quantizes && !element_is(element, CLASS_INTEGER)))
+    if (quantizes && !element_is(element, CLASS_INTEGER))
         return false;
     Value *reals[3];
     for (int i = 0; i < 3; i++) {
         reals[i] = node_input(node, i) ? build_cast(builder, node_input(node, i), ELEMENT_FLOAT)
                                        : build_scalar(builder, ELEMENT_FLOAT, 0);
         if (i && node_input(node, i))
-            reals[i] = granularity.is_per_tensor
-                           ? build_reshape(builder, reals[i], (Values){0})
-                           : build_along(builder, reals[i], reals[0], granularity.axis);
+            reals[i] = build_spread_over(builder, reals[i], reals[0], granularity);
     }
     Value *result = build_formula(builder, quantizes ? "round(x / y) + z" : "(x - z) * y", reals[0],
                                   reals[1], reals[2]);

@@ -13,5 +13,5 @@ bool lower_resize(Builder *builder, const Node *node, Value **outputs);
 /* The same with a matrix for each axis that is not too long, for a backend without Gather. */
 bool lower_resize_to_products(Builder *builder, const Node *node, Value **outputs);
 
-/* QuantizeLinear to integers and DequantizeLinear, per tensor or per axis, as arithmetic. */
+/* QuantizeLinear to integers and DequantizeLinear as arithmetic. */
 bool lower_quantizing(Builder *builder, const Node *node, Value **outputs);

@@ -74,10 +74,8 @@ static const char *visit(Search *search, Node *node, Lead lead) {
         node_has_flag(node, OPERATOR_MEASURES))
         return NULL;
     *table_pointer_slot(&search->visited, node) = node;
-    Error ignored;
-    ignored.failed = false;
     const Site *site =
-        site_of_node(node, backend_support(search->inquiry->backend, node, &ignored), scratch);
+        site_of_node(node, backend_support(search->inquiry->backend, node, NULL), scratch);
     Order form = {0};
     LIST_EACH (operand, &site->operands)
         if (operand->value == lead.value && !can_follow(site, operand, lead.order, &form))
@@ -128,11 +126,9 @@ static const char *find_obstacle(Inquiry *inquiry, const Node *transpose, Lead f
 /* Whether the backend's MatMuls take the Transpose in, so that it moves nothing. */
 static bool is_absorbed(const Backend *backend, const Node *transpose) {
     Order order = transpose_order(transpose);
-    Error ignored;
-    ignored.failed = false;
     VALUE_EACH_USE (use, transpose->outputs[0]) {
         const Support *support =
-            node_is(use->node, "MatMul") ? backend_support(backend, use->node, &ignored) : NULL;
+            node_is(use->node, "MatMul") ? backend_support(backend, use->node, NULL) : NULL;
         if (!support || !support->transposes)
             return false;
     }

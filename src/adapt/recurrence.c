@@ -1,6 +1,6 @@
 #include "adapt/primitives.h"
 
-#include "ops/arithmetic_parts.h"
+#include "ops/moving_parts.h"
 #include "ops/recurrent.h"
 
 #include <math.h>
@@ -123,7 +123,7 @@ static void build_step(Builder *builder, const Pass *pass, Value *const *inputs,
 
 static Value *build_item(Builder *builder, Value *value, int axis, int position) {
     Value *slice = build_slice(builder, value, axis, position, position + 1);
-    return build(builder, "Squeeze", VALUES(slice, build_axes(builder, 1U << axis)));
+    return build_squeeze(builder, slice, 1U << axis);
 }
 
 /* Stores the last states and the outputs of all steps. A single step needs no Scan. */

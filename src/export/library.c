@@ -9,17 +9,19 @@
 
 Library *library_create(const Backend *backend, Arena *arena) {
     Library *library = ARENA_NEW(arena, Library);
-    while (backend->supports && backend->supports[library->entry_count].operators)
+    EACH_SUPPORT (support, backend)
         library->entry_count++;
     Support *supports = ARENA_ARRAY(arena, Support, library->entry_count + 2);
     Text named = {.arena = arena};
-    for (int i = 0; i < library->entry_count; i++) {
-        supports[i] = backend->supports[i];
-        supports[i].elements = supports[i].elements ? supports[i].elements : backend->elements;
-        supports[i].max_rank = supports[i].max_rank ? supports[i].max_rank : backend->max_rank;
-        text_format(&named, "%s%s", i ? "|" : "", supports[i].operators);
+    Support *next = supports;
+    EACH_SUPPORT (support, backend) {
+        *next = *support;
+        next->elements = support->elements ? support->elements : backend->elements;
+        next->max_rank = support->max_rank ? support->max_rank : backend->max_rank;
+        text_format(&named, "%s%s", named.size ? "|" : "", support->operators);
+        next++;
     }
-    supports[library->entry_count].operators = text_string(&named);
+    next->operators = text_string(&named);
     library->backend =
         (Backend){backend->name, supports, .has_other_operators = true, .ignores_opset = true};
     const char *slash = strrchr(backend->name, '/'), *stem = slash ? slash + 1 : backend->name;
@@ -41,7 +43,7 @@ static const char *name_function(const Library *library, const Support *support,
 }
 
 const Support *library_entry(const Library *library, const Node *node) {
-    const Support *support = backend_support(&library->backend, node, &(Error){0});
+    const Support *support = backend_support(&library->backend, node, NULL);
     for (int i = 0; i < library->entry_count; i++)
         if (support == &library->backend.supports[i])
             return support;

@@ -1,6 +1,7 @@
 /* The com.microsoft operators that join a normalisation or an activation to what precedes it. */
 #include "base/text.h"
 #include "ops/arithmetic_parts.h"
+#include "ops/moving_parts.h"
 #include "ops/window.h"
 
 #include <string.h>
@@ -64,6 +65,22 @@ static void expand_embed_layer(Builder *builder, const Node *node, Value **outpu
             ? build_reduce(builder, "ReduceSum", node_input(node, MASK), 1U << 1, false)
             : build_zeros(builder, ELEMENT_INT32, VALUES(build_sizes(builder, words, 0, 1)));
     outputs[2] = sum;
+}
+
+static void expand_group_norm(Builder *builder, const Node *node, Value **outputs) {
+    Value *x = node_input(node, 0);
+    if (!build_check_rank(builder, x, 3, MAX_RANK, "the input"))
+        return;
+    int channels = node_int(node, "channels_last") ? value_rank(x) - 1 : 1;
+    Value *y = build_with(builder, "GroupNormalization",
+                          VALUES(build_moved(builder, x, channels, 1),
+                                 build_cast(builder, node_input(node, 1), x->type.element),
+                                 build_cast(builder, node_input(node, 2), x->type.element)),
+                          ATTRIBUTES(attribute_int("num_groups", node_int(node, "groups")),
+                                     attribute_real("epsilon", node_real(node, "epsilon"))));
+    y = build_moved(builder, y, 1, channels);
+    outputs[0] =
+        node_int(node, "activation") ? build_formula(builder, "x * sigmoid(x)", y, NULL, NULL) : y;
 }
 
 static const char *const parameter_names[] = {"alpha", "beta", "gamma"};
@@ -130,6 +147,12 @@ const Operator fused_operators[] = {
     {"EmbedLayerNormalization", MICROSOFT, .inputs = "IiTTtTTii", .max_outputs = 3,
      .attributes = SPECS(EPSILON, {"mask_index_type", .type = ATTRIBUTE_INT}),
      .expand = expand_embed_layer},
+    {"GroupNorm", MICROSOFT, .inputs = "TRR",
+     .attributes = SPECS({"activation", .type = ATTRIBUTE_INT, .required = true},
+                         {"channels_last", .type = ATTRIBUTE_INT, .number = 1},
+                         {"epsilon", .type = ATTRIBUTE_REAL, .number = 1e-5F},
+                         {"groups", .type = ATTRIBUTE_INT, .required = true}),
+     .expand = expand_group_norm},
     {"FusedConv", MICROSOFT, .inputs = "TTtt",
      .attributes = SPECS(CONVOLUTION_SPECS,
                          {"activation", .type = ATTRIBUTE_STRING, .choices = ACTIVATIONS "Clip"},

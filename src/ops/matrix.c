@@ -1,8 +1,9 @@
-/* Matrix products and the determinant. */
+/* Matrix products, the determinant and the inverse. */
 #include "graph/evaluation.h"
 #include "ops/arithmetic_parts.h"
 #include "ops/index_parts.h"
 #include "ops/inference_parts.h"
+#include "ops/moving_parts.h"
 
 #include <math.h>
 
@@ -223,6 +224,40 @@ static bool evaluate_determinant(Evaluation *evaluation, const Node *node) {
     return true;
 }
 
+static bool infer_inverse(Inference *inference, const Node *node) {
+    return infer_determinant(inference, node) && infer_like_input(inference, node);
+}
+
+/* Gauss-Jordan elimination of the matrix beside the identity. */
+static void expand_inverse(Builder *builder, const Node *node, Value **outputs) {
+    enum { MAX_ROWS = 1024 };
+    Value *a = build_widened(builder, node_input(node, 0));
+    int rows = value_rank(a) - 2;
+    Dim size = a->type.shape.dims[rows];
+    if (dim_highest(size) > MAX_ROWS) {
+        builder_fail(builder, "it needs a constant number of rows, at most %d", MAX_ROWS);
+        return;
+    }
+    Value *columns = build_positions(builder, a, rows);
+    Value *places = build_unsqueeze(builder, columns, 1U << 1);
+    Value *identity =
+        build_cast(builder, build(builder, "Equal", VALUES(places, columns)), a->type.element);
+    identity = build(builder, "Expand", VALUES(identity, build_sizes(builder, a, 0, rows + 2)));
+    a = build_concat(builder, VALUES(a, identity), rows + 1);
+    for (int64_t step = 0; step < size.constant; step++) {
+        Value *row = build_pivot_row(builder, &a, step, NULL);
+        row =
+            build(builder, "Div", VALUES(row, build_slice(builder, row, rows + 1, step, step + 1)));
+        Value *reduced = build_formula(builder, "x - y * z", a,
+                                       build_slice(builder, a, rows + 1, step, step + 1), row);
+        a = build(builder, "Where",
+                  VALUES(build(builder, "Equal", VALUES(places, build_integer(builder, step))), row,
+                         reduced));
+    }
+    outputs[0] = build_cast(builder, build_slice(builder, a, rows + 1, size.constant, INT64_MAX),
+                            node_element(node, 0));
+}
+
 const Operator matrix_operators[] = {
     {"MatMul", .since = 1, .flags = OPERATOR_WEIGHTED, .kind = OPERATOR_REDUCTION, .inputs = "TT",
      .infer = infer_matmul, .index = index_matmul, .arithmetic = {"x * y", FORMULA_ADD, NULL},
@@ -235,6 +270,8 @@ const Operator matrix_operators[] = {
      .attributes = SPECS({"transB", .type = ATTRIBUTE_INT}), .expand = expand_grouped_matmul},
     {"Det", .since = 11, .inputs = "T", .classes = CLASS_REAL, .infer = infer_determinant,
      .index = index_determinant, .evaluate = evaluate_determinant, LATER_TYPES(.bfloat16 = 22)},
+    {"Inverse", "com.microsoft", .since = 1, .inputs = "T", .classes = CLASS_REAL,
+     .infer = infer_inverse, .expand = expand_inverse},
     {"FusedMatMul", "com.microsoft", .since = 1, .inputs = "TT", .classes = CLASS_REAL,
      .attributes =
          SPECS({"alpha", .type = ATTRIBUTE_REAL, .number = 1}, {"transA", .type = ATTRIBUTE_INT},

@@ -53,3 +53,22 @@ Value *build_moved(Builder *builder, Value *value, int from, int to) {
     }
     return build_transpose(builder, value, permutation, value_rank(value));
 }
+
+Value *build_pivot_row(Builder *builder, Value **matrices, int64_t step, Value **stays) {
+    Value *a = *matrices;
+    int rows = value_rank(a) - 2;
+    Value *column = build_slice(builder, build_slice(builder, a, rows + 1, step, step + 1), rows,
+                                step, INT64_MAX);
+    Value *best = build_with(builder, "ArgMax", VALUES(build(builder, "Abs", VALUES(column))),
+                             ATTRIBUTES(attribute_int("axis", rows)));
+    Value *places = build_unsqueeze(builder, build_positions(builder, a, rows), 1U << 1);
+    Value *is_best =
+        build_formula(builder, "x == y - z", best, places, build_integer(builder, step));
+    if (stays)
+        *stays = build_slice(builder, is_best, rows, step, step + 1);
+    *matrices =
+        build(builder, "Where", VALUES(is_best, build_slice(builder, a, rows, step, step + 1), a));
+    return build_reduce(builder, "ReduceSum",
+                        build_formula(builder, "select(y, x, 0)", a, is_best, NULL), 1U << rows,
+                        true);
+}

@@ -23,3 +23,8 @@ Value *build_pad_axis(Builder *builder, Value *value, int axis, int64_t before, 
 
 /* The same value with one axis at another position. */
 Value *build_moved(Builder *builder, Value *value, int from, int to);
+
+/* Partial pivoting: of the rows from `step` on, the one that is largest in column `step`. Its place
+ * in the matrices is taken by row `step`. `stays`, which may be NULL, gets whether that is the
+ * same. */
+Value *build_pivot_row(Builder *builder, Value **matrices, int64_t step, Value **stays);

@@ -79,8 +79,11 @@ static bool decompose_node(Decomposer *decomposer, Node *node, int depth, Error 
     node_hand_over(node, outputs, first_new_value);
     LIST_EACH (part, &builder.created) {
         failure->failed = false;
-        if (!decompose_node(decomposer, *part, depth + 1, failure))
-            return false;
+        const char *part_type = (*part)->op_type;
+        if (decompose_node(decomposer, *part, depth + 1, failure))
+            continue;
+        why->failed = false;
+        return error_set(why, "it needs a %s: %s", part_type, failure->message);
     }
     return true;
 }

@@ -30,9 +30,16 @@ static bool has_flag(const Node *node, unsigned flags) {
     return node->op && node->op->flags & flags;
 }
 
+/* A format may spell one draw by another, so all that only draw are one kin. */
+static const char *kin_of(const Node *node) {
+    return node_has_flag(node, OPERATOR_RANDOM) && !*node->domain && !node_is(node, "Dropout")
+               ? "a draw"
+               : node->op_type;
+}
+
 static void index_kin(Table *kin, const Graph *graph) {
     GRAPH_EACH_NODE (node, graph) {
-        void **slot = table_name_slot(kin, node->op_type);
+        void **slot = table_name_slot(kin, kin_of(node));
         Nodes *nodes = *slot = *slot ? *slot : ARENA_NEW(kin->arena, Nodes);
         LIST_PUSH(kin->arena, nodes, node);
     }
@@ -72,8 +79,8 @@ static Node *counterpart(const Surgery *surgery, const Node *node, int place) {
         if (value && string_equal(value->producer->op_type, node->op_type))
             return value->producer;
     }
-    const Nodes *before = table_get_name(&surgery->original_kin, node->op_type);
-    const Nodes *after = table_get_name(&surgery->other_kin, node->op_type);
+    const Nodes *before = table_get_name(&surgery->original_kin, kin_of(node));
+    const Nodes *after = table_get_name(&surgery->other_kin, kin_of(node));
     return after && after->count == before->count ? after->items[place] : NULL;
 }
 
@@ -98,7 +105,7 @@ static void find_anchors(Surgery *surgery, bool align_jumps) {
                 *slot = node->outputs[port];
         }
     GRAPH_EACH_NODE (node, surgery->original->graph) {
-        void **slot = table_name_slot(&places, node->op_type);
+        void **slot = table_name_slot(&places, kin_of(node));
         int *place = *slot = *slot ? *slot : ARENA_NEW(surgery->arena, int);
         Node *twin = counterpart(surgery, node, (*place)++);
         if (twin && has_flag(node, OPERATOR_RANDOM))

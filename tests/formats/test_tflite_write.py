@@ -1,5 +1,7 @@
 """ONNX to TFLite: LiteRT, with and without XNNPACK, against onnxruntime."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -8,6 +10,7 @@ import gimbal
 from support import litert
 from support.litert import assert_converts, count_builtins
 from support.models import assert_same, cli, draw_inputs, oracle, parse, save
+from support.node_cases import node_cases
 
 
 @pytest.fixture
@@ -205,6 +208,7 @@ INDEXING = [
     "y, p = TopK <axis = 0, largest = 0> (x, two)",
     "y = Trilu(x)",
     "y = Det(x)",
+    "y = com.microsoft.Inverse(x)",
     "u = Round(x)\ny = Unique <sorted = 0> (u)",
 ]
 
@@ -367,3 +371,80 @@ def test_channel_shuffles_go_into_the_weights(path, batch):
     inputs = f"float[{batch},3,4,5] x, {weights}, float[2,12,1,1] w5"
     model = model_of(inputs, body, parts=[-1, 2, 6, 4, 5], whole=[-1, 12, 4, 5])
     assert assert_converts(model, path, feeds_of(model))["TRANSPOSE"] == 2
+
+
+def test_recurrent_layer_keeps_its_batch_over_no_steps(path):
+    body = 'y = LSTM <hidden_size = 2, direction = "bidirectional"> (x, w1, w2, "", "", h, h)'
+    model = model_of("float[T,N,3] x, float[2,N,2] h, float[2,8,3] w1, float[2,8,2] w2", body)
+    assert_converts(model, path, feeds_of(model))
+    assert gimbal.Session(path).run(None, draw_inputs(model, T=0, N=2))[0].shape == (0, 2, 2, 2)
+
+
+GROUP_NORMS = {
+    "operator": "b = GroupNormalization <num_groups = 2> (a, w3, w4)",
+    "exported": "r = Reshape(a, groups)\nn = InstanceNormalization(r, w5, w6)\n"
+    "s = Shape(a)\nb = Reshape(n, s)",
+}
+
+
+@pytest.mark.parametrize("norm", GROUP_NORMS)
+def test_group_norm_stays_channels_last(path, norm):
+    weights = "float[6,3,1,1] w1, float[3,6,1,1] w2, float[6] w3, float[6] w4"
+    inputs = f"float[N,3,H,W] x, {weights}, float[2] w5, float[2] w6"
+    body = f"a = Conv(x, w1)\n{GROUP_NORMS[norm]}\ny = Conv(b, w2)"
+    model = model_of(inputs, body, groups=[0, 2, -1])
+    assert assert_converts(model, path, feeds_of(model))["TRANSPOSE"] == 2
+
+
+def test_onnxruntime_group_norm(path):
+    body = "y = com.microsoft.GroupNorm <activation = 1, groups = 2> (x, scale, bias)"
+    scale, bias = np.float32([1, 2, 3, 4]), np.float32([0, 1, 0, -1])
+    model = model_of("float[2,3,5,4] x", body, scale=scale, bias=bias)
+    gimbal.convert(model, path)
+    feed = draw_inputs(model)
+    groups = feed["x"].reshape(2, 15, 2, 2)
+    centred = groups - groups.mean((1, 3), keepdims=True)
+    y = (centred / np.sqrt(groups.var((1, 3), keepdims=True) + 1e-5)).reshape(2, 3, 5, 4)
+    y = y * scale + bias
+    assert_same(litert.run(path, model, feed, "xnnpack"), [y / (1 + np.exp(-y))])
+
+
+def test_multinomial_draws_each_class_by_its_chance(path):
+    model = model_of("float[1,3] x", "y = Multinomial <sample_size = 4000> (x)", "int32[] y")
+    gimbal.convert(model, path)
+    (y,) = litert.run(path, model, {"x": np.log(np.float32([[1, 3, 6]]))}, "builtin")
+    assert np.bincount(y[0]) / 4000 == pytest.approx([0.1, 0.3, 0.6], abs=0.04)
+
+
+@pytest.mark.parametrize("node", ["Bernoulli(x)", "RandomNormal <shape = [30]> ()"])
+def test_draws_are_verified_though_their_operator_changes(path, node):
+    report = gimbal.convert(model_of("float[30] x", f"y = {node}"), path)
+    assert report["verification"]["verdict"] == "same"
+
+
+def test_optional_that_is_only_opened(path):
+    model = model_of("float[3] x", "o = Optional(x)\na = OptionalGetElement(o)\ny = Neg(a)")
+    assert_converts(model, path)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "bitcast_(float32|int32|int8)_to_[a-z0-9]+",
+        "(de)?quantizelinear_blocked(_asymmetric)?",
+        "linear_attention_(gated_delta_gqa|prefill_with_past|compact_value_heads_factor_2)",
+        "logcumsumexp_dynamic_range",
+        "reshape_zero(_and_negative)?_dim",
+        "scatter(nd|_elements)_mean",
+        "unique_.*sorted_with_axis(_3d)?",
+    ],
+)
+def test_onnx_node_cases(path, names):
+    cases = [case for case in node_cases() if re.fullmatch(f"test_{names}", case.name)]
+    assert cases
+    for case in cases:
+        inputs, outputs = case.data_sets[0]
+        feed = {value.name: x for value, x in zip(case.model.graph.input, inputs, strict=True)}
+        gimbal.convert(case.model, path, no_verify=True)
+        for kernels in litert.RESOLVERS:
+            assert_same(litert.run(path, case.model, feed, kernels), outputs, rtol=1e-3)

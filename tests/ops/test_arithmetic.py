@@ -193,6 +193,7 @@ def fusions():
     yield node(
         MICROSOFT + "FusedMatMul", 17, real(3, 2, 4, 5), real(2, 4, 3, 6), transBatchA=1, transA=1
     )
+    yield node(MICROSOFT + "Inverse", 17, real(2, 4, 4))
     convolution = real(1, 2, 4, 4), real(3, 2, 3, 3), real(3), real(1, 3, 4, 4)
     for name, parameters in (
         ("LeakyRelu", [0.3]),

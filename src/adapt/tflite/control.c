@@ -1,5 +1,6 @@
 /* Scan, Loop and NonMaxSuppression in terms of the one loop that TFLite has: it carries tensors
  * and stacks nothing. */
+#include "adapt/lower.h"
 #include "adapt/tflite/respell.h"
 #include "ops/window.h"
 
@@ -73,13 +74,31 @@ static void add_stack_shape(Looping *loop, Value *item) {
         loop, build_concat(inner, VALUES(count, build_sizes(inner, item, 0, value_rank(item))), 0));
 }
 
-static Value *build_stack(Builder *builder, Value *flat, Value *sizes, const Shape *shape) {
-    Value *parts[MAX_RANK];
-    for (int axis = 0; axis < shape->rank; axis++)
-        parts[axis] = shape->dims[axis].terms
-                          ? build_slice(builder, sizes, 0, axis, axis + 1)
-                          : build_vector_of(builder, shape->dims[axis].constant);
-    return build_reshape(builder, flat, (Values){parts, shape->rank});
+/* Ends a loop whose results so far are `carried` values, and stacks `count` of each item.
+ * Their sizes come from `sources` where possible, which holds after no iteration too. */
+static Value **finish_stacking(Looping *loop, int carried, Values items, Dim count,
+                               Values sources) {
+    Builder *outer = loop->outer;
+    for (int i = 0; i < items.count; i++) {
+        if (!type_is_ranked(&items.items[i]->type) || value_rank(items.items[i]) == MAX_RANK)
+            return NULL;
+        add_collected(loop, items.items[i]);
+        add_stack_shape(loop, items.items[i]);
+    }
+    Value **finals = finish_loop(loop, carried + 2 * items.count);
+    Value **results = ARENA_COPY(builder_arena(outer), Value *, finals, carried + items.count);
+    for (int i = 0; i < items.count; i++) {
+        const Shape *item = &items.items[i]->type.shape;
+        Value *parts[MAX_RANK];
+        for (int axis = 0; axis <= item->rank; axis++) {
+            Value *size = build_size_among(outer, axis ? item->dims[axis - 1] : count, sources);
+            parts[axis] =
+                size ? size : build_slice(outer, finals[carried + 2 * i + 1], 0, axis, axis + 1);
+        }
+        results[carried + i] =
+            build_reshape(outer, finals[carried + 2 * i], (Values){parts, item->rank + 1});
+    }
+    return results;
 }
 
 bool loop_is_plain(const Node *node, Error *why) {
@@ -108,18 +127,13 @@ static Value *respell_loop(Builder *builder, const Node *node, Value **outputs) 
     build_inline(&loop.inner, body, values_of(&inputs), results);
     for (int i = 0; i <= carried; i++)
         add_result(&loop, results[i]);
-    for (int i = carried; i < node->output_count; i++) {
-        if (!type_is_ranked(&results[i + 1]->type) || !type_is_ranked(&node->outputs[i]->type))
-            return NULL;
-        add_collected(&loop, results[i + 1]);
-        add_stack_shape(&loop, results[i + 1]);
-    }
-    Value **finals = finish_loop(&loop, loop.initial.count - FIRST_CARRIED);
-    for (int i = 0; i < node->output_count; i++)
-        outputs[i] = i < carried
-                         ? finals[i]
-                         : build_stack(builder, finals[2 * i - carried],
-                                       finals[2 * i - carried + 1], &node->outputs[i]->type.shape);
+    Values items = {results + carried + 1, (int)integer_max(node->output_count - carried, 0)};
+    const Type *last = &node->outputs[node->output_count - 1]->type;
+    if (items.count && !type_is_ranked(last))
+        return NULL;
+    Value **finals = finish_stacking(&loop, carried, items, last->shape.dims[0], (Values){0});
+    for (int i = 0; finals && i < node->output_count; i++)
+        outputs[i] = finals[i];
     return outputs[0];
 }
 
@@ -188,18 +202,20 @@ static Value **build_unrolled(Builder *builder, const Graph *body, const ValueLi
     return results;
 }
 
-static Value **build_rolled(Builder *builder, const Graph *body, ValueList *values, int states) {
+static Value **build_rolled(Builder *builder, const Graph *body, const ValueList *values,
+                            int states) {
     Looping loop = start_loop(builder, build_size_scalar(builder, values->items[states], 0), NULL);
-    for (int i = 0; i < states; i++)
-        values->items[i] = add_carried(&loop, values->items[i], body->inputs.items[i]->type);
-    for (int i = states; i < values->count; i++)
-        values->items[i] =
-            build_gather(&loop.inner, values->items[i], loop.inner.graph->inputs.items[LIMIT], 0);
-    Value **results = build_step(&loop.inner, body, values->items);
+    Value **inputs = ARENA_ARRAY(builder_arena(builder), Value *, values->count);
+    for (int i = 0; i < values->count; i++)
+        inputs[i] = i < states ? add_carried(&loop, values->items[i], body->inputs.items[i]->type)
+                               : build_gather(&loop.inner, values->items[i],
+                                              loop.inner.graph->inputs.items[LIMIT], 0);
+    Value **results = build_step(&loop.inner, body, inputs);
     add_result(&loop, build_scalar(&loop.inner, ELEMENT_BOOL, 1));
-    for (int i = 0; i < body->outputs.count; i++)
+    for (int i = 0; i < states; i++)
         add_result(&loop, results[i]);
-    return finish_loop(&loop, body->outputs.count);
+    return finish_stacking(&loop, states, (Values){results + states, body->outputs.count - states},
+                           values->items[states]->type.shape.dims[0], values_of(values));
 }
 
 static Value *respell_scan(Builder *builder, const Node *node, Value **outputs) {
@@ -218,7 +234,7 @@ static Value *respell_scan(Builder *builder, const Node *node, Value **outputs) 
                    steps.constant * size <= MAX_UNROLLED_NODES;
     Value **results = unrolls ? build_unrolled(builder, body, &values, states, (int)steps.constant)
                               : build_rolled(builder, body, &values, states);
-    for (int i = 0; i < node->output_count; i++)
+    for (int i = 0; results && i < node->output_count; i++)
         outputs[i] =
             i < states ? results[i] : build_turned(builder, node, results[i], i - states, false);
     return outputs[0];
@@ -317,8 +333,17 @@ static Value *respell_optional(Builder *builder, const Node *node, UNUSED Value 
     return node_is(node, "OptionalGetElement") ? x : build_scalar(builder, ELEMENT_BOOL, x != NULL);
 }
 
+/* An optional that is only opened again is its tensor. */
+static Value *respell_wrapping(UNUSED Builder *builder, const Node *node, UNUSED Value **outputs) {
+    VALUE_EACH_USE (use, node->outputs[0])
+        if (!node_is(use->node, "OptionalGetElement") && !node_is(use->node, "OptionalHasElement"))
+            return NULL;
+    return node_input(node, 0);
+}
+
 const Respelling control_respellings[] = {
     {"OptionalGetElement|OptionalHasElement", respell_optional},
+    {"Optional", respell_wrapping},
     {"Loop", respell_loop},
     {"Scan", respell_scan},
     {"NonMaxSuppression", respell_suppression},

@@ -55,8 +55,6 @@ static Value *respell_gather_elements(Builder *builder, const Node *node, UNUSED
 }
 
 static Value *respell_gather_nd(Builder *builder, const Node *node, UNUSED Value **outputs) {
-    if (!node_int(node, "batch_dims"))
-        return NULL;
     Value *rows = NULL,
           *offsets = build_row_offsets(builder, node, (int)node_int(node, "batch_dims"), &rows);
     return build_gather(builder, rows, offsets, 0);
@@ -86,16 +84,33 @@ static Value *build_scattered(Builder *builder, Value *rows, Value *offsets, Val
                       ATTRIBUTES(attribute_string("reduction", reduction)));
 }
 
+/* The mean counts the data as one term, and that of integers is rounded down. */
+static Value *build_scattered_mean(Builder *builder, Value *rows, Value *offsets, Value *updates) {
+    Value *one = build_number_like(builder, rows, 1);
+    Value *counts = build_scattered(
+        builder,
+        build(builder, "Expand", VALUES(one, build_sizes(builder, rows, 0, value_rank(rows)))),
+        offsets,
+        build(builder, "Expand",
+              VALUES(one, build_sizes(builder, updates, 0, value_rank(updates)))),
+        "add");
+    return build_formula(
+        builder, element_is(rows->type.element, CLASS_REAL) ? "x / y" : "(x - modulo(x, y)) / y",
+        build_scattered(builder, rows, offsets, updates, "add"), counts, NULL);
+}
+
 static Value *respell_scatter(Builder *builder, const Node *node, UNUSED Value **outputs) {
-    if (scatters_rows(node))
+    bool averages = node_string_is(node, "reduction", "mean");
+    if (scatters_rows(node) && !averages)
         return NULL;
-    Value *data = node_input(node, 0), *rows = build_flat(builder, data);
+    Value *data = node_input(node, 0), *rows = build_flat(builder, data),
+          *updates = node_input(node, 2);
     Value *offsets = node_is(node, "ScatterND") ? build_row_offsets(builder, node, 0, &rows)
                                                 : build_element_offsets(builder, node);
-    return build_reshape_like(builder,
-                              build_scattered(builder, rows, offsets, node_input(node, 2),
-                                              node_string(node, "reduction")),
-                              data);
+    rows = averages
+               ? build_scattered_mean(builder, rows, offsets, updates)
+               : build_scattered(builder, rows, offsets, updates, node_string(node, "reduction"));
+    return build_reshape_like(builder, rows, data);
 }
 
 /* Each position of the cache asks which of the update's positions, if any, is written to it. */
@@ -282,8 +297,7 @@ static Value *respell_arg_extreme(Builder *builder, const Node *node, UNUSED Val
     Value *best = build_reduce(builder, node_is(node, "ArgMax") ? "ReduceMax" : "ReduceMin", x,
                                1U << axis, true);
     Value *is_best = build_cast(builder, build(builder, "Equal", VALUES(x, best)), ELEMENT_INT32);
-    return build_with(builder, "ArgMax", VALUES(is_best),
-                      (Attributes){node->attributes.items, node->attributes.count});
+    return build_with(builder, "ArgMax", VALUES(is_best), own_attributes(node));
 }
 
 /* The values in rising order, then where each was. Equal ones keep their order. */
@@ -292,10 +306,34 @@ static Value **build_sorted(Builder *builder, Value *x) {
                          ATTRIBUTES(attribute_int("largest", 0)), 2);
 }
 
+/* The place of each element among the distinct ones, in rising order. */
+static Value *build_ranks(Builder *builder, Value *vector) {
+    return build_outputs(builder, "Unique", VALUES(vector), NO_ATTRIBUTES, 3)[2];
+}
+
+/* A number for each slice along the axis that orders them as their elements do, first to last. */
+static Value *build_slice_keys(Builder *builder, Value *x, int axis) {
+    enum { MAX_COLUMNS = 256 };
+    Value *rows = build(builder, "Flatten", VALUES(build_moved(builder, x, axis, 0))), *keys = NULL;
+    Dim columns = rows->type.shape.dims[1];
+    if (!dim_is_constant(columns) || columns.constant < 1 || columns.constant > MAX_COLUMNS)
+        return builder_fail(builder, "its slices are not of a small constant size");
+    for (int64_t column = 0; column < columns.constant; column++) {
+        Value *ranks =
+            build_ranks(builder, build_gather(builder, rows, build_integer(builder, column), 1));
+        keys = keys ? build_formula(builder, "x * y + z", build_ranks(builder, keys),
+                                    build_size_scalar(builder, rows, 0), ranks)
+                    : ranks;
+    }
+    return keys;
+}
+
 static Value *respell_unique(Builder *builder, const Node *node, Value **outputs) {
-    if (node_attribute(node, "axis") && value_rank(node_input(node, 0)) > 1)
-        return NULL;
-    Value *x = build_flat(builder, node_input(node, 0)), **sorted = build_sorted(builder, x);
+    Value *data = node_input(node, 0);
+    bool has_slices = node_attribute(node, "axis") && value_rank(data) > 1;
+    int axis = has_slices ? node_axis(node, "axis", value_rank(data)) : 0;
+    Value *x = has_slices ? build_slice_keys(builder, data, axis) : build_flat(builder, data);
+    Value **sorted = build_sorted(builder, x);
     Value *places = build_positions(builder, x, 0);
     Value *previous =
         build_gather(builder, sorted[0], build_formula(builder, "x - 1", places, NULL, NULL), 0);
@@ -318,7 +356,7 @@ static Value *respell_unique(Builder *builder, const Node *node, Value **outputs
         outputs[2] = build_gather(builder, build_sorted(builder, arrival[1])[1], outputs[2], 0);
         outputs[3] = build_gather(builder, outputs[3], arrival[1], 0);
     }
-    return build_gather(builder, x, outputs[1], 0);
+    return build_gather(builder, has_slices ? data : x, outputs[1], axis);
 }
 
 const Respelling index_respellings[] = {

@@ -4,10 +4,6 @@
 
 #include <math.h>
 
-static Attributes own_attributes(const Node *node) {
-    return (Attributes){node->attributes.items, node->attributes.count};
-}
-
 /* Vectors become matrices, and integers are multiplied term by term. */
 static Value *respell_product(Builder *builder, const Node *node, UNUSED Value **outputs) {
     Value *a = node_input(node, 0), *b = node_input(node, 1), *product = NULL;
@@ -181,23 +177,11 @@ static Value *respell_determinant(Builder *builder, const Node *node, UNUSED Val
     if (dim_highest(input_dim(node, 0, rows)) > MAX_ROWS)
         return NULL;
     for (int64_t left = input_dim(node, 0, rows).constant; left > 0; left--) {
-        Value *sizes = build(builder, "Abs", VALUES(build_slice(builder, a, columns, 0, 1)));
-        Value *best =
-            build_with(builder, "ArgMax", VALUES(sizes), ATTRIBUTES(attribute_int("axis", rows)));
-        Value *is_best = build(
-            builder, "Equal",
-            VALUES(best, build_unsqueeze(
-                             builder, build_counting(builder, build_integer(builder, left)), 2)));
-        Value *row = build_reduce(builder, "ReduceSum",
-                                  build_formula(builder, "select(y, x, 0)", a, is_best, NULL),
-                                  1U << rows, true);
+        Value *stays = NULL;
+        Value *row = build_pivot_row(builder, &a, 0, &stays);
         Value *pivot = build_slice(builder, row, columns, 0, 1);
-        product = build_formula(builder, "x * select(z, y, -y)", product, pivot,
-                                build_slice(builder, is_best, rows, 0, 1));
-        a = build_slice(
-            builder,
-            build(builder, "Where", VALUES(is_best, build_slice(builder, a, rows, 0, 1), a)), rows,
-            1, left);
+        product = build_formula(builder, "x * select(z, y, -y)", product, pivot, stays);
+        a = build_slice(builder, a, rows, 1, left);
         Value *factors = build_formula(builder, "x / select(y == 0, 1, y)",
                                        build_slice(builder, a, columns, 0, 1), pivot, NULL);
         a = build_slice(builder, build_formula(builder, "x - y * z", a, factors, row), columns, 1,

@@ -1,6 +1,7 @@
 /* Functions and integer arithmetic that TFLite lacks. */
 #include "adapt/tflite/respell.h"
-#include "base/text.h"
+
+#include <math.h>
 
 static const struct {
     const char *name;
@@ -187,13 +188,33 @@ static Value *respell_taper(Builder *builder, const Node *node, UNUSED Value **o
     return build_cast(builder, window, node->outputs[0]->type.element);
 }
 
+static Value *build_draws_like(Builder *builder, const Node *node, Value *pattern) {
+    Attribute seed = node_value(node, "seed");
+    return build_with(builder, "RandomUniformLike", VALUES(pattern),
+                      (Attributes){&seed, node_attribute(node, "seed") != NULL});
+}
+
 static Value *respell_bernoulli(Builder *builder, const Node *node, UNUSED Value **outputs) {
     Value *chances = build_real(builder, node_input(node, 0));
-    Attribute seed = node_value(node, "seed");
-    Value *draws = build_with(builder, "RandomUniformLike", VALUES(chances),
-                              (Attributes){&seed, node_attribute(node, "seed") != NULL});
-    return build_cast(builder, build(builder, "Less", VALUES(draws, chances)),
-                      node->outputs[0]->type.element);
+    Value *hits = build(builder, "Less", VALUES(build_draws_like(builder, node, chances), chances));
+    return build_cast(builder, hits, node->outputs[0]->type.element);
+}
+
+/* A sample is the number of classes, the last aside, whose running chance the draw has passed. */
+static Value *respell_multinomial(Builder *builder, const Node *node, UNUSED Value **outputs) {
+    Value *chances = build(builder, "Softmax", VALUES(build_real(builder, node_input(node, 0))));
+    Value *bounds = build(builder, "CumSum", VALUES(chances, build_integer(builder, 1)));
+    Value *samples =
+        build_zeros(builder, ELEMENT_FLOAT,
+                    VALUES(build_sizes(builder, chances, 0, 1),
+                           build_integers(builder, INTEGERS(node_int(node, "sample_size"), 1))));
+    Value *passed =
+        build(builder, "GreaterOrEqual",
+              VALUES(build_draws_like(builder, node, samples),
+                     build_unsqueeze(builder, build_slice(builder, bounds, 1, 0, -1), 1U << 1)));
+    return build_reduce(builder, "ReduceSum",
+                        build_cast(builder, passed, node->outputs[0]->type.element), 1U << 2,
+                        false);
 }
 
 static Value *respell_size(Builder *builder, const Node *node, UNUSED Value **outputs) {
@@ -214,21 +235,38 @@ static Value *respell_fill(Builder *builder, const Node *node, UNUSED Value **ou
                       value->element);
 }
 
-/* Each pass doubles the run of factors that a position holds. */
+/* Each pass doubles the run of terms that a position has joined by the formula. */
+static Value *build_running(Builder *builder, Value *x, int axis, int64_t direction,
+                            const char *formula, double neutral) {
+    if (!dim_is_constant(x->type.shape.dims[axis]))
+        return NULL;
+    Value *fill = build_number_like(builder, x, neutral);
+    for (int64_t run = 1, size = x->type.shape.dims[axis].constant; run < size; run *= 2)
+        x = build_formula(builder, formula, x,
+                          build_pad_axis(builder, x, axis, direction * run, -direction * run, fill),
+                          NULL);
+    return x;
+}
+
 static Value *respell_cumulative_product(Builder *builder, const Node *node,
                                          UNUSED Value **outputs) {
-    Value *x = node_input(node, 0), *one = build_number_like(builder, x, 1);
-    int axis =
-        node_tensor(node, 1) ? (int)integer_modulo(input_integer(node, 1, 0), value_rank(x)) : -1;
-    if (axis < 0 || !dim_is_constant(input_dim(node, 0, axis)))
+    Value *x = node_input(node, 0);
+    if (!node_tensor(node, 1))
         return NULL;
-    int64_t sign = node_int(node, "reverse") ? -1 : 1;
+    int axis = (int)integer_modulo(input_integer(node, 1, 0), value_rank(x));
+    int64_t direction = node_int(node, "reverse") ? -1 : 1;
     if (node_int(node, "exclusive"))
-        x = build_pad_axis(builder, x, axis, sign, -sign, one);
-    for (int64_t run = 1; run < input_dim(node, 0, axis).constant; run *= 2)
-        x = build(builder, "Mul",
-                  VALUES(x, build_pad_axis(builder, x, axis, sign * run, -sign * run, one)));
-    return x;
+        x = build_pad_axis(builder, x, axis, direction, -direction,
+                           build_number_like(builder, x, 1));
+    return build_running(builder, x, axis, direction, "x * y", 1);
+}
+
+static Value *respell_cumulative_logarithm(Builder *builder, const Node *node,
+                                           UNUSED Value **outputs) {
+    Value *x = build_widened(builder, node_input(node, 0));
+    Value *y = build_running(builder, x, node_axis(node, "axis", value_rank(x)), 1,
+                             "max(x, y) + log(1 + exp(select(x == y, 0, -abs(x - y))))", -INFINITY);
+    return y ? build_cast(builder, y, node_element(node, 0)) : NULL;
 }
 
 const Respelling number_respellings[] = {
@@ -242,8 +280,10 @@ const Respelling number_respellings[] = {
     {"BitShift", respell_shift},
     {"HannWindow|HammingWindow|BlackmanWindow", respell_taper},
     {"Bernoulli", respell_bernoulli},
+    {"Multinomial", respell_multinomial},
     {"Size", respell_size},
     {"ConstantOfShape", respell_fill},
     {"CumProd", respell_cumulative_product},
+    {"LogCumSumExp", respell_cumulative_logarithm},
     {0},
 };

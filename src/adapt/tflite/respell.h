@@ -11,7 +11,7 @@ typedef struct Respelling {
 
 /* Each is closed by a zeroed row. */
 extern const Respelling number_respellings[], index_respellings[], window_respellings[],
-    sampling_respellings[], control_respellings[], linear_respellings[];
+    sampling_respellings[], control_respellings[], linear_respellings[], layer_respellings[];
 
 /* The forms that the writer takes. `why` says what else the node is. */
 bool pool_is_plain(const Node *node, Error *why);
@@ -23,6 +23,10 @@ bool loop_is_plain(const Node *node, Error *why);
 
 static inline Value *build_real(Builder *builder, Value *value) {
     return build_cast(builder, value, ELEMENT_FLOAT);
+}
+
+static inline Attributes own_attributes(const Node *node) {
+    return (Attributes){node->attributes.items, node->attributes.count};
 }
 
 /* For the `outputs` of a respelling that has only one. */

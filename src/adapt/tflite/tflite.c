@@ -107,44 +107,41 @@ static bool has_equal_ranks(const Node *node, Error *why) {
 }
 
 /* What both backends have in the same form. */
-#define COMMON_SUPPORTS                                                                            \
-    {"Conv", .elements = REALS, IMAGE(4), .condition = is_depthwise,                               \
-     .inputs = {CHANNELS_LAST, LAYOUT(1, 2, 3, 0)}},                                               \
-        {"Conv", .elements = REALS, IMAGE(4), .condition = has_fixed_window,                       \
-         .inputs = {CHANNELS_LAST, CHANNELS_LAST}},                                                \
-        {"ConvTranspose", .elements = REALS, IMAGE(4),                                             \
-         .condition = transposed_convolution_is_plain,                                             \
-         .inputs = {CHANNELS_LAST, LAYOUT(1, 2, 3, 0)}},                                           \
-        {"MaxPool|AveragePool", .elements = REALS, IMAGE(4), .condition = pool_is_plain,           \
-         .inputs = {CHANNELS_LAST}},                                                               \
-        {"Resize", .elements = REALS, IMAGE(4), .condition = resizes_natively,                     \
-         .inputs = {CHANNELS_LAST}},                                                               \
-        {"DepthToSpace|SpaceToDepth", .elements = NUMBERS | BYTES, IMAGE(4),                       \
-         LIMITS({"mode", .choices = "DCR"}), .inputs = {CHANNELS_LAST}},                           \
-        {"Gemm", .elements = REALS, .min_rank = 2, LIMITS(IS("alpha", 1), IS("beta", 1))},         \
-        {"MatMul", .elements = REALS, .min_rank = 2, .max_rank = 6, .condition = has_weights},     \
-        {"MatMul",      .elements = REALS,         .min_rank = 2,                                  \
-         .max_rank = 5, .condition = has_matrices, .transposes = true},                            \
-        {"Abs|Cos|Exp|Floor|Gelu|HardSwish|LeakyRelu|Log|Relu|Sigmoid|Sin|Sqrt|Tanh",              \
-         .elements = REALS},                                                                       \
-        {"Elu", .elements = REALS, LIMITS(IS("alpha", 1))},                                        \
-        {"Softmax", .elements = REALS, .last_axis = true},                                         \
-        {"Cast", .elements = CASTABLE, .condition = casts_known_types},                            \
-        {"QuantizeLinear|DequantizeLinear", .constants = 6, .condition = quantizes_natively},      \
-        {"Reshape|Identity|Flatten|Squeeze|Unsqueeze", .elements = CASTABLE},                      \
-        {"Transpose", .elements = MOVABLE, .max_rank = 6},                                         \
-        {"Concat", .elements = MOVABLE, .max_rank = 6},                                            \
-        {"Slice", .elements = MOVABLE, .max_rank = 5, .constants = 24,                             \
-         .condition = has_fixed_axes},                                                             \
-        {"Split", .elements = NUMBERS | CODES, .max_rank = 5},                                     \
-        {"Pad", .elements = NUMBERS | BYTES, .max_rank = 5, .constants = 8,                        \
-         .condition = pad_is_plain},                                                               \
-        {"Tile", .elements = NUMBERS | BYTES | TRUTHS}, {                                          \
-        "CumSum", .elements = NUMBERS                                                              \
-    }
+static const Support common_supports[] = {
+    {"Conv", .elements = REALS, IMAGE(4), .condition = is_depthwise,
+     .inputs = {CHANNELS_LAST, LAYOUT(1, 2, 3, 0)}},
+    {"Conv", .elements = REALS, IMAGE(4), .condition = has_fixed_window,
+     .inputs = {CHANNELS_LAST, CHANNELS_LAST}},
+    {"ConvTranspose", .elements = REALS, IMAGE(4), .condition = transposed_convolution_is_plain,
+     .inputs = {CHANNELS_LAST, LAYOUT(1, 2, 3, 0)}},
+    {"MaxPool|AveragePool", .elements = REALS, IMAGE(4), .condition = pool_is_plain,
+     .inputs = {CHANNELS_LAST}},
+    {"Resize", .elements = REALS, IMAGE(4), .condition = resizes_natively,
+     .inputs = {CHANNELS_LAST}},
+    {"DepthToSpace|SpaceToDepth", .elements = NUMBERS | BYTES, IMAGE(4),
+     LIMITS({"mode", .choices = "DCR"}), .inputs = {CHANNELS_LAST}},
+    {"Gemm", .elements = REALS, .min_rank = 2, LIMITS(IS("alpha", 1), IS("beta", 1))},
+    {"MatMul", .elements = REALS, .min_rank = 2, .max_rank = 6, .condition = has_weights},
+    {"MatMul", .elements = REALS, .min_rank = 2, .max_rank = 5, .condition = has_matrices,
+     .transposes = true},
+    {"Abs|Cos|Exp|Floor|Gelu|HardSwish|LeakyRelu|Log|Relu|Sigmoid|Sin|Sqrt|Tanh",
+     .elements = REALS},
+    {"Elu", .elements = REALS, LIMITS(IS("alpha", 1))},
+    {"Softmax", .elements = REALS, .last_axis = true},
+    {"Cast", .elements = CASTABLE, .condition = casts_known_types},
+    {"QuantizeLinear|DequantizeLinear", .constants = 6, .condition = quantizes_natively},
+    {"Reshape|Identity|Flatten|Squeeze|Unsqueeze", .elements = CASTABLE},
+    {"Transpose", .elements = MOVABLE, .max_rank = 6},
+    {"Concat", .elements = MOVABLE, .max_rank = 6},
+    {"Slice", .elements = MOVABLE, .max_rank = 5, .constants = 24, .condition = has_fixed_axes},
+    {"Split", .elements = NUMBERS | CODES, .max_rank = 5},
+    {"Pad", .elements = NUMBERS | BYTES, .max_rank = 5, .constants = 8, .condition = pad_is_plain},
+    {"Tile", .elements = NUMBERS | BYTES | TRUTHS},
+    {"CumSum", .elements = NUMBERS},
+    {0},
+};
 
 static const Support cpu_supports[] = {
-    COMMON_SUPPORTS,
     {"Conv", .elements = REALS, IMAGE(5), LIMITS(IS("group", 1)), .condition = has_fixed_window,
      .inputs = {CHANNELS_LAST, LAYOUT(2, 3, 4, 1, 0)}},
     {"LRN", .elements = REALS, IMAGE(4), .condition = has_odd_size, .inputs = {CHANNELS_LAST}},
@@ -174,15 +171,15 @@ static const Support cpu_supports[] = {
     {"Expand", .elements = MOVABLE, .max_rank = 8},
     {"ReverseSequence", .elements = NUMBERS},
     {"Shape", .elements = CASTABLE},
+    {"BitCast", .elements = CASTABLE, .condition = casts_known_types},
     {"ConstantOfShape", .condition = fills_known_type},
     {"RandomNormal|RandomNormalLike|RandomUniform|RandomUniformLike",
      .condition = casts_known_types},
     {"If|Loop", .condition = yields_tensors},
-    {0},
+    {.more = common_supports},
 };
 
 static const Support gpu_supports[] = {
-    COMMON_SUPPORTS,
     {"Add|Sub|Mul|Div|Sum|Max|Min|PRelu|Less|LessOrEqual|Greater|GreaterOrEqual|Equal|Where",
      .elements = REALS, .condition = has_equal_ranks},
     {"And", .elements = TRUTHS, .condition = has_equal_ranks},
@@ -190,7 +187,7 @@ static const Support gpu_supports[] = {
     {"Clip|Neg|Sign", .elements = REALS},
     {"ReduceSum|ReduceProd|ReduceMean|ReduceMax|ReduceMin", .elements = REALS, .constants = 2},
     {"Gather", .elements = REALS, .constants = 2},
-    {0},
+    {.more = common_supports},
 };
 
 static Value *build_with_equal_ranks(Builder *builder, const Node *node) {
@@ -203,9 +200,9 @@ static Value *build_with_equal_ranks(Builder *builder, const Node *node) {
 }
 
 static bool respell(const Backend *backend, Builder *builder, const Node *node, Value **outputs) {
-    static const Respelling *const families[] = {number_respellings,  index_respellings,
-                                                 window_respellings,  sampling_respellings,
-                                                 control_respellings, linear_respellings};
+    static const Respelling *const families[] = {
+        number_respellings,  index_respellings,  window_respellings, sampling_respellings,
+        control_respellings, linear_respellings, layer_respellings};
     if (!node_is(node, node->op_type) || !node_inputs_are_ranked(node))
         return false;
     for (int family = 0; family < COUNT_OF(families); family++)

@@ -44,6 +44,10 @@ static LiteTensor *emit_cast_node(Emitter *emitter, const Node *node) {
     return emit_cast(emitter, emit_operand(emitter, node, 0), node->outputs[0]->type.element);
 }
 
+static LiteTensor *emit_bit_cast(Emitter *emitter, const Node *node) {
+    return emit_unary(emitter, node, LITE_BITCAST, NULL);
+}
+
 static LiteTensor *emit_filled(Emitter *emitter, const Node *node, double number) {
     LiteTensor *sizes =
         emit_sizes(emitter, result_shape(node)->dims, result_shape(node)->rank, NULL);
@@ -314,6 +318,7 @@ const EmitRow arithmetic_emitters[] = {
     {"Gelu", emit_gelu},
     {"Softmax", emit_softmax},
     {"Cast", emit_cast_node},
+    {"BitCast", emit_bit_cast},
     {"Atan", emit_atan},
     {"Mod", emit_floored_mod},
     {"Mul", emit_multiplication},

@@ -7,7 +7,7 @@
 /* In a target that depends on data, any entry may be the 0 that copies the input's size. */
 static LiteTensor *emit_reshape_target(Emitter *emitter, const Node *node) {
     LiteTensor *target = emit_operand(emitter, node, 1);
-    if (node_int(node, "allowzero") || value_has_contents(node_input(node, 1)))
+    if (node_int(node, "allowzero"))
         return target;
     const Shape *from = node_input_shape(node, 0);
     Shape copied = {.rank = result_shape(node)->rank};

@@ -8,6 +8,13 @@ static Value *import_copy(Builder *builder, const Call *call) {
     return call->inputs[0];
 }
 
+static Value *import_bit_cast(Builder *builder, const Call *call) {
+    enum { BIT_CAST_OPSET = 26 };
+    model_set_opset(builder->graph->model, "", BIT_CAST_OPSET);
+    return build_with(builder, "BitCast", VALUES(call->inputs[0]),
+                      ATTRIBUTES(attribute_int("to", call->op->outputs.items[0]->element)));
+}
+
 static bool is_complex(const Call *call) {
     return lite_input(call->op, 0)->element == ELEMENT_COMPLEX64;
 }
@@ -357,6 +364,7 @@ static Value *import_broadcast_shapes(Builder *builder, const Call *call) {
 
 const ImportRow movement_importers[] = {
     ROW(CAST, import_copy, 1, IMPORT_RAW),
+    ROW(BITCAST, import_bit_cast, 1, IMPORT_RAW),
     ROW(DENSIFY, import_copy, 1, IMPORT_RAW),
     ROW(RESHAPE, import_reshape, 1, IMPORT_RAW | IMPORT_COMPLEX),
     ROW(SQUEEZE, import_squeeze, 1, IMPORT_RAW | IMPORT_COMPLEX),
