@@ -10,6 +10,17 @@ static size_t top_of(const Lodger *lodger) {
     return lodger->place + lodger->size;
 }
 
+/* The lowest place of `upper` above `lower`, if they are alive at once. */
+static size_t place_above(const Lodger *lower, const Lodger *upper) {
+    bool may_overlap = lower->trails && upper->is_trailed && lower->first == upper->last;
+    return may_overlap ? lower->place + lower->lag : top_of(lower);
+}
+
+static bool collide(const Lodger *a, const Lodger *b) {
+    return a->first <= b->last && b->first <= a->last && a->place < place_above(b, a) &&
+           b->place < place_above(a, b);
+}
+
 /* Puts it in the lowest gap among those that it meets. `placed` is sorted by place. */
 static void take_lowest_gap(Lodgers *placed, Lodger *lodger, Arena *scratch) {
     lodger->place = 0;
@@ -18,9 +29,11 @@ static void take_lowest_gap(Lodgers *placed, Lodger *lodger, Arena *scratch) {
         const Lodger *next = placed->items[position];
         if (top_of(lodger) <= next->place)
             break;
-        if (next->first <= lodger->last && lodger->first <= next->last &&
-            top_of(next) > lodger->place)
-            lodger->place = top_of(next);
+        if (!collide(lodger, next))
+            continue;
+        lodger->place = place_above(next, lodger);
+        /* It may have moved into one that it could overlap from below. */
+        position = lodger->trails ? -1 : position;
     }
     while (position > 0 && placed->items[position - 1]->place > lodger->place)
         position--;

@@ -8,6 +8,11 @@ typedef struct Lodger {
     int first, last;                  /* the steps at which it is alive */
     const struct Lodger *may_replace; /* one that its first step can overwrite, or NULL */
     size_t place;
+
+    /* One that `trails` may overlap the one that `is_trailed` and ends in its first step, if it
+     * starts `lag` bytes lower or more. */
+    bool trails, is_trailed;
+    size_t lag;
 } Lodger;
 
 typedef LIST(Lodger *) Lodgers;
