@@ -16,8 +16,8 @@ static int point_to_help(const gimbal_command *command) {
 static int show(const gimbal_request *request, const Arguments *arguments) {
     const gimbal_result *result = gimbal_request_run(request);
     terminal_clear();
-    if (arguments->own[OWN_JSON] && *result->json)
-        puts(result->json);
+    if (arguments->own[OWN_JSON] && (*result->json || result->status == GIMBAL_OK))
+        puts(*result->json ? result->json : "{}");
     else if (!arguments->own[OWN_QUIET])
         fputs(result->text, stdout);
     fflush(stdout);

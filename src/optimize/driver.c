@@ -234,10 +234,8 @@ bool optimize_model(Model *model, const OptimizeOptions *options, OptimizeReport
     settle(&driver);
     if (options->opset && !error->failed && model_convert_opset(model, options->opset, error))
         settle(&driver);
-    if (options->in_half && !error->failed) {
-        model_convert_to_half(model);
+    if (options->in_half && !error->failed && model_convert_to_half(model, options->monitor, error))
         settle(&driver);
-    }
     arena_destroy(arena);
     return !error->failed;
 }

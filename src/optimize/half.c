@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "graph/numbers.h"
 #include "graph/spelling.h"
+#include "ops/operands.h"
 #include "optimize/decompose.h"
 #include "optimize/matching.h"
 
@@ -57,8 +58,10 @@ static const Tensor *narrow(const Tensor *tensor, Arena *arena) {
 
 typedef struct Narrowing {
     Table data;   /* the set of values that is_data has to be told of */
-    Table wide;   /* the set of computed values that hold masks or squares */
+    Table wide;   /* the set of computed values that float16 may not hold */
     Table halves; /* from each constant to its float16 form */
+    const Monitor *monitor;
+    Error *error;
 } Narrowing;
 
 static bool holds_mask(const Tensor *tensor) {
@@ -81,7 +84,10 @@ static bool makes_wide(const Node *node) {
         return !is_uniform(node_input(node, 1), &exponent) || exponent > 1;
     if (node_is(node, "ConstantOfShape"))
         return node_attribute(node, "value") && holds_mask(node_attribute(node, "value")->tensor);
-    return node_is(node, "ReduceSumSquare") ||
+    if (node_is(node, "Cast")) /* such as the sums of a product of bytes */
+        return element_is(node_element(node, 0), CLASS_INTEGER) &&
+               element_bits(node_element(node, 0)) > 16;
+    return IS_ANY_OF(node, "ReduceSumSquare", "DynamicQuantizeLinear") ||
            (node_is(node, "Mul") && node_input(node, 0) == node_input(node, 1));
 }
 
@@ -93,8 +99,9 @@ static bool keeps_size(const Node *node, int input) {
                      "ReduceSum", "ReduceMean");
 }
 
-/* Masks and squares stay float up to the node that makes them small again, or a layer. Records the
- * outputs that are such, and returns whether the node must stay float for it. */
+/* Masks, squares, integer sums and their scales stay float up to a layer or to the node that makes
+ * them small again. Records the outputs that are such, and returns whether the node must stay float
+ * for it. */
 static bool follow_wide(Narrowing *narrowing, const Node *node) {
     bool reads_wide = false, is_wide = makes_wide(node);
     for (int i = 0; i < node->input_count; i++) {
@@ -150,6 +157,8 @@ static bool narrow_graph(void *user, Graph *graph) {
     Narrowing *narrowing = user;
     for (Node *node = graph->first, *next = NULL; node; node = next) {
         next = node->next;
+        if (!monitor_continue(narrowing->monitor, narrowing->error))
+            return false;
         bool reads_data = false;
         for (int i = 0; i < node->input_count; i++) {
             const Value *input = node_input(node, i);
@@ -172,10 +181,11 @@ static bool narrow_graph(void *user, Graph *graph) {
     return true;
 }
 
-void model_convert_to_half(Model *model) {
+bool model_convert_to_half(Model *model, const Monitor *monitor, Error *error) {
     Arena *arena = arena_create(model->arena);
-    Narrowing narrowing = {{.arena = arena}, {.arena = arena}, {.arena = arena}};
-    graph_visit(model->graph, narrow_graph, &narrowing);
+    Narrowing narrowing = {{.arena = arena}, {.arena = arena}, {.arena = arena}, monitor, error};
+    bool done = graph_visit(model->graph, narrow_graph, &narrowing);
     arena_destroy(arena);
     model_remove_dead(model);
+    return done;
 }
