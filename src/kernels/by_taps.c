@@ -14,7 +14,7 @@ static Phase phase_of_tap(const ConvolutionShape *shape, int64_t tap) {
     phase.tap_set = tap;
     for (int i = CONVOLUTION_AXES - 1; i >= 0; tap /= shape->axes[i--].taps) {
         ConvolutionAxis *axis = &phase.axes[i];
-        int64_t start = tap % axis->taps * axis->dilation - axis->pad, first = 0, end = 0;
+        int64_t start = axis_position(axis, 0, tap % axis->taps), first = 0, end = 0;
         range_inside(start, axis->stride, axis->output, axis->input, &first, &end);
         *axis = (ConvolutionAxis){axis->input,  end - first, 1,
                                   axis->stride, 1,           -start - first * axis->stride};

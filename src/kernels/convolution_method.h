@@ -38,9 +38,14 @@ static inline bool axis_is_pointwise(const ConvolutionAxis *axis) {
     return axis->taps == 1 && axis->stride == 1 && axis->pad == 0 && axis->input == axis->output;
 }
 
-/* The input that `tap` of `output` reads; negative in the padding. */
+/* The input that `tap` of `output` reads, which may lie in the padding. */
+static inline int64_t axis_position(const ConvolutionAxis *axis, int64_t output, int64_t tap) {
+    return output * axis->stride + tap * axis->dilation - axis->pad;
+}
+
+/* The same, but negative in all of the padding. */
 static inline int64_t axis_input(const ConvolutionAxis *axis, int64_t output, int64_t tap) {
-    int64_t input = output * axis->stride + tap * axis->dilation - axis->pad;
+    int64_t input = axis_position(axis, output, tap);
     return input < axis->input ? input : -1;
 }
 

@@ -5,6 +5,7 @@
 
 enum {
     BLOCK_FLOATS = 160 << 10, /* of transformed inputs and sums, to stay in the second cache */
+    MOST_TAPS = 9,            /* along an axis, as a block holds the inputs of all pieces */
     WEIGHT_TILES = 3,         /* transforming the weights costs as much as this many more tiles */
 };
 
@@ -18,20 +19,30 @@ static int64_t tile_origin(const ConvolutionAxis *axis, int64_t index) {
     return index / axis->dilation * WINOGRAD_TILE * axis->dilation + index % axis->dilation;
 }
 
+void winograd_locate_piece(const ConvolutionAxis *axes, int64_t piece, int64_t *first_taps) {
+    for (int i = CONVOLUTION_AXES - 1; i > 0; i--) {
+        int64_t own = piece % winograd_pieces_along(&axes[i]), stride = axes[i].stride;
+        first_taps[i] = own / stride * 3 * stride + own % stride;
+        piece /= winograd_pieces_along(&axes[i]);
+    }
+    first_taps[0] = piece;
+}
+
 double winograd_cost(const ConvolutionShape *shape, Isa isa) {
     const ConvolutionAxis *axes = shape->axes;
-    int64_t inputs = shape->input_channels * axes[0].taps, outputs = shape->output_channels;
+    int64_t inputs = shape->input_channels, outputs = shape->output_channels;
     if (shape->transposed || shape->groups > 1)
         return INFINITY;
     for (int axis = 1; axis < CONVOLUTION_AXES; axis++) {
-        if (axes[axis].taps != 3 || axes[axis].stride != 1)
+        if (axes[axis].taps < 3 * axes[axis].stride - 1 || axes[axis].taps > MOST_TAPS ||
+            (axes[axis].stride > 1 && axes[axis].dilation > 1))
             return INFINITY;
     }
 
     int64_t vectors = integer_ceil_divide(outputs, isa_lanes(isa));
     int64_t position =
-        vectors * (inputs + 6) +
-        8 * axes[0].taps * integer_ceil_divide(shape->input_channels, isa_lanes(isa));
+        6 * vectors + winograd_pieces(axes) *
+                          (vectors * inputs + 8 * integer_ceil_divide(inputs, isa_lanes(isa)));
     int64_t tiles = shape->batch * axes[0].output * tiles_along(&axes[1]) * tiles_along(&axes[2]) +
                     WEIGHT_TILES;
     return (double)tiles * WINOGRAD_POSITIONS * (double)position / 0.9;
@@ -56,9 +67,31 @@ static void pack_panel(void *job, int64_t index, int thread) {
                 columns, panel, b->panel_width);
 }
 
+/* The weights as [output][input][piece][3][3]. */
+static const float *cut_into_pieces(const ConvolutionShape *shape, const float *weights,
+                                    Arena *arena) {
+    const ConvolutionAxis *axes = shape->axes;
+    if (axes[1].taps == 3 && axes[2].taps == 3)
+        return weights;
+    int64_t pairs = shape->output_channels * shape->input_channels,
+            size = 9 * winograd_pieces(axes);
+    float *pieces = ARENA_ARRAY(arena, float, pairs *size);
+    for (int64_t i = 0; i < size; i++) {
+        int64_t first[CONVOLUTION_AXES];
+        winograd_locate_piece(axes, i / 9, first);
+        int64_t y = first[1] + i / 3 % 3 * axes[1].stride, x = first[2] + i % 3 * axes[2].stride;
+        if (y >= axes[1].taps || x >= axes[2].taps)
+            continue;
+        const float *tap = weights + (first[0] * axes[1].taps + y) * axes[2].taps + x;
+        matrix_copy(ISA_PORTABLE, (Matrix){tap, convolution_taps(axes), 1}, pairs, 1, pieces + i,
+                    size);
+    }
+    return pieces;
+}
+
 static void pack(ConvolutionFilter *filter, const ConvolutionShape *shape, const float *weights,
                  const Workers *workers, Arena *arena) {
-    int64_t depth = convolution_taps(shape->axes) * shape->input_channels,
+    int64_t depth = 9 * winograd_pieces(shape->axes) * shape->input_channels,
             width = (int64_t)WINOGRAD_VECTORS * isa_lanes(workers->isa);
     PackedMatrix b = {PANEL_PLAIN,
                       depth,
@@ -67,7 +100,10 @@ static void pack(ConvolutionFilter *filter, const ConvolutionShape *shape, const
                       width,
                       .panel_size = depth * width};
     b.panels = arena_reserve(arena, b.panel_count * b.panel_size, sizeof(float));
-    thread_pool_run(workers->pool, b.panel_count, pack_panel, &(Packing){b, weights, workers->isa});
+    Arena *scratch = arena_create(arena);
+    thread_pool_run(workers->pool, b.panel_count, pack_panel,
+                    &(Packing){b, cut_into_pieces(shape, weights, scratch), workers->isa});
+    arena_destroy(scratch);
     filter->matrices = ARENA_COPY(arena, PackedMatrix, &b, 1);
 }
 
@@ -81,8 +117,8 @@ typedef struct Job {
 static Job plan_job(const Convolution *convolution, const Workers *workers) {
     const ConvolutionShape *shape = &convolution->shape;
     int threads = thread_pool_size(workers->pool);
-    int64_t channels =
-        shape->axes[0].taps * integer_round_up(shape->input_channels, isa_lanes(workers->isa));
+    int64_t channels = winograd_pieces(shape->axes) *
+                       integer_round_up(shape->input_channels, isa_lanes(workers->isa));
     int64_t width = convolution->filter->matrices->panel_width;
     Job job = {convolution, workers, tiles_along(&shape->axes[1]),
                .across = tiles_along(&shape->axes[2])};

@@ -70,47 +70,74 @@ static Taps bin_taps(const Bins *bins, int64_t bin, int64_t sample, int64_t size
     return at >= -1 && at <= (double)size ? taps_clamped(at, size) : (Taps){0};
 }
 
+/* The images with their channels last, so that the taps of a sample serve all channels at once. */
+typedef struct Aligning {
+    const int64_t *dims;
+    const double *image;
+    bool averages;
+    double *results; /* of one bin, for each channel */
+} Aligning;
+
 /* The standard's "max" is over the weighted corners, not over the interpolated samples. */
-static double largest_term(const Taps taps[2], int64_t width, const double *plane) {
-    double largest = taps[0].count && taps[1].count ? -INFINITY : 0;
-    for (int i = 0; i < taps[0].count; i++)
-        for (int j = 0; j < taps[1].count; j++)
-            largest = fmax(largest, taps[0].weights[i] * taps[1].weights[j] *
-                                        plane[taps[0].sources[i] * width + taps[1].sources[j]]);
-    return largest;
+static void add_sample(const Aligning *aligning, const Taps *down, const Taps *across) {
+    int64_t channels = aligning->dims[1];
+    double *restrict results = aligning->results;
+    for (int64_t c = 0; !aligning->averages && !(down->count && across->count) && c < channels; c++)
+        results[c] = fmax(results[c], 0);
+    for (int corner = 0; corner < down->count * across->count; corner++) {
+        int i = corner / across->count, j = corner % across->count;
+        double weight = down->weights[i] * across->weights[j];
+        const double *pixel =
+            aligning->image +
+            (down->sources[i] * aligning->dims[3] + across->sources[j]) * channels;
+        for (int64_t c = 0; aligning->averages && c < channels; c++)
+            results[c] += weight * pixel[c];
+        for (int64_t c = 0; !aligning->averages && c < channels; c++)
+            results[c] = fmax(results[c], weight * pixel[c]);
+    }
 }
 
-static double pool_bin(const Bins bins[2], int64_t row, int64_t column, const int64_t *dims,
-                       const double *plane, bool averages) {
-    int64_t count = bins[0].samples * bins[1].samples;
-    double result = averages || !count ? 0 : -INFINITY;
+static void pool_bin(const Aligning *aligning, const Bins bins[2], int64_t row, int64_t column) {
+    int64_t count = bins[0].samples * bins[1].samples, channels = aligning->dims[1];
+    for (int64_t c = 0; c < channels; c++)
+        aligning->results[c] = aligning->averages || !count ? 0 : -INFINITY;
     for (int64_t i = 0; i < count; i++) {
-        Taps taps[] = {bin_taps(&bins[0], row, i / bins[1].samples, dims[0]),
-                       bin_taps(&bins[1], column, i % bins[1].samples, dims[1])};
-        result = averages ? result + taps_sum(taps, dims, 2, plane) / (double)count
-                          : fmax(result, largest_term(taps, dims[1], plane));
+        Taps down = bin_taps(&bins[0], row, i / bins[1].samples, aligning->dims[2]);
+        Taps across = bin_taps(&bins[1], column, i % bins[1].samples, aligning->dims[3]);
+        add_sample(aligning, &down, &across);
     }
-    return result;
+    for (int64_t c = 0; aligning->averages && count && c < channels; c++)
+        aligning->results[c] /= (double)count;
 }
 
 static bool align_evaluate(Evaluation *evaluation, const Node *node) {
     const Tensor *x = node_tensor(node, 0);
     Tensor *y = evaluation->outputs[0];
-    const double *images = tensor_reals(x, evaluation->scratch);
+    if (tensor_count(y) == 0)
+        return true;
+    int64_t channels = x->dims[1], cells = y->dims[2] * y->dims[3], area = x->dims[2] * x->dims[3];
+    double *images = arena_reserve(evaluation->scratch, tensor_count(x), sizeof(double));
+    for (int64_t pixel = 0; pixel < x->dims[0] * area; pixel++)
+        tensor_load_reals(x, pixel / area * channels * area + pixel % area, area, channels,
+                          images + pixel * channels);
     const double *box = input_reals(node, 1, evaluation->scratch);
-    int64_t cells = y->dims[2] * y->dims[3], area = x->dims[2] * x->dims[3];
-    bool averages = node_string_is(node, "mode", "avg");
-    for (int64_t region = 0, at = 0; cells && region < y->dims[0]; region++, box += 4) {
+    double *pooled = arena_reserve(evaluation->scratch, channels * cells, sizeof(double));
+    Aligning aligning = {x->dims, NULL, node_string_is(node, "mode", "avg"),
+                         ARENA_ARRAY(evaluation->scratch, double, channels)};
+    for (int64_t region = 0; region < y->dims[0]; region++, box += 4) {
         int64_t image = tensor_integer(node_tensor(node, 2), region);
         Bins bins[2] = {0};
         if (!check_image(evaluation, (double)image, x) ||
             !read_bins(evaluation, node, box[1], box[3], y->dims[2], &bins[0]) ||
             !read_bins(evaluation, node, box[0], box[2], y->dims[3], &bins[1]))
             return false;
-        for (int64_t i = 0; i < y->dims[1] * cells; i++)
-            tensor_set_real(y, at++,
-                            pool_bin(bins, i % cells / y->dims[3], i % y->dims[3], x->dims + 2,
-                                     images + (image * x->dims[1] + i / cells) * area, averages));
+        aligning.image = images + image * area * channels;
+        for (int64_t cell = 0; cell < cells; cell++) {
+            pool_bin(&aligning, bins, cell / y->dims[3], cell % y->dims[3]);
+            for (int64_t c = 0; c < channels; c++)
+                pooled[c * cells + cell] = aligning.results[c];
+        }
+        tensor_store_reals(y, region * channels * cells, channels * cells, pooled);
     }
     return true;
 }
@@ -205,6 +232,10 @@ static int compare_candidates(const void *left, const void *right) {
 
 static bool overlaps(const Candidate *a, const Candidate *b, float threshold) {
     float common = 1, area_a = 1, area_b = 1;
+    /* Most pairs lie apart, which comparisons tell sooner than calls of fminf do. */
+    if (a->high[0] <= b->low[0] || b->high[0] <= a->low[0] || a->high[1] <= b->low[1] ||
+        b->high[1] <= a->low[1])
+        return false;
     for (int axis = 0; axis < 2; axis++) {
         common *= fmaxf(fminf(a->high[axis], b->high[axis]) - fmaxf(a->low[axis], b->low[axis]), 0);
         area_a *= a->high[axis] - a->low[axis];

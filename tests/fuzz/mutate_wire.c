@@ -133,7 +133,6 @@ static void change(const Mutation *mutation, Slot slot) {
         break;
     case FIELD_BYTES:
     case FIELD_PIECE: /* which begins with its bytes */
-    case FIELD_PIECE:
         bytes->data =
             overwrite(mutation, *bytes, &integer, (size_t)1 << mutate_pick(mutation->random, 4));
         break;

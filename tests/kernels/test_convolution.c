@@ -186,6 +186,10 @@ static void three_by_three(Trial *trial) {
     for (int i = 1; i < CONVOLUTION_AXES; i++) {
         int64_t input = trial_between(trial, 1, shape.input_channels < 20 ? 30 : 9);
         shape.axes[i] = (ConvolutionAxis){input, 0, 3, 1, trial_one_in(trial, 5) ? 2 : 1, 0};
+        if (shape.input_channels < 30 && trial_one_in(trial, 2)) {
+            shape.axes[i].taps = trial_between(trial, 5, 6);
+            shape.axes[i].stride = trial_between(trial, 1, 2);
+        }
         set_output(trial, &shape.axes[i], false);
         hint.axes[i] = shape.axes[i];
         hint.axes[i].input = hint.axes[i].output = hinted;
@@ -345,7 +349,7 @@ static void test_depthwise(void **state) {
 }
 
 static void test_three_by_three(void **state) {
-    trial_repeat(*state, 30, three_by_three);
+    trial_repeat(*state, 40, three_by_three);
     trial_repeat(*state, 2, infinite_input);
 }
 

@@ -50,19 +50,22 @@ VECTOR_INLINE void output_line(const Vector *x, Vector *y) {
     y[3] = x[5] + near * NEAR_SQUARE * NEAR * near_odd + far * FAR_SQUARE * FAR * far_odd;
 }
 
-VECTOR_INLINE void find_pixels(const Convolution *convolution, const WinogradTile *at, int64_t tap,
-                               const float *zeros, const float *pixels[SIDE][SIDE]) {
+VECTOR_INLINE void find_pixels(const Convolution *convolution, const WinogradTile *at,
+                               const int64_t *taps, const float *zeros,
+                               const float *pixels[SIDE][SIDE]) {
     const ConvolutionAxis *axes = convolution->shape.axes;
     const Image *image = &convolution->x;
-    int64_t z = axis_input(&axes[0], at->plane % axes[0].output, tap);
+    int64_t z = axis_input(&axes[0], at->plane % axes[0].output, taps[0]);
     int64_t plane = at->plane / axes[0].output * image->batch_stride + z * image->strides[0];
+    int64_t left = axis_position(&axes[2], at->x, taps[2]),
+            step = axes[2].stride * axes[2].dilation;
     for (int i = 0; i < SIDE; i++) {
-        int64_t y = at->y + i * axes[1].dilation - axes[1].pad;
+        int64_t y = axis_input(&axes[1], at->y, taps[1] + i * axes[1].stride);
         int64_t line = plane + y * image->strides[1];
-        uint64_t width = z >= 0 && (uint64_t)y < (uint64_t)axes[1].input ? axes[2].input : 0;
+        uint64_t width = z >= 0 && y >= 0 ? axes[2].input : 0;
         UNROLLED
         for (int j = 0; j < SIDE; j++) {
-            int64_t x = at->x + j * axes[2].dilation - axes[2].pad;
+            int64_t x = left + j * step;
             pixels[i][j] =
                 (uint64_t)x < width ? image->data + (line + x * image->strides[2]) : zeros;
         }
@@ -94,26 +97,28 @@ VECTOR_INLINE void input_tile(const float *pixels[SIDE][SIDE], int64_t channel, 
     }
 }
 
-/* Where the transformed inputs for a tap along the depth begin, from a whole vector of channels on.
+/* Where the transformed inputs for a piece begin, from a whole vector of channels on.
  */
 VECTOR_INLINE float *inputs_at(const ConvolutionShape *shape, const WinogradBlock *block,
-                               int64_t tap, int64_t channel) {
-    int64_t before = tap * integer_round_up(shape->input_channels, VECTOR_LANES) + channel;
+                               int64_t piece, int64_t channel) {
+    int64_t before = piece * integer_round_up(shape->input_channels, VECTOR_LANES) + channel;
     return block->inputs + before * WINOGRAD_POSITIONS * (block->count + 1);
 }
 
 static void transform_inputs(const Convolution *convolution, const WinogradBlock *block) {
     const ConvolutionShape *shape = &convolution->shape;
     int64_t channels = shape->input_channels, stride = (block->count + 1) * VECTOR_LANES;
-    for (int64_t tap = 0; tap < shape->axes[0].taps; tap++) {
-        float *inputs = inputs_at(shape, block, tap, 0);
+    for (int64_t piece = 0, pieces = winograd_pieces(shape->axes); piece < pieces; piece++) {
+        int64_t taps[CONVOLUTION_AXES];
+        winograd_locate_piece(shape->axes, piece, taps);
+        float *inputs = inputs_at(shape, block, piece, 0);
         for (int64_t t = 0; t < block->count; t++, inputs += VECTOR_LANES) {
             const float *pixels[SIDE][SIDE];
-            find_pixels(convolution, &block->tiles[t], tap, block->zeros, pixels);
+            find_pixels(convolution, &block->tiles[t], taps, block->zeros, pixels);
             for (int64_t channel = 0; channel < channels; channel += VECTOR_LANES)
                 input_tile(pixels, channel, (int)integer_min(channels - channel, VECTOR_LANES),
                            inputs + channel / VECTOR_LANES * WINOGRAD_POSITIONS * stride, stride,
-                           TILE * convolution->x.strides[2]);
+                           TILE * shape->axes[2].stride * convolution->x.strides[2]);
         }
     }
 }
@@ -212,16 +217,17 @@ static void multiply(const ConvolutionShape *shape, const WinogradBlock *block, 
                      int vectors) {
     Pass pass;
     pass.room = block->count + 1;
-    pass.channel_weights = convolution_taps(shape->axes) * WIDTH;
+    int64_t pieces = winograd_pieces(shape->axes);
+    pass.channel_weights = pieces * 9 * WIDTH;
     pass.ahead_step =
         sizeof(float[9][WIDTH]) / WINOGRAD_POSITIONS / integer_ceil_divide(block->count, MOST_ROWS);
     for (int64_t channel = 0; channel < shape->input_channels; channel += CHUNK) {
         const float *taps = panel + channel * pass.channel_weights;
         pass.depth = integer_min(CHUNK, shape->input_channels - channel);
         pass.ahead = (const char *)(taps + pass.depth * pass.channel_weights);
-        for (int64_t tap = 0; tap < shape->axes[0].taps; tap++) {
-            pass.continues = channel + tap > 0;
-            multiply_chunk(&pass, taps + tap * 9 * WIDTH, inputs_at(shape, block, tap, channel),
+        for (int64_t piece = 0; piece < pieces; piece++) {
+            pass.continues = channel + piece > 0;
+            multiply_chunk(&pass, taps + piece * 9 * WIDTH, inputs_at(shape, block, piece, channel),
                            block->sums, vectors);
         }
     }
