@@ -5,6 +5,7 @@
 #include "adapt/holding.h"
 #include "adapt/lower.h"
 #include "adapt/primitives.h"
+#include "adapt/sequences.h"
 #include "adapt/shuffles.h"
 #include "graph/spelling.h"
 #include "optimize/decompose.h"
@@ -88,7 +89,8 @@ static bool respell(const Target *target, Builder *builder, const Node *node, Va
            succeeded(builder, node, outputs, lower_parts(backend, builder, node, outputs)) ||
            succeeded(builder, node, outputs, lower_recurrent(builder, node, outputs)) ||
            succeeded(builder, node, outputs, lower_resize(builder, node, outputs)) ||
-           succeeded(builder, node, outputs, lower_quantizing(builder, node, outputs));
+           succeeded(builder, node, outputs, lower_quantizing(builder, node, outputs)) ||
+           succeeded(builder, node, outputs, lower_constants(builder, node, outputs));
 }
 
 static bool optimize(Adapter *adapter, bool only_tidies) {
@@ -158,7 +160,8 @@ bool model_adapt(Model *model, const Backend *backend, const AdaptOptions *optio
     /* What this cannot convert is refused below, among all else. */
     if (backend->ignores_opset)
         model_convert_opset(model, NEWEST_OPSET, &(Error){0});
-    if (!optimize(&adapter, false) || !decompose(&adapter, STAGE_LOWERING))
+    if (!optimize(&adapter, false) || !model_lower_sequences(model, backend, error) ||
+        !decompose(&adapter, STAGE_LOWERING))
         return false;
     if (options->only_lowers)
         return true;

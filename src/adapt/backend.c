@@ -173,7 +173,8 @@ const Support *backend_support(const Backend *backend, const Node *node, Error *
     if (last.failed)
         error_set(why, "%s", last.message);
     else if (node->function || !backend->has_other_operators)
-        error_set(why, node->op ? "the backend lacks the operator" : "the operator is unknown");
+        error_set(why, node->op ? "the backend lacks %s" : "the operator %s is unknown",
+                  node->op_type);
     else if (!backend->elements && !backend->max_rank && !backend->max_bytes)
         return &any;
     else

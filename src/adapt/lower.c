@@ -1,5 +1,6 @@
 #include "adapt/lower.h"
 
+#include "adapt/weights.h"
 #include "graph/numbers.h"
 #include "graph/signature.h"
 #include "ops/arithmetic_parts.h"
@@ -118,4 +119,11 @@ bool lower_reshaping(Builder *builder, const Node *node, Value **outputs) {
     else if (type_is_ranked(&input->type) && type_is_ranked(&node->outputs[0]->type))
         outputs[0] = build_shaped(builder, input, &node->outputs[0]->type.shape, (Values){0});
     return outputs[0];
+}
+
+bool lower_constants(Builder *builder, const Node *node, Value **outputs) {
+    if (node->op->expand || node->output_count != 1 || !value_is_computable(node->outputs[0]))
+        return false;
+    outputs[0] = build_computed(builder, node->outputs[0]);
+    return true;
 }

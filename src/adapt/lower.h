@@ -23,6 +23,9 @@ bool lower_negative_pads(Builder *builder, const Node *node, Value **outputs);
 /* Spells Squeeze, Unsqueeze, Flatten and Identity as a Reshape. */
 bool lower_reshaping(Builder *builder, const Node *node, Value **outputs);
 
+/* Computes a node that has no other spelling and reads only constants, however large its result. */
+bool lower_constants(Builder *builder, const Node *node, Value **outputs);
+
 /* A vector of one size, which is constant or that of a run of axes of a source; else NULL. */
 Value *build_size_among(Builder *builder, Dim size, Values sources);
 

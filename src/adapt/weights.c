@@ -3,30 +3,55 @@
 #include "evaluate/interpreter.h"
 #include "ops/arithmetic_parts.h"
 
-/* How many element-wise nodes may lie between a Reshape and a dense layer. */
-enum { MAX_DISTANCE = 8 };
+/* How many nodes may lie between a Reshape and a dense layer, or constants and their weights. */
+enum { MAX_DISTANCE = 10 };
 
 bool value_is_weight(const Value *value) {
     return value->constant || (node_is(value->producer, "DequantizeLinear") &&
                                node_input(value->producer, 0)->constant);
 }
 
+static bool is_computable(const Value *value, int depth) {
+    if (value->constant)
+        return !value->constant->missing;
+    const Node *node = value->producer;
+    if (!depth || !node || !node->is_inferred || node->output_count != 1 || !node_is_pure(node) ||
+        node_subgraph(node, 0) || node_has_flag(node, OPERATOR_QUANTIZING) ||
+        !type_is_static(&value->type))
+        return false;
+    for (int i = 0; i < node->input_count; i++)
+        if (node_input(node, i) && !is_computable(node_input(node, i), depth - 1))
+            return false;
+    return true;
+}
+
+bool value_is_computable(const Value *value) {
+    return is_computable(value, MAX_DISTANCE);
+}
+
+/* Only the result stays in `arena`. NULL on failure. */
+static const Tensor *compute(const Value *value, Arena *arena, Error *error) {
+    if (value->constant)
+        return value->constant;
+    const Node *node = value->producer;
+    Arena *scratch = arena_create(arena);
+    const Tensor **inputs = ARENA_ARRAY(scratch, const Tensor *, node->input_count);
+    for (int i = 0; i < node->input_count && !error->failed; i++)
+        inputs[i] = node_input(node, i) ? compute(node_input(node, i), scratch, error) : NULL;
+    const Tensor *result = NULL;
+    bool may_share = node_has_flag(node, OPERATOR_SHARES) || node->op->expand;
+    if (!error->failed && interpret_node(&(Interpreter){0}, node, inputs, &result,
+                                         may_share ? scratch : arena, error))
+        result = may_share ? tensor_copy(arena, result) : result;
+    arena_destroy(scratch);
+    return error->failed ? NULL : result;
+}
+
 Value *build_computed(Builder *builder, Value *value) {
-    Node *node = value->producer;
-    if (!node || builder->error->failed)
+    if (!value->producer || builder->error->failed || !value_is_computable(value))
         return value;
-    const Tensor *result = value->constant;
-    const Tensor **inputs = ARENA_ARRAY(builder_arena(builder), const Tensor *, node->input_count);
-    for (int i = 0; i < node->input_count && !result; i++) {
-        Value *input = build_computed(builder, node_input(node, i));
-        if (!input->constant || input->constant->missing)
-            return value;
-        inputs[i] = input->constant;
-    }
-    if (result || interpret_node(&(Interpreter){0}, node, inputs, &result, builder_arena(builder),
-                                 builder->error))
-        return build_constant(builder, result);
-    return value;
+    const Tensor *result = compute(value, builder_arena(builder), builder->error);
+    return result ? build_constant(builder, result) : value;
 }
 
 static bool is_per_tensor(const Node *node) {

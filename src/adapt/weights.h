@@ -6,7 +6,10 @@
 /* A constant, or a constant that is dequantized. */
 bool value_is_weight(const Value *value);
 
-/* What the builder's nodes make of constants, as a constant itself; otherwise the value. */
+/* Whether a few nodes make the value of constants that are at hand, without quantizing. */
+bool value_is_computable(const Value *value);
+
+/* Such a value as a constant; any other as it is. */
 Value *build_computed(Builder *builder, Value *value);
 
 /* Whether the last axis of a Reshape's result, or with `upstream` of its input, meets nothing but

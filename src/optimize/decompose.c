@@ -10,6 +10,7 @@ typedef struct Decomposer {
     const Target *target;
     Arena *arena;
     Refusals refusals;
+    const char *culprit; /* the operator of the innermost part that was last refused */
 } Decomposer;
 
 void node_hand_over(Node *node, Value *const *outputs, int first_new_value) {
@@ -74,16 +75,16 @@ static bool decompose_node(Decomposer *decomposer, Node *node, int depth, Error 
     }
     if (!outputs || failure->failed) {
         builder_undo(&builder);
+        decomposer->culprit = node->op_type;
         return false;
     }
     node_hand_over(node, outputs, first_new_value);
     LIST_EACH (part, &builder.created) {
         failure->failed = false;
-        const char *part_type = (*part)->op_type;
         if (decompose_node(decomposer, *part, depth + 1, failure))
             continue;
         why->failed = false;
-        return error_set(why, "it needs a %s: %s", part_type, failure->message);
+        return error_set(why, "%s", failure->message);
     }
     return true;
 }
@@ -94,9 +95,13 @@ static void decompose_graph(Decomposer *decomposer, Graph *graph) {
         Error why;
         why.failed = false;
         Arena *arena = graph->model->arena;
-        if (!decompose_node(decomposer, node, 0, &why))
-            LIST_PUSH(arena, &decomposer->refusals,
-                      (Refusal){node_label(node, arena), string_copy(arena, why.message)});
+        const char *own = node->op_type;
+        if (decompose_node(decomposer, node, 0, &why))
+            continue;
+        if (!string_equal(decomposer->culprit, own))
+            error_locate(&why, "its %s needs %s", own, decomposer->culprit);
+        LIST_PUSH(arena, &decomposer->refusals,
+                  (Refusal){node_label(node, arena), string_copy(arena, why.message)});
     }
 }
 

@@ -448,3 +448,28 @@ def test_onnx_node_cases(path, names):
         gimbal.convert(case.model, path, no_verify=True)
         for kernels in litert.RESOLVERS:
             assert_same(litert.run(path, case.model, feed, kernels), outputs, rtol=1e-3)
+
+
+@pytest.mark.parametrize("join", ["axis = 1, new_axis = 1", "axis = -1", "axis = 0"])
+def test_scripted_loop_over_a_tensor_that_appends_to_a_list(path, join):
+    body = f"""rows = SplitToSequence <keepdims = 0> (x)
+        n = SequenceLength(rows)
+        empty = SequenceEmpty()
+        list = Loop(n, yes, empty) <body = step (int64 i, bool go, seq(float[]) before)
+                                             => (bool again, seq(float[]) after) {{
+            again = Identity(go)
+            row = SequenceAt(rows, i)
+            item = Tanh(row)
+            after = SequenceInsert(before, item)
+        }}>
+        y = ConcatFromSequence <{join}> (list)"""
+    model = model_of("float[T,N,3] x", body, yes=True)
+    assert_converts(model, path, feeds_of(model))
+
+
+def test_packed_weights_become_a_dense_layer(path):
+    random = np.random.default_rng(0)
+    body = "y = com.microsoft.MatMulNBits <K = 512, N = 1024, bits = 4, block_size = 32> (x, b, s)"
+    codes = random.integers(0, 256, (1024, 16, 16), np.uint8)
+    model = model_of("float[2,512] x", body, b=codes, s=random.random(1024 * 16))
+    assert assert_converts(model, path) == {"FULLY_CONNECTED": 1}

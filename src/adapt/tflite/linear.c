@@ -1,14 +1,22 @@
 /* Products of vectors and integers, Fourier transforms and determinants. */
 #include "adapt/tflite/respell.h"
+#include "adapt/weights.h"
 #include "ops/quantize.h"
 
 #include <math.h>
+
+bool product_has_packed_weights(const Node *node) {
+    const Value *weights = node_input(node, 1);
+    return value_rank(weights) == 2 && !weights->constant && value_is_computable(weights);
+}
 
 /* Vectors become matrices, and integers are multiplied term by term. */
 static Value *respell_product(Builder *builder, const Node *node, UNUSED Value **outputs) {
     Value *a = node_input(node, 0), *b = node_input(node, 1), *product = NULL;
     bool is_row = value_rank(a) == 1, is_column = value_rank(b) == 1,
          is_real = element_is(a->type.element, CLASS_REAL);
+    if (product_has_packed_weights(node))
+        return build(builder, "MatMul", VALUES(a, build_computed(builder, b)));
     if (is_real && !is_row && !is_column)
         return NULL;
     a = build_unsqueeze(builder, a, is_row);

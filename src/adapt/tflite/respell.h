@@ -21,6 +21,9 @@ bool scatter_is_plain(const Node *node, Error *why);
 bool suppression_is_plain(const Node *node, Error *why);
 bool loop_is_plain(const Node *node, Error *why);
 
+/* A MatMul whose matrix is made of constants, and was left so to keep an ONNX file small. */
+bool product_has_packed_weights(const Node *node);
+
 static inline Value *build_real(Builder *builder, Value *value) {
     return build_cast(builder, value, ELEMENT_FLOAT);
 }

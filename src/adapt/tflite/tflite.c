@@ -39,6 +39,8 @@ static bool has_one_type(const Node *node, Error *why) {
 }
 
 static bool has_matrices(const Node *node, Error *why) {
+    if (product_has_packed_weights(node))
+        return error_set(why, "its weights would be computed in every run");
     return value_rank(node_input(node, 1)) >= 2 || error_set(why, "an operand is a vector");
 }
 
