@@ -55,7 +55,7 @@ fuzz: | build/fuzz/corpus
 	cmake -S . -B build/fuzz -G Ninja -DGIMBAL_FUZZ=ON -DCMAKE_C_COMPILER=clang $(CMAKE_FLAGS)
 	cmake --build build/fuzz --target fuzzer
 	cd build/fuzz && ./fuzzer --target=$(FUZZ_TARGET) -max_total_time=$(FUZZ_SECONDS) \
-	    -max_len=8192 -timeout=10 -malloc_limit_mb=-1 -detect_leaks=0 corpus/$(FUZZ_TARGET)
+	    -max_len=8192 -timeout=10 -entropic=0 -malloc_limit_mb=-1 -detect_leaks=0 corpus/$(FUZZ_TARGET)
 
 bench: test-build
 	$(PYTHON) -m pip install --quiet --disable-pip-version-check -r bench/requirements.txt

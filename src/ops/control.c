@@ -32,6 +32,9 @@ static bool if_infer(Inference *inference, const Node *node) {
         if (!subgraph_check(node, branches[taken], 0, node->output_count, inference->error))
             return false;
         Graph *branch = node_value(node, branches[taken]).graph;
+        if (branch->outputs.count > node->output_count)
+            return infer_fail(inference, "%s has %d outputs, but the node has %d", branches[taken],
+                              branch->outputs.count, node->output_count);
         Error error = {0};
         bool inferred = subgraph_infer(branch, NULL, &error);
         if (condition == (taken ? TRUTH_NO : TRUTH_YES))
@@ -127,6 +130,10 @@ static bool loop_infer(Inference *inference, const Node *node) {
     Inference trial = *inference;
     trial.error = &error;
     bool inferred = subgraph_infer_carried(&trial, body, inputs, FIRST_CARRIED, 1, carried);
+    const Type *again = &graph_output(body, 0)->type;
+    if (again->element && again->element != ELEMENT_BOOL)
+        return infer_fail(inference, "the body's first output, the condition, is %s and not a bool",
+                          type_text(again, inference->arena));
     Dim trips = trip_count(inference, node, body);
     if (!inferred && dim_lowest(trips) > 0) /* otherwise the body may never run */
         return infer_fail(inference, "%s", error.message);

@@ -96,7 +96,8 @@ static void append_order(Text *key, bool is_given, Order order) {
 /* Whether the model's opset spells this input as an attribute, which the body must then hold. */
 static bool is_spelled_inside(const Node *pattern, int input) {
     int opset = opsets_version(&pattern->graph->model->opsets, pattern->domain);
-    for (const AttributeSpec *spec = pattern->op->attributes; spec && spec->name; spec++)
+    const AttributeSpec *specs = pattern->op ? pattern->op->attributes : NULL;
+    for (const AttributeSpec *spec = specs; spec && spec->name; spec++)
         if (spec->until > opset && spec->input == input)
             return node_tensor(pattern, input);
     return false;

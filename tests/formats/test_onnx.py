@@ -169,6 +169,22 @@ def test_declarations_follow_changed_inputs(tmp_path, size, option):
     assert result.graph == expected
 
 
+def test_of_two_kinds_of_one_type_the_last_counts(tmp_path):
+    model = parse("g (float[2] x) => (y) { y = Identity(x) }")
+    kinds = [
+        parse(f"g ({kind} x) => () {{}}").graph.input[0].type for kind in ("float", "seq(int8)")
+    ]
+    both = b"".join(kind.SerializeToString() for kind in kinds)
+    model.graph.input[0].type.denotation = "?" * (len(both) - 2)
+    model.graph.input[0].type.ClearField("tensor_type")
+    data = model.SerializeToString().replace(model.graph.input[0].type.SerializeToString(), both)
+    (tmp_path / "in.onnx").write_bytes(data)
+    cli("convert", tmp_path / "in.onnx", "-o", tmp_path / "out.onnx")
+    graph = onnx.load(tmp_path / "out.onnx").graph
+    assert graph.input[0].type == onnx.load(tmp_path / "in.onnx").graph.input[0].type
+    assert graph.output[0].type.HasField("sequence_type")
+
+
 def changed(text, change=lambda model: None):
     model = parse(text)
     change(model)

@@ -4,6 +4,8 @@
 #include "adapt/tflite/tflite.h"
 #include "evaluate/interpreter.h"
 #include "evaluate/runnable.h"
+#include "export/export.h"
+#include "export/lower.h"
 #include "formats/formats.h"
 #include "formats/onnx/onnx.h"
 #include "graph/cost.h"
@@ -11,6 +13,7 @@
 #include "ops/families.h"
 #include "ops/forms.h"
 #include "optimize/optimize.h"
+#include "report/listing.h"
 #include "runtime/session.h"
 #include "verify/inputs.h"
 
@@ -20,12 +23,18 @@
 /* A model may ask for any amount of work, so only small ones run, and loops are cut short. */
 enum { MOST_ELEMENTS = 1 << 13, MOST_MULTIPLY_ADDS = 1 << 18, MOST_POLLS = 300 };
 
+/* One job for each model keeps the fuzzer fast, and most changes to a model choose another. */
+#ifndef TAKES_ONE_JOB
+#define TAKES_ONE_JOB false
+#endif
+
 typedef struct Run {
     const Model *model;
     const Tensor **inputs, **outputs;
     int polls;
+    bool is_too_large;
     Monitor monitor;
-    Error *error;
+    Error error;
 } Run;
 
 void exercise_require(bool holds, const char *what, const Error *error) {
@@ -69,51 +78,75 @@ static bool has_run_long(void *polls) {
     return ++*(int *)polls > MOST_POLLS;
 }
 
-static bool stays_small(void *user, const Node *node, const Tensor *const *outputs, Error *error) {
-    (void)user;
+static bool fits_type(const Tensor *tensor, const Type *type) {
+    if (!type_is_ranked(type))
+        return true;
+    bool fits = tensor->element == type->element && tensor->rank == type->shape.rank;
+    for (int axis = 0; fits && axis < tensor->rank; axis++)
+        fits = !dim_is_constant(type->shape.dims[axis]) ||
+               dim_is(type->shape.dims[axis], tensor->dims[axis]);
+    return fits;
+}
+
+static bool check_results(void *user, const Node *node, const Tensor *const *outputs,
+                          Error *error) {
+    Run *run = user;
     for (int i = 0; i < node->output_count; i++) {
-        Shape shape = outputs[i] ? tensor_shape(outputs[i]) : (Shape){0};
-        if (!is_small_shape(&shape))
-            return error_set(error, "too large to go on");
+        if (!outputs[i])
+            continue;
+        const Type *type = &node->outputs[i]->type;
+        if (!fits_type(outputs[i], type)) {
+            error_set(error, "%s is no %s", node->op_type, type_text(type, run->model->arena));
+            exercise_require(false, "inference was wrong", error);
+        }
+        Shape shape = tensor_shape(outputs[i]);
+        run->is_too_large |= !is_small_shape(&shape);
     }
-    return true;
+    return !run->is_too_large || error_set(error, "too large to go on");
 }
 
 static bool run_plainly(void *argument) {
     Run *run = argument;
     const Model *model = run->model;
-    Interpreter interpreter = {.monitor = &run->monitor, .observe = stays_small};
-    return model_check_runnable(model, run->error) &&
-           inputs_complete(model, run->inputs, 1, model->arena, run->error) &&
-           graph_check_inputs(model->graph, run->inputs, model->arena, run->error) &&
+    Interpreter interpreter = {.monitor = &run->monitor, .observe = check_results, .user = run};
+    return inputs_complete(model, run->inputs, 1, model->arena, &run->error) &&
+           graph_check_inputs(model->graph, run->inputs, model->arena, &run->error) &&
            interpret_graph(&interpreter, model->graph, run->inputs, run->outputs, model->arena,
-                           run->error);
+                           &run->error);
 }
 
 static bool run_fast(void *argument) {
     Run *run = argument;
     Arena *arena = run->model->arena;
     Session *session =
-        session_create(run->model, &(SessionOptions){.threads = 1}, arena, run->error);
+        session_create(run->model, &(SessionOptions){.threads = 1}, arena, &run->error);
     return session &&
-           session_run(session, run->inputs, run->outputs, &run->monitor, arena, run->error);
+           session_run(session, run->inputs, run->outputs, &run->monitor, arena, &run->error);
 }
 
 /* Sizes that depend on data may be any, so here alone running out of memory is no finding. */
+static Run *try_run(bool (*way)(void *run), const Model *model, const Tensor **inputs) {
+    Run *run = ARENA_NEW(model->arena, Run);
+    run->model = model;
+    run->inputs = inputs;
+    run->outputs = ARENA_ARRAY(model->arena, const Tensor *, model->graph->outputs.count);
+    run->monitor = (Monitor){has_run_long, .user = &run->polls};
+    exercise_agree(arena_guard(way, run, &run->error), &run->error);
+    run->is_too_large |=
+        run->polls > MOST_POLLS || string_has_suffix(run->error.message, "out of memory");
+    return run;
+}
+
 static bool run_both_ways(const Model *model, Error *error) {
-    Run run = {model, ARENA_ARRAY(model->arena, const Tensor *, model->graph->inputs.count),
-               ARENA_ARRAY(model->arena, const Tensor *, model->graph->outputs.count),
-               .monitor = {has_run_long, .user = &run.polls}, .error = error};
-    bool done = exercise_agree(arena_guard(run_plainly, &run, error), error);
-    if (run.polls > MOST_POLLS || string_has_suffix(error->message, "too large to go on") ||
-        string_has_suffix(error->message, "out of memory") ||
-        !model_check_runnable(model, &(Error){0}))
-        return done;
-    Error other = {0};
-    run.polls = 0;
-    run.error = &other;
-    exercise_agree(arena_guard(run_fast, &run, &other), &other);
-    return done;
+    if (!exercise_agree(model_check_runnable(model, error), error))
+        return false;
+    const Tensor **inputs = ARENA_ARRAY(model->arena, const Tensor *, model->graph->inputs.count);
+    const Run *plain = try_run(run_plainly, model, inputs);
+    const Run *fast = plain->is_too_large ? plain : try_run(run_fast, model, inputs);
+    if (!plain->error.failed && !fast->is_too_large)
+        exercise_require(!fast->error.failed, "only the runtime refuses it", &fast->error);
+    *error = plain->error;
+    return !error->failed;
 }
 
 static void write_and_read(const Model *model, const Format *format) {
@@ -125,40 +158,63 @@ static void write_and_read(const Model *model, const Format *format) {
             "what was written cannot be read", &error);
 }
 
-static void optimize(const Model *original) {
-    Model *model = model_clone(original, original->arena);
-    Error error = {0};
-    if (exercise_agree(optimize_model(model, &(OptimizeOptions){0}, NULL, &error), &error))
-        write_and_read(model, &format_onnx);
-}
-
-static void convert(const Model *original, const Backend *backend, const char *format) {
-    Model *model = model_clone(original, original->arena);
+static void convert(Model *model, const Backend *backend, const char *format) {
     Error error = {0};
     if (exercise_agree(model_adapt(model, backend, &(AdaptOptions){0}, &error), &error))
         write_and_read(model, format_named(format, &error));
 }
 
+static void optimize_with(Model *model, OptimizeOptions options) {
+    Error error = {0};
+    if (exercise_agree(optimize_model(model, &options, NULL, &error), &error))
+        write_and_read(model, &format_onnx);
+}
+
+static void optimize(Model *model) {
+    optimize_with(model, (OptimizeOptions){0});
+}
+
+static void change_opset(Model *model) {
+    int opset = OLDEST_OPSET + model->node_count * 7 % (NEWEST_OPSET - OLDEST_OPSET + 1);
+    optimize_with(model, (OptimizeOptions){.opset = opset, .in_half = model->node_count % 2});
+}
+
+static void convert_to_tflite(Model *model) {
+    convert(model, &backend_tflite, "tflite");
+}
+
+static void convert_to_nnef(Model *model) {
+    convert(model, &backend_nnef, "nnef");
+}
+
+static void list_and_adapt(Model *model) {
+    Report report = report_create(model->arena, model->arena);
+    report_listing(&report, model, &(ListingOptions){0});
+    write_and_read(model, &format_onnx_text);
+    convert(model, &backend_nhwc, "onnx");
+}
+
+static void export_to_c(Model *model) {
+    const ExportOptions options = {.prefix = "model"};
+    Error error = {0};
+    Program *program = model_lower_for_c(model, NULL, false, NULL, &error)
+                           ? export_plan(model, &options, model->arena, &error)
+                           : NULL;
+    if (exercise_agree(program, &error))
+        export_sources(program, model, &(Samples){0}, &options);
+}
+
 bool exercise_model(Model *model, Error *error) {
+    static void (*const jobs[])(Model * model) = {
+        optimize, convert_to_tflite, convert_to_nnef, list_and_adapt, change_opset, export_to_c,
+    };
     if (!exercise_agree(model_edit_interface(model, &(InterfaceEdit){0}, error), error))
         return false;
     bool is_small = graph_visit(model->graph, is_small_graph, model->arena);
     bool done = !is_small || run_both_ways(model, error);
-    /* One more job for each model keeps executions short; any change to it may choose another. */
-    switch (model->value_count % 5) {
-    case 0:
-        write_and_read(model, &format_onnx_text);
-        convert(model, &backend_nhwc, "onnx");
-        break;
-    case 1:
-        convert(model, &backend_tflite, "tflite");
-        break;
-    case 2:
-        convert(model, &backend_nnef, "nnef");
-        break;
-    default:
-        optimize(model);
-    }
+    for (int job = 0; job < COUNT_OF(jobs); job++)
+        if (!TAKES_ONE_JOB || job == model->value_count % COUNT_OF(jobs))
+            jobs[job](model_clone(model, model->arena));
     return done;
 }
 

@@ -12,7 +12,8 @@ static const Field entry_fields[] = {
     {MEMBER(EntryProto, value), 2, FIELD_BYTES, NULL},
     {0},
 };
-static const Schema schema_entry = {"StringStringEntryProto", sizeof(EntryProto), entry_fields};
+static const Schema schema_entry = {"StringStringEntryProto", sizeof(EntryProto),
+                                    .fields = entry_fields};
 
 static const Field tensor_fields[] = {
     {MEMBER(TensorProto, dims), 1, FIELD_INTEGERS, NULL},
@@ -29,7 +30,7 @@ static const Field tensor_fields[] = {
     {MEMBER(TensorProto, data_location), 14, FIELD_INTEGER, NULL},
     {0},
 };
-const Schema schema_tensor = {"TensorProto", sizeof(TensorProto), tensor_fields};
+const Schema schema_tensor = {"TensorProto", sizeof(TensorProto), .fields = tensor_fields};
 
 static const Field sparse_fields[] = {
     {MEMBER(SparseTensorProto, values), 1, FIELD_MESSAGE, &schema_tensor},
@@ -37,7 +38,8 @@ static const Field sparse_fields[] = {
     {MEMBER(SparseTensorProto, dims), 3, FIELD_INTEGERS, NULL},
     {0},
 };
-static const Schema schema_sparse = {"SparseTensorProto", sizeof(SparseTensorProto), sparse_fields};
+static const Schema schema_sparse = {"SparseTensorProto", sizeof(SparseTensorProto),
+                                     .fields = sparse_fields};
 
 static const Field dimension_fields[] = {
     {MEMBER(DimensionProto, dim_value), 1, FIELD_INTEGER, NULL},
@@ -45,13 +47,13 @@ static const Field dimension_fields[] = {
     {0},
 };
 static const Schema schema_dimension = {"TensorShapeProto.Dimension", sizeof(DimensionProto),
-                                        dimension_fields};
+                                        dimension_fields, .is_choice = true};
 
 static const Field shape_fields[] = {
     {MEMBER(ShapeProto, dim), 1, FIELD_MESSAGES, &schema_dimension},
     {0},
 };
-static const Schema schema_shape = {"TensorShapeProto", sizeof(ShapeProto), shape_fields};
+static const Schema schema_shape = {"TensorShapeProto", sizeof(ShapeProto), .fields = shape_fields};
 
 static const Field tensor_type_fields[] = {
     {MEMBER(TensorTypeProto, elem_type), 1, FIELD_INTEGER, NULL},
@@ -59,21 +61,22 @@ static const Field tensor_type_fields[] = {
     {0},
 };
 static const Schema schema_tensor_type = {"TypeProto.Tensor", sizeof(TensorTypeProto),
-                                          tensor_type_fields};
+                                          .fields = tensor_type_fields};
 
 static const Field holder_type_fields[] = {
     {MEMBER(HolderTypeProto, elem_type), 1, FIELD_MESSAGE, &schema_type},
     {0},
 };
 static const Schema schema_holder_type = {"TypeProto.Sequence", sizeof(HolderTypeProto),
-                                          holder_type_fields};
+                                          .fields = holder_type_fields};
 
 static const Field map_type_fields[] = {
     {MEMBER(MapTypeProto, key_type), 1, FIELD_INTEGER, NULL},
     {MEMBER(MapTypeProto, value_type), 2, FIELD_MESSAGE, &schema_type},
     {0},
 };
-static const Schema schema_map_type = {"TypeProto.Map", sizeof(MapTypeProto), map_type_fields};
+static const Schema schema_map_type = {"TypeProto.Map", sizeof(MapTypeProto),
+                                       .fields = map_type_fields};
 
 static const Field opaque_type_fields[] = {
     {MEMBER(OpaqueTypeProto, domain), 1, FIELD_STRING, NULL},
@@ -81,7 +84,7 @@ static const Field opaque_type_fields[] = {
     {0},
 };
 static const Schema schema_opaque_type = {"TypeProto.Opaque", sizeof(OpaqueTypeProto),
-                                          opaque_type_fields};
+                                          .fields = opaque_type_fields};
 
 static const Field type_fields[] = {
     {MEMBER(TypeProto, tensor_type), 1, FIELD_MESSAGE, &schema_tensor_type},
@@ -92,7 +95,7 @@ static const Field type_fields[] = {
     {MEMBER(TypeProto, optional_type), 9, FIELD_MESSAGE, &schema_holder_type},
     {0},
 };
-static const Schema schema_type = {"TypeProto", sizeof(TypeProto), type_fields};
+static const Schema schema_type = {"TypeProto", sizeof(TypeProto), type_fields, .is_choice = true};
 
 static const Field value_info_fields[] = {
     {MEMBER(ValueInfoProto, name), 1, FIELD_STRING, NULL},
@@ -100,7 +103,7 @@ static const Field value_info_fields[] = {
     {0},
 };
 static const Schema schema_value_info = {"ValueInfoProto", sizeof(ValueInfoProto),
-                                         value_info_fields};
+                                         .fields = value_info_fields};
 
 static const Field attribute_fields[] = {
     {MEMBER(AttributeProto, name), 1, FIELD_STRING, NULL},
@@ -122,7 +125,8 @@ static const Field attribute_fields[] = {
     {MEMBER(AttributeProto, sparse_tensors), 23, FIELD_MESSAGES, &schema_sparse},
     {0},
 };
-const Schema schema_attribute = {"AttributeProto", sizeof(AttributeProto), attribute_fields};
+const Schema schema_attribute = {"AttributeProto", sizeof(AttributeProto),
+                                 .fields = attribute_fields};
 
 static const Field node_fields[] = {
     {MEMBER(NodeProto, input), 1, FIELD_STRINGS, NULL},
@@ -134,7 +138,7 @@ static const Field node_fields[] = {
     {MEMBER(NodeProto, overload), 8, FIELD_STRING, NULL},
     {0},
 };
-static const Schema schema_node = {"NodeProto", sizeof(NodeProto), node_fields};
+static const Schema schema_node = {"NodeProto", sizeof(NodeProto), .fields = node_fields};
 
 static const Field graph_fields[] = {
     {MEMBER(GraphProto, node), 1, FIELD_MESSAGES, &schema_node},
@@ -146,14 +150,15 @@ static const Field graph_fields[] = {
     {MEMBER(GraphProto, sparse_initializer), 15, FIELD_MESSAGES, &schema_sparse},
     {0},
 };
-static const Schema schema_graph = {"GraphProto", sizeof(GraphProto), graph_fields};
+static const Schema schema_graph = {"GraphProto", sizeof(GraphProto), .fields = graph_fields};
 
 static const Field opset_fields[] = {
     {MEMBER(OpsetProto, domain), 1, FIELD_STRING, NULL},
     {MEMBER(OpsetProto, version), 2, FIELD_INTEGER, NULL},
     {0},
 };
-static const Schema schema_opset = {"OperatorSetIdProto", sizeof(OpsetProto), opset_fields};
+static const Schema schema_opset = {"OperatorSetIdProto", sizeof(OpsetProto),
+                                    .fields = opset_fields};
 
 static const Field function_fields[] = {
     {MEMBER(FunctionProto, name), 1, FIELD_STRING, NULL},
@@ -169,14 +174,16 @@ static const Field function_fields[] = {
     {MEMBER(FunctionProto, overload), 13, FIELD_STRING, NULL},
     {0},
 };
-static const Schema schema_function = {"FunctionProto", sizeof(FunctionProto), function_fields};
+static const Schema schema_function = {"FunctionProto", sizeof(FunctionProto),
+                                       .fields = function_fields};
 
 static const Field training_fields[] = {
     {MEMBER(TrainingProto, initialization), 1, FIELD_MESSAGE, &schema_graph},
     {MEMBER(TrainingProto, algorithm), 2, FIELD_MESSAGE, &schema_graph},
     {0},
 };
-static const Schema schema_training = {"TrainingInfoProto", sizeof(TrainingProto), training_fields};
+static const Schema schema_training = {"TrainingInfoProto", sizeof(TrainingProto),
+                                       .fields = training_fields};
 
 static const Field model_fields[] = {
     {MEMBER(ModelProto, ir_version), 1, FIELD_INTEGER, NULL},
@@ -192,7 +199,7 @@ static const Field model_fields[] = {
     {MEMBER(ModelProto, functions), 25, FIELD_MESSAGES, &schema_function},
     {0},
 };
-const Schema schema_model = {"ModelProto", sizeof(ModelProto), model_fields};
+const Schema schema_model = {"ModelProto", sizeof(ModelProto), .fields = model_fields};
 
 static const Field map_fields[] = {
     {MEMBER(MapProto, name), 1, FIELD_STRING, NULL},
@@ -202,7 +209,7 @@ static const Field map_fields[] = {
     {MEMBER(MapProto, values), 5, FIELD_MESSAGE, &schema_sequence},
     {0},
 };
-const Schema schema_map = {"MapProto", sizeof(MapProto), map_fields};
+const Schema schema_map = {"MapProto", sizeof(MapProto), .fields = map_fields};
 
 static const Field sequence_fields[] = {
     {MEMBER(SequenceProto, name), 1, FIELD_STRING, NULL},
@@ -213,7 +220,7 @@ static const Field sequence_fields[] = {
     {MEMBER(SequenceProto, optional_values), 7, FIELD_MESSAGES, &schema_sequence},
     {0},
 };
-const Schema schema_sequence = {"SequenceProto", sizeof(SequenceProto), sequence_fields};
+const Schema schema_sequence = {"SequenceProto", sizeof(SequenceProto), .fields = sequence_fields};
 
 const AttributeKind attribute_kinds[ATTRIBUTE_CODE_COUNT] = {
     [CODE_UNDEFINED] = {"undefined", ATTRIBUTE_OPAQUE, CODE_UNDEFINED},

@@ -210,6 +210,8 @@ static bool decode_message(Decoder *decoder, const Schema *schema, Bytes input, 
         if (!take_record(decoder, &input, &record))
             return false;
         const Field *field = find_field(schema, &record);
+        if (field && schema->is_choice)
+            memset((UnknownFields *)*message + 1, 0, schema->size - sizeof(UnknownFields));
         if (!field)
             LIST_PUSH(decoder->arena, (UnknownFields *)*message,
                       (Bytes){start, (size_t)(input.data - start)});

@@ -56,6 +56,7 @@ typedef struct Schema {
     const char *name;
     size_t size;
     const Field *fields; /* closed by a zeroed entry */
+    bool is_choice;      /* its fields are one `oneof`: of several, the last counts */
 } Schema;
 
 /* A new message, or NULL. Nesting past `max_depth` messages is refused. */

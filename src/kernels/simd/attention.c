@@ -22,11 +22,13 @@ typedef struct Row {
 
 VECTOR_INLINE Row row_of(const Attention *attention, const ScoreRows *scores, int64_t i) {
     float *weights = scores->weights + i * scores->row_stride;
+    const Matrix *masks = scores->masks;
     return (Row){weights + scores->row_stride,
                  weights,
                  scores->keys,
                  attention->scale,
-                 {matrix_from(scores->masks[0], i, 0), matrix_from(scores->masks[1], i, 0)},
+                 {masks[0].data ? matrix_from(masks[0], i, 0) : masks[0],
+                  masks[1].data ? matrix_from(masks[1], i, 0) : masks[1]},
                  {attention->masks[0].replaces, attention->masks[1].replaces}};
 }
 
