@@ -5,16 +5,9 @@
 #pragma once
 
 #include "formula/formula.h"
+#include "formula/number.h"
 
 enum { BLOCK_SIZE = 256 };
-
-/* An unsigned number travels as the int64 with the same bits. */
-typedef enum NumberKind { NUMBERS_REAL, NUMBERS_SIGNED, NUMBERS_UNSIGNED } NumberKind;
-
-typedef union Number {
-    double real;
-    int64_t integer;
-} Number;
 
 typedef union Block {
     double reals[BLOCK_SIZE];

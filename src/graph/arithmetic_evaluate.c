@@ -6,6 +6,7 @@
 #include "formula/block.h"
 #include "graph/evaluation.h"
 #include "graph/numbers.h"
+#include "graph/product.h"
 #include "index/linear.h"
 #include "index/walk.h"
 
@@ -20,6 +21,7 @@ enum { RUN_COST = 32, LISTED_COST = 16 };
 typedef struct Task {
     Evaluation *evaluation;
     const Tensor **inputs;
+    int input_count;
     Tensor *output;
     const IndexMap *map;
     NodeFormulas formulas;
@@ -93,11 +95,16 @@ static Pass pass_create(const Task *task, const Formula *formula, bool reduces) 
     pass.map.loops.count = reduces ? pass.map.loops.count : pass.map.rank;
     memset(&pass.map.accesses, 0, sizeof pass.map.accesses);
     pass.targets = ARENA_ARRAY(arena, Block *, task->map->accesses.count);
+    int input_count = task->totals && !reduces ? FINISH_TOTAL : task->input_count;
+    Block **blocks = ARENA_ARRAY(arena, Block *, input_count);
+    LIST_EACH (step, &formula->steps)
+        if (step->opcode == FORMULA_INPUT && step->input < input_count)
+            blocks[step->input] = &pass.blocks[step - formula->steps.items];
     LIST_EACH (access, &task->map->accesses) {
-        int step = formula_find_input(formula, (*access)->input);
-        if (step < 0 || (task->totals && !reduces && (*access)->input >= FINISH_TOTAL))
+        int input = (*access)->input;
+        if (input == INPUT_ZERO || input >= input_count || !blocks[input])
             continue;
-        pass.targets[pass.read_count++] = &pass.blocks[step];
+        pass.targets[pass.read_count++] = blocks[input];
         LIST_PUSH(arena, &pass.map.accesses, *access);
     }
     const Access *counted = reduces ? index_map_find_access(task->map, INPUT_ZERO) : NULL;
@@ -137,29 +144,20 @@ static int64_t point_position(const Points *points, const Track *track, int i) {
     return track_position(track, points->is_listed ? points->listed[i] : points->begin + i);
 }
 
-static void load(const Task *task, const Tensor *tensor, int64_t start, int64_t step, int count,
-                 Block *block, int at) {
-    if (task->kind == NUMBERS_REAL)
-        tensor_load_reals(tensor, start, step, count, block->reals + at);
-    else
-        tensor_load_integers(tensor, start, step, count, block->integers + at);
-}
-
 /* Computes the formula at the run's points. */
 static bool pass_run(Task *task, const Pass *pass, const Run *run, Points *points) {
-    const Host *host = task->evaluation->host;
-    if (host && ++task->runs % RUNS_BETWEEN_POLLS == 0 &&
-        !monitor_continue(host->monitor, task->evaluation->error))
+    if (++task->runs % RUNS_BETWEEN_POLLS == 0 && !evaluation_continue(task->evaluation))
         return false;
     find_points(pass, run, 0, pass->read_count, points);
     for (int access = 0; access < pass->read_count && points->count; access++) {
         const Tensor *tensor = task->inputs[pass->map.accesses.items[access]->input];
         const Track *track = &pass->tracks[access];
         if (!points->is_listed)
-            load(task, tensor, point_position(points, track, 0), track->step, points->count,
-                 pass->targets[access], 0);
+            tensor_load_numbers(tensor, task->kind, point_position(points, track, 0), track->step,
+                                points->count, pass->targets[access]->numbers);
         for (int i = 0; points->is_listed && i < points->count; i++)
-            load(task, tensor, point_position(points, track, i), 0, 1, pass->targets[access], i);
+            tensor_load_numbers(tensor, task->kind, point_position(points, track, i), 0, 1,
+                                pass->targets[access]->numbers + i);
     }
     return formula_run(pass->formula, task->kind, pass->blocks, points->count) ||
            evaluation_fail(task->evaluation, "an integer is divided by zero");
@@ -193,6 +191,16 @@ static void add_terms(Task *task, const Points *points, const Track *output, con
                        terms->numbers + i, 1);
 }
 
+/* Whether the terms are the products of the first two accesses, and are only added up. */
+static bool sums_products(const Task *task) {
+    const Formula *term = &task->formulas.formula;
+    Access *const *accesses = task->map->accesses.items;
+    return task->formulas.reducer == FORMULA_ADD && !task->counts && term->steps.count == 3 &&
+           term->steps.items[term->result].opcode == FORMULA_MULTIPLY &&
+           formula_find_input(term, 0) >= 0 && formula_find_input(term, 1) >= 0 &&
+           accesses[0]->input == 0 && accesses[1]->input == 1;
+}
+
 static bool gather_totals(Task *task) {
     Arena *arena = task->evaluation->scratch;
     int64_t size = tensor_count(task->output);
@@ -205,6 +213,8 @@ static bool gather_totals(Task *task) {
 
     if (index_map_work(task->map).constant > MAX_SUMMED_TERMS)
         return evaluation_fail(task->evaluation, "the work is past the limit of 2^48 terms");
+    if (sums_products(task) && product_fits(task->map))
+        return product_add(task->evaluation, task->map, task->inputs, task->kind, task->totals);
     Pass pass = pass_create(task, &task->formulas.formula, true);
     Points points;
     for (Run run = walk_start(pass.walk, 0, pass.walk->point_count, BLOCK_SIZE); walk_next(&run);) {
@@ -241,10 +251,7 @@ static bool fill_output(Task *task, const Formula *formula) {
             load_totals(task, &pass, &run);
         if (!pass_run(task, &pass, &run, &points))
             return false;
-        if (task->kind == NUMBERS_REAL)
-            tensor_store_reals(task->output, run.first, run.count, result->reals);
-        else
-            tensor_store_integers(task->output, run.first, run.count, result->integers);
+        tensor_store_numbers(task->output, task->kind, run.first, run.count, result->numbers);
     }
     return true;
 }
@@ -294,6 +301,7 @@ bool arithmetic_evaluate(Evaluation *evaluation, const Node *node) {
         return true;
     Task task = {.evaluation = evaluation,
                  .output = output,
+                 .input_count = node->input_count,
                  .map = node_index_map(node, 0, arena),
                  .inputs = ARENA_ARRAY(arena, const Tensor *, node->input_count)};
     if (!output || !task.map || !node_formulas(node, &task.formulas, arena))

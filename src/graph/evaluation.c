@@ -15,6 +15,10 @@ bool evaluation_fail(Evaluation *evaluation, const char *format, ...) {
     return false;
 }
 
+bool evaluation_continue(Evaluation *evaluation) {
+    return !evaluation->host || monitor_continue(evaluation->host->monitor, evaluation->error);
+}
+
 bool evaluation_index(Evaluation *evaluation, int64_t index, int64_t size, int64_t *result) {
     if (index < -size || index >= size)
         return evaluation_fail(evaluation, "index %" PRId64 " is out of range for size %" PRId64,

@@ -21,7 +21,8 @@ typedef struct Host {
 struct Evaluation {
     /* Zeroed tensors of the inferred shapes. Where the shape rule could not tell, or the output
      * is not a plain tensor, the entry is NULL for the operator to set. A node with subgraphs
-     * skips the shape rule, and so sets all. Writing stops at the node's `output_count`. */
+     * skips the shape rule, and so sets all. Writing stops at the node's `output_count`. The
+     * strings of a plain tensor may lie anywhere: they are copied afterwards. */
     Tensor **outputs;
     Arena *results; /* for outputs */
     Arena *scratch; /* freed when the node is done */
@@ -44,6 +45,8 @@ Tensor *evaluation_allocate(Evaluation *evaluation, int output, ElementType elem
 /* For OPERATOR_SHARES operators: makes `tensor` an output, if the node has it. Returns true. */
 bool evaluation_share(Evaluation *evaluation, const Node *node, int output, const Tensor *tensor);
 
+/* False, with an error, once the user has asked to stop. */
+bool evaluation_continue(Evaluation *evaluation);
 /* Returns false. */
 PRINTF_LIKE(2) bool evaluation_fail(Evaluation *evaluation, const char *format, ...);
 

@@ -105,7 +105,8 @@ bool infer_broadcast(Inference *inference, Shape *shape, const Shape *other) {
 }
 
 Dim infer_size(Inference *inference, Dim entry) {
-    bool is_size = dim_is_constant(entry) || dim_lowest(entry) > -MAX_ELEMENTS;
+    bool is_size = dim_is_constant(entry) || dim_lowest(entry) > -MAX_ELEMENTS ||
+                   dim_at_most(dim_of(0), entry);
     return is_size ? entry : dim_fresh_size(inference->symbols);
 }
 

@@ -185,6 +185,28 @@ void tensor_store_integers(Tensor *tensor, int64_t start, int64_t count, const i
         store_patterns(tensor, start, count, integers);
 }
 
+NumberKind element_number_kind(ElementType element) {
+    if (element_is(element, CLASS_REAL))
+        return NUMBERS_REAL;
+    return element == ELEMENT_UINT64 ? NUMBERS_UNSIGNED : NUMBERS_SIGNED;
+}
+
+void tensor_load_numbers(const Tensor *tensor, NumberKind kind, int64_t start, int64_t step,
+                         int64_t count, Number *numbers) {
+    if (kind == NUMBERS_REAL)
+        tensor_load_reals(tensor, start, step, count, &numbers->real);
+    else
+        tensor_load_integers(tensor, start, step, count, &numbers->integer);
+}
+
+void tensor_store_numbers(Tensor *tensor, NumberKind kind, int64_t start, int64_t count,
+                          const Number *numbers) {
+    if (kind == NUMBERS_REAL)
+        tensor_store_reals(tensor, start, count, &numbers->real);
+    else
+        tensor_store_integers(tensor, start, count, &numbers->integer);
+}
+
 double tensor_real(const Tensor *tensor, int64_t position) {
     double real = 0;
     tensor_load_reals(tensor, position, 1, 1, &real);

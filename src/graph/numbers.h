@@ -6,6 +6,7 @@
  * int64 with the same bits. No value makes a conversion undefined. */
 #pragma once
 
+#include "formula/number.h"
 #include "graph/tensor.h"
 
 /* The elements at start, start + step, ... */
@@ -17,6 +18,13 @@ void tensor_load_integers(const Tensor *tensor, int64_t start, int64_t step, int
 /* The elements from `start` on. */
 void tensor_store_reals(Tensor *tensor, int64_t start, int64_t count, const double *reals);
 void tensor_store_integers(Tensor *tensor, int64_t start, int64_t count, const int64_t *integers);
+
+/* The same as reals or integers, whichever `kind` says. */
+NumberKind element_number_kind(ElementType element);
+void tensor_load_numbers(const Tensor *tensor, NumberKind kind, int64_t start, int64_t step,
+                         int64_t count, Number *numbers);
+void tensor_store_numbers(Tensor *tensor, NumberKind kind, int64_t start, int64_t count,
+                          const Number *numbers);
 
 /* How a real is stored in a float of 8 bits or fewer. The direction matters only to float8e8m0. */
 typedef struct Rounding {

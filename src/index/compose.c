@@ -19,7 +19,8 @@ static bool bounds_disjoint(Bound a, Bound b) {
            (!dim_loops(sum) && dim_at_most(dim_offset(dim_add(a.limit, b.limit), -1), sum));
 }
 
-bool access_disjoint(const Access *a, const Access *b) {
+/* Whether the domains are proven to share no point. */
+static bool access_disjoint(const Access *a, const Access *b) {
     LIST_EACH (left, &a->domain)
         LIST_EACH (right, &b->domain)
             if (bounds_disjoint(*left, *right))

@@ -37,6 +37,3 @@ Truth index_map_compare(const IndexMap *a, const IndexMap *b);
 
 /* Whether two indices over the map's loops are proven to agree at every point. */
 bool index_map_agree(const IndexMap *map, Dim a, Dim b);
-
-/* Whether the domains are proven to share no point. */
-bool access_disjoint(const Access *a, const Access *b);

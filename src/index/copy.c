@@ -24,10 +24,11 @@ typedef struct Piece {
     Block tile;
 } Piece;
 
-struct CopyPlan {
+typedef struct Buffers {
+    const void *const *inputs;
+    char *output;
     size_t item_size;
-    LIST(Piece) pieces;
-};
+} Buffers;
 
 /* The points at which the access's domain holds, if they make a box. */
 static bool domain_box(const Access *access, Box *box) {
@@ -68,8 +69,73 @@ static void choose_tile(Piece *piece, int64_t item_size) {
                           row < 0 ? 0 : target[row] * item_size,  target[last] * item_size};
 }
 
-/* `sources` is a view over the whole output, of which the piece takes the box. */
-static void add_piece(CopyPlan *plan, const IndexMap *sources, const Box *box, Arena *arena) {
+static const char *source_at(const void *const *inputs, int input, int64_t position, size_t size) {
+    return input == INPUT_ZERO ? NULL : (const char *)inputs[input] + position * (int64_t)size;
+}
+
+static void copy_tiles(const Piece *piece, const Buffers *buffers) {
+    const Walk *walk = piece->walk;
+    int last = walk->level_count - 1;
+    int64_t sides[MAX_LOOPS];
+    int64_t positions[MAX_LOOPS] = {0};
+    int64_t total = 1;
+    for (int level = last; level >= 0; level--) {
+        sides[level] = level == last               ? piece->tile.columns
+                       : level == piece->row_level ? piece->tile.rows
+                                                   : 1;
+        total *= integer_ceil_divide(walk->extents[level], sides[level]);
+    }
+    for (int64_t tile = 0; tile < total; tile++) {
+        Block block = piece->tile;
+        block.columns = integer_min(block.columns, walk->extents[last] - positions[last]);
+        if (piece->row_level >= 0)
+            block.rows = integer_min(block.rows,
+                                     walk->extents[piece->row_level] - positions[piece->row_level]);
+        int64_t from = form_value(&walk->accesses[0].position, positions, last + 1);
+        int64_t to = form_value(&walk->accesses[1].position, positions, last + 1);
+        block_copy(buffers->output + to * (int64_t)buffers->item_size,
+                   source_at(buffers->inputs, piece->inputs[0], from, buffers->item_size), block,
+                   buffers->item_size);
+        for (int level = last;
+             level >= 0 && (positions[level] += sides[level]) >= walk->extents[level]; level--)
+            positions[level] = 0;
+    }
+}
+
+static void copy_track(const Buffers *buffers, int input, Track from, Track to) {
+    int64_t size = (int64_t)buffers->item_size;
+    Block block = {.rows = 1,
+                   .columns = from.offsets ? 1 : from.end - from.begin,
+                   .source_column = from.step * size,
+                   .target_column = to.step * size};
+    for (int64_t k = from.begin; k < from.end; k += block.columns) {
+        int64_t position = track_position(&from, k);
+        if (position < 0)
+            continue;
+        char *target = buffers->output + (to.offset + k * to.step) * size;
+        const char *source = source_at(buffers->inputs, input, position, buffers->item_size);
+        if (from.offsets && source && size == 4)
+            memcpy(target, source, 4);
+        else
+            block_copy(target, source, block, buffers->item_size);
+    }
+}
+
+/* The first access that holds must win, so they are written from the last to the first. */
+static void copy_runs(const Piece *piece, const Buffers *buffers) {
+
+    int64_t buffer[LONGEST_LIST];
+    Run run = walk_start(piece->walk, 0, piece->walk->point_count, LONGEST_LIST);
+    while (walk_next(&run)) {
+        Track to = run_track(&run, piece->source_count, buffer);
+        for (int i = piece->source_count - 1; i >= 0; i--)
+            copy_track(buffers, piece->inputs[i], run_track(&run, i, buffer), to);
+    }
+}
+
+/* `sources` is a view over the whole output, of which the box is copied. */
+static void copy_box(const Buffers *buffers, const IndexMap *sources, const Box *box) {
+    Arena *arena = sources->arena;
     Shape whole = index_map_output_shape(sources);
     Shape shape = {0};
     Dim values[MAX_RANK];
@@ -88,27 +154,23 @@ static void add_piece(CopyPlan *plan, const IndexMap *sources, const Box *box, A
     piece.walk = walk_create(map, NULL, arena);
     const WalkAccess *first = &piece.walk->accesses[0];
     if (piece.source_count == 1 && first->position.is_affine && !first->bound_count)
-        choose_tile(&piece, (int64_t)plan->item_size);
-    LIST_PUSH(arena, &plan->pieces, piece);
+        choose_tile(&piece, (int64_t)buffers->item_size);
+    (piece.is_tiled ? copy_tiles : copy_runs)(&piece, buffers);
 }
 
-CopyPlan *copy_plan_create(const IndexMap *view, size_t item_size, Arena *arena) {
-    if (!index_map_is_constant(view))
-        return NULL;
-    CopyPlan *plan = ARENA_NEW(arena, CopyPlan);
-    plan->item_size = item_size;
+static void copy_view(const Buffers *buffers, const IndexMap *view, Arena *arena) {
     Shape shape = index_map_output_shape(view);
     Box whole = box_whole(&shape);
     Region left = region_of_box(&whole, shape.rank, arena);
     IndexMap sources = *view;
     sources.arena = arena;
-    for (; sources.accesses.count && left.boxes.count && item_size;
+    for (; sources.accesses.count && left.boxes.count;
          sources.accesses.items++, sources.accesses.count--) {
         Access access = *sources.accesses.items[0];
         Box box = whole;
         if (!domain_box(&access, &box)) {
             LIST_EACH (rest, &left.boxes)
-                add_piece(plan, &sources, rest, arena);
+                copy_box(buffers, &sources, rest);
             break;
         }
         access.domain.count = 0;
@@ -118,108 +180,17 @@ CopyPlan *copy_plan_create(const IndexMap *view, size_t item_size, Arena *arena)
         Region domain = region_of_box(&box, shape.rank, arena);
         Region taken = region_intersect(&left, &domain, arena);
         LIST_EACH (part, &taken.boxes)
-            add_piece(plan, &single, part, arena);
+            copy_box(buffers, &single, part);
         left = region_subtract(&left, &domain, arena);
     }
-    return plan;
-}
-
-static const char *source_at(const void *const *inputs, int input, int64_t position, size_t size) {
-    return input == INPUT_ZERO ? NULL : (const char *)inputs[input] + position * (int64_t)size;
-}
-
-typedef struct Share {
-    const void *const *inputs;
-    char *output;
-    size_t item_size;
-    int part, part_count;
-} Share;
-
-static int64_t share_begin(int64_t total, int part, int part_count) {
-    return total / part_count * part + integer_min(total % part_count, part);
-}
-
-static void copy_tiles(const Piece *piece, const Share *share) {
-    const Walk *walk = piece->walk;
-    int last = walk->level_count - 1;
-    int64_t sides[MAX_LOOPS];
-    int64_t positions[MAX_LOOPS];
-    int64_t total = 1;
-    for (int level = last; level >= 0; level--) {
-        sides[level] = level == last               ? piece->tile.columns
-                       : level == piece->row_level ? piece->tile.rows
-                                                   : 1;
-        total *= integer_ceil_divide(walk->extents[level], sides[level]);
-    }
-    int64_t tile = share_begin(total, share->part, share->part_count);
-    int64_t rest = tile;
-    for (int level = last; level >= 0; level--) {
-        int64_t count = integer_ceil_divide(walk->extents[level], sides[level]);
-        positions[level] = rest % count * sides[level];
-        rest /= count;
-    }
-    for (int64_t end = share_begin(total, share->part + 1, share->part_count); tile < end; tile++) {
-        Block block = piece->tile;
-        block.columns = integer_min(block.columns, walk->extents[last] - positions[last]);
-        if (piece->row_level >= 0)
-            block.rows = integer_min(block.rows,
-                                     walk->extents[piece->row_level] - positions[piece->row_level]);
-        int64_t from = form_value(&walk->accesses[0].position, positions, last + 1);
-        int64_t to = form_value(&walk->accesses[1].position, positions, last + 1);
-        block_copy(share->output + to * (int64_t)share->item_size,
-                   source_at(share->inputs, piece->inputs[0], from, share->item_size), block,
-                   share->item_size);
-        for (int level = last;
-             level >= 0 && (positions[level] += sides[level]) >= walk->extents[level]; level--)
-            positions[level] = 0;
-    }
-}
-
-static void copy_track(const Share *share, int input, Track from, Track to) {
-    int64_t size = (int64_t)share->item_size;
-    Block block = {.rows = 1,
-                   .columns = from.offsets ? 1 : from.end - from.begin,
-                   .source_column = from.step * size,
-                   .target_column = to.step * size};
-    for (int64_t k = from.begin; k < from.end; k += block.columns) {
-        int64_t position = track_position(&from, k);
-        if (position < 0)
-            continue;
-        char *target = share->output + (to.offset + k * to.step) * size;
-        const char *source = source_at(share->inputs, input, position, share->item_size);
-        if (from.offsets && source && size == 4)
-            memcpy(target, source, 4);
-        else
-            block_copy(target, source, block, share->item_size);
-    }
-}
-
-/* The first access that holds must win, so they are written from the last to the first. */
-static void copy_runs(const Piece *piece, const Share *share) {
-    int64_t total = piece->walk->point_count;
-    int64_t buffer[LONGEST_LIST];
-    Run run = walk_start(piece->walk, share_begin(total, share->part, share->part_count),
-                         share_begin(total, share->part + 1, share->part_count), LONGEST_LIST);
-    while (walk_next(&run)) {
-        Track to = run_track(&run, piece->source_count, buffer);
-        for (int i = piece->source_count - 1; i >= 0; i--)
-            copy_track(share, piece->inputs[i], run_track(&run, i, buffer), to);
-    }
-}
-
-void copy_plan_run(const CopyPlan *plan, const void *const *inputs, void *output, int part,
-                   int part_count) {
-    Share share = {inputs, output, plan->item_size, part, part_count};
-    LIST_EACH (piece, &plan->pieces)
-        (piece->is_tiled ? copy_tiles : copy_runs)(piece, &share);
 }
 
 bool index_map_copy(const IndexMap *view, const void *const *inputs, void *output,
                     size_t item_size) {
+    if (!index_map_is_constant(view))
+        return false;
     Arena *arena = arena_create(view->arena);
-    const CopyPlan *plan = copy_plan_create(view, item_size, arena);
-    if (plan)
-        copy_plan_run(plan, inputs, output, 0, 1);
+    copy_view(&(Buffers){inputs, output, item_size}, view, arena);
     arena_destroy(arena);
-    return plan;
+    return true;
 }

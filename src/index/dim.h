@@ -155,5 +155,6 @@ uint64_t dim_loops(Dim dim);
 /* The value with each size symbol at a typical size, for comparing costs. */
 int64_t dim_nominal(Dim dim);
 
-/* Such as "2*batch + 1". Names are made printable. */
+/* Such as "2*batch + 1". Names are made printable, and in a formula those that look like one are
+ * quoted. */
 const char *dim_text(Dim dim, Arena *arena);

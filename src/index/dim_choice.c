@@ -80,16 +80,24 @@ static Dim value_where_one(void *user, Dim variable) {
     return is_factor ? dim_of(1) : variable;
 }
 
+static bool is_plain_size(Dim dim) {
+    return dim_node(dim).kind == DIM_SIZE;
+}
+
 /* Whether `a` is 1 wherever `b` is, which makes b their broadcast. */
 static bool yields_to(Dim a, Dim b) {
+    if (is_plain_size(a) && is_plain_size(b))
+        return dim_equal(a, b);
     if (dim_equal(a, b) || dim_is(dim_substitute(a, value_where_one, &b), 1))
         return true;
-    const Atom *atom = a.constant ? NULL : terms_sole_atom(a);
-    if (!atom || atom->kind != DIM_MIN)
+    const Atom *atom = terms_sole_atom(a);
+    if (!atom || (atom->kind != DIM_MIN && atom->kind != DIM_MAX))
         return false;
-    return (dim_equal(atom->a, b) && dim_lowest(atom->b) >= 1) ||
-           (dim_equal(atom->b, b) && dim_lowest(atom->a) >= 1) ||
-           (!atom->b.terms && atom->b.constant >= 1 && yields_to(atom->a, b));
+    Dim operands[] = {dim_offset(atom->a, a.constant), dim_offset(atom->b, a.constant)};
+    for (int i = 0; i < 2; i++)
+        if (wins(atom->kind, dim_of(1), operands[1 - i]) && yields_to(operands[i], b))
+            return true;
+    return false;
 }
 
 typedef struct Operands {

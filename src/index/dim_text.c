@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 static void write_dim(Text *text, Dim dim);
 
@@ -19,7 +20,9 @@ static void write_atom(Text *text, const Atom *atom) {
     static const char *const functions[] = {
         [DIM_MIN] = "min", [DIM_MAX] = "max", [DIM_BROADCAST] = "broadcast"};
     if (atom->name) {
-        text_append(text, string_printable(text->arena, atom->name));
+        bool reads_as_formula = strpbrk(atom->name, " +-*/%(),");
+        text_append(text,
+                    (reads_as_formula ? string_quote : string_printable)(text->arena, atom->name));
     } else if (atom->kind == DIM_LOOP) {
         text_format(text, "i%d", atom->loop);
     } else if (atom->kind == DIM_TABLE) {
@@ -73,6 +76,8 @@ static void write_dim(Text *text, Dim dim) {
 }
 
 const char *dim_text(Dim dim, Arena *arena) {
+    if (dim_name(dim))
+        return string_printable(arena, dim_name(dim));
     Text text = {.arena = arena};
     write_dim(&text, dim);
     return text_string(&text);

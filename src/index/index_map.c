@@ -96,7 +96,8 @@ void index_unflatten(Dim position, const Shape *shape, int begin, int end, Dim *
         index[first] = dim_is(shape->dims[first], 1) ? dim_of(0) : position;
 }
 
-void index_reshape(const Dim *index, const Shape *from, const Shape *to, Dim *result) {
+/* The index into `to` of the element that has `index` in `from`, a shape with as many elements. */
+static void index_reshape(const Dim *index, const Shape *from, const Shape *to, Dim *result) {
     /* Axes are cut into the shortest runs that hold as many elements on both sides. */
     int from_begin = 0;
     int to_begin = 0;
@@ -137,7 +138,7 @@ bool index_map_is_empty(const IndexMap *map) {
     return false;
 }
 
-bool bound_always_holds(Bound bound) {
+static bool bound_always_holds(Bound bound) {
     return dim_at_most(dim_of(0), bound.value) &&
            dim_compare_less(bound.value, bound.limit) == TRUTH_YES;
 }

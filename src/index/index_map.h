@@ -90,13 +90,8 @@ Dim index_broadcast(Dim variable, Dim extent, Dim size);
 Dim index_flatten(const Dim *index, const Shape *shape, int begin, int end);
 void index_unflatten(Dim position, const Shape *shape, int begin, int end, Dim *index);
 
-/* The index into `to` of the element that has `index` in `from`, a shape with as many elements. */
-void index_reshape(const Dim *index, const Shape *from, const Shape *to, Dim *result);
-
 /* Whether the output is certain to have no element. */
 bool index_map_is_empty(const IndexMap *map);
-
-bool bound_always_holds(Bound bound);
 
 /* Narrows the domain to 0 <= value < limit. A bound that always holds is left out. */
 void access_require(IndexMap *map, Access *access, Dim value, Dim limit);

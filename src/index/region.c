@@ -52,7 +52,8 @@ static bool range_fits(Range range, int64_t begin, int64_t step) {
     return (range.begin - begin) % step == 0 && (range.count == 1 || range.step % step == 0);
 }
 
-bool range_join(Range *a, Range b) {
+/* Whether the union of two disjoint ranges is a range, which then replaces `a`. */
+static bool range_join(Range *a, Range b) {
     int64_t begin = integer_min(a->begin, b.begin);
     int64_t span = integer_max(range_last(*a), range_last(b)) - begin;
     int64_t count = a->count + b.count;
@@ -79,7 +80,8 @@ int64_t box_count(const Box *box, int rank) {
     return count;
 }
 
-bool box_intersect(const Box *a, const Box *b, int rank, Box *result) {
+/* False if they share nothing. `result` may be either of them. */
+static bool box_intersect(const Box *a, const Box *b, int rank, Box *result) {
     for (int axis = 0; axis < rank; axis++) {
         result->ranges[axis] = range_intersect(a->ranges[axis], b->ranges[axis]);
         if (!result->ranges[axis].count)
@@ -145,17 +147,17 @@ static int compare_numbers(int64_t a, int64_t b) {
     return (a > b) - (a < b);
 }
 
-typedef struct Order {
+typedef struct Sorting {
     int rank, axis;
-} Order;
+} Sorting;
 
 static int compare_begins(const void *a, const void *b, void *order) {
-    int axis = ((const Order *)order)->axis;
+    int axis = ((const Sorting *)order)->axis;
     return compare_numbers(((const Box *)a)->ranges[axis].begin,
                            ((const Box *)b)->ranges[axis].begin);
 }
 
-static int compare_other_axes(const Box *a, const Box *b, Order order) {
+static int compare_other_axes(const Box *a, const Box *b, Sorting order) {
     int sign = 0;
     for (int axis = 0; axis < order.rank && !sign; axis++) {
         Range left = a->ranges[axis];
@@ -169,12 +171,12 @@ static int compare_other_axes(const Box *a, const Box *b, Order order) {
 }
 
 static int compare_for_joining(const void *a, const void *b, void *order) {
-    int sign = compare_other_axes(a, b, *(const Order *)order);
+    int sign = compare_other_axes(a, b, *(const Sorting *)order);
     return sign ? sign : compare_begins(a, b, order);
 }
 
 static void join_along(Region *region, int axis) {
-    Order order = {region->rank, axis};
+    Sorting order = {region->rank, axis};
     Box *boxes = region->boxes.items;
     qsort_r(boxes, (size_t)region->boxes.count, sizeof *boxes, compare_for_joining, &order);
     int kept = 0;
@@ -200,6 +202,21 @@ void region_coalesce(Region *region) {
             join_along(region, axis);
 }
 
+/* The smallest box with steps of 1 that holds the region. */
+static Box region_hull(const Region *region) {
+    Box hull = {0};
+    for (int axis = 0; axis < region->rank; axis++) {
+        int64_t begin = region->boxes.count ? INT64_MAX : 0;
+        int64_t end = 0;
+        LIST_EACH (box, &region->boxes) {
+            begin = integer_min(begin, box->ranges[axis].begin);
+            end = integer_max(end, range_last(box->ranges[axis]) + 1);
+        }
+        hull.ranges[axis] = range_between(begin, end);
+    }
+    return hull;
+}
+
 /* The axis on which the boxes overlap least. */
 static int sweep_axis(const Region *region) {
     Box hull = region_hull(region);
@@ -223,7 +240,7 @@ void region_normalize(Region *region, Arena *arena) {
         region->boxes.count = region->boxes.count > 0;
         return;
     }
-    Order order = {region->rank, sweep_axis(region)};
+    Sorting order = {region->rank, sweep_axis(region)};
     Box *boxes = region->boxes.items;
     qsort_r(boxes, (size_t)region->boxes.count, sizeof *boxes, compare_begins, &order);
     Region result = {.rank = region->rank};
@@ -282,34 +299,4 @@ int64_t region_count(const Region *region) {
     LIST_EACH (box, &region->boxes)
         count = integer_add(count, box_count(box, region->rank));
     return count;
-}
-
-int64_t region_count_in_box(const Region *region, const Box *box) {
-    int64_t count = 0;
-    Box shared;
-    LIST_EACH (own, &region->boxes)
-        if (box_intersect(own, box, region->rank, &shared))
-            count = integer_add(count, box_count(&shared, region->rank));
-    return count;
-}
-
-Box region_hull(const Region *region) {
-    Box hull = {0};
-    for (int axis = 0; axis < region->rank; axis++) {
-        int64_t begin = region->boxes.count ? INT64_MAX : 0;
-        int64_t end = 0;
-        LIST_EACH (box, &region->boxes) {
-            begin = integer_min(begin, box->ranges[axis].begin);
-            end = integer_max(end, range_last(box->ranges[axis]) + 1);
-        }
-        hull.ranges[axis] = range_between(begin, end);
-    }
-    return hull;
-}
-
-bool region_contains(const Region *region, const int64_t *index) {
-    Box point = {0};
-    for (int axis = 0; axis < region->rank; axis++)
-        point.ranges[axis] = range_of(index[axis], 1, 1);
-    return region_count_in_box(region, &point) > 0;
 }

@@ -34,16 +34,10 @@ Range range_of(int64_t first, int64_t step, int64_t count);
 
 Range range_intersect(Range a, Range b);
 
-/* Whether the union of two disjoint ranges is a range, which then replaces `a`. */
-bool range_join(Range *a, Range b);
-
 /* All elements of a constant shape. */
 Box box_whole(const Shape *shape);
 
 int64_t box_count(const Box *box, int rank);
-
-/* False if they share nothing. `result` may be either of them. */
-bool box_intersect(const Box *a, const Box *b, int rank, Box *result);
 
 Region region_of_box(const Box *box, int rank, Arena *arena);
 
@@ -61,11 +55,3 @@ Region region_intersect(const Region *a, const Region *b, Arena *arena);
 Region region_subtract(const Region *a, const Region *b, Arena *arena);
 
 int64_t region_count(const Region *region);
-
-/* How many of its elements lie in the box. */
-int64_t region_count_in_box(const Region *region, const Box *box);
-
-/* The smallest box with steps of 1 that holds the region. */
-Box region_hull(const Region *region);
-
-bool region_contains(const Region *region, const int64_t *index);

@@ -1,7 +1,7 @@
 /* Operators that work along one axis: Softmax and its kin, ArgMax and the running totals. */
-#include "graph/evaluation.h"
-#include "ops/arithmetic_parts.h"
+#include "ops/evaluation_parts.h"
 #include "ops/index_parts.h"
+#include "ops/moving_parts.h"
 
 #include <math.h>
 
@@ -62,26 +62,17 @@ static void expand_hardmax(Builder *builder, const Node *node, Value **outputs) 
         outputs[0] = build(builder, "Identity", VALUES(x));
         return;
     }
-    Value *best = build_with(builder, "ArgMax", VALUES(x), ATTRIBUTES(attribute_int("axis", axis)));
+    /* ArgMax refuses an axis that turns out to be empty. */
+    Value *padded =
+        dim_lowest(x->type.shape.dims[axis]) > 0
+            ? x
+            : build_pad_axis(builder, x, axis, 0, 1, build_number_like(builder, x, -INFINITY));
+    Value *best =
+        build_with(builder, "ArgMax", VALUES(padded), ATTRIBUTES(attribute_int("axis", axis)));
     Value *positions = build_unsqueeze(builder, build_positions(builder, x, axis),
                                        axes_between(1, value_rank(x) - axis));
     outputs[0] =
         build_cast(builder, build(builder, "Equal", VALUES(best, positions)), x->type.element);
-}
-
-/* The rows of a tensor along one axis. */
-typedef struct Lanes {
-    int64_t count, length, stride;
-} Lanes;
-
-static Lanes lanes_along(const Tensor *tensor, int axis) {
-    int64_t length = tensor->dims[axis];
-    return (Lanes){length ? tensor_count(tensor) / length : 0, length,
-                   tensor_product(tensor, axis + 1, tensor->rank)};
-}
-
-static int64_t lane_position(const Lanes *lanes, int64_t lane, int64_t step) {
-    return (lane / lanes->stride * lanes->length + step) * lanes->stride + lane % lanes->stride;
 }
 
 static bool infer_arg_extreme(Inference *inference, const Node *node) {
@@ -95,31 +86,25 @@ static bool infer_arg_extreme(Inference *inference, const Node *node) {
     return infer_output(inference, 0, ELEMENT_INT64, &shape);
 }
 
-/* Negative, zero or positive as `a` is below, equal to or above `b`; 0 if either is NaN. */
-static int compare_elements(const Tensor *tensor, int64_t a, int64_t b) {
-    if (element_is(tensor->element, CLASS_REAL)) {
-        double first = tensor_real(tensor, a), second = tensor_real(tensor, b);
-        return (first > second) - (first < second);
-    }
-    uint64_t flip = tensor->element == ELEMENT_UINT64 ? 0 : UINT64_C(1) << 63;
-    uint64_t first = (uint64_t)tensor_integer(tensor, a) ^ flip;
-    uint64_t second = (uint64_t)tensor_integer(tensor, b) ^ flip;
-    return (first > second) - (first < second);
-}
-
+/* As in onnxruntime, a NaN neither replaces the best so far nor is replaced. */
 static bool evaluate_arg_extreme(Evaluation *evaluation, const Node *node) {
     const Tensor *x = node_tensor(node, 0);
-    Lanes lanes = lanes_along(x, own_axis(node));
-    int direction = node_is(node, "ArgMax") ? 1 : -1;
-    int needed = node_int(node, "select_last_index") ? 0 : 1;
-    for (int64_t lane = 0; lane < lanes.count; lane++) {
-        int64_t start = lane_position(&lanes, lane, 0), best = 0;
-        for (int64_t step = 1; step < lanes.length; step++)
-            if (direction *
-                    compare_elements(x, start + step * lanes.stride, start + best * lanes.stride) >=
-                needed)
+    Slices slices = slices_along(x, own_axis(node));
+    int64_t length = x->dims[own_axis(node)], inner = slices.inner;
+    const uint64_t *keys = tensor_order_keys(x, evaluation->scratch);
+    uint64_t flip = node_is(node, "ArgMax") ? 0 : UINT64_MAX;
+    bool is_real = element_is(x->element, CLASS_REAL),
+         takes_last = node_int(node, "select_last_index");
+    for (int64_t line = 0; line < slices.outer * inner; line++) {
+        const uint64_t *row = keys + line / inner * length * inner + line % inner;
+        int64_t best = 0;
+        for (int64_t step = 1; step < length; step++) {
+            uint64_t key = row[step * inner], held = row[best * inner];
+            bool has_nan = is_real && (key == NAN_ORDER_KEY || held == NAN_ORDER_KEY);
+            if (!has_nan && ((key ^ flip) > (held ^ flip) || (takes_last && key == held)))
                 best = step;
-        tensor_set_integer(evaluation->outputs[0], lane, best);
+        }
+        tensor_set_integer(evaluation->outputs[0], line, best);
     }
     return true;
 }
@@ -159,63 +144,52 @@ static bool index_running(const Node *node, int output, IndexMap *map) {
     return output == 0;
 }
 
-typedef struct Accumulator {
-    double identity;
-    double (*add_real)(double total, double term);
-    bool multiplies; /* on integers */
-} Accumulator;
-
-static double add(double total, double term) {
-    return total + term;
+/* log(exp(a) + exp(b)) */
+static double add_logarithms(double a, double b) {
+    if (a == b) /* infinities too */
+        return a + M_LN2;
+    return fmax(a, b) + log1p(exp(-fabs(a - b)));
 }
 
-static double multiply(double total, double term) {
-    return total * term;
-}
-
-static double add_logarithms(double total, double term) {
-    if (total == term) /* infinities too */
-        return total + M_LN2;
-    return fmax(total, term) + log1p(exp(-fabs(total - term)));
-}
-
-static bool accumulate(Evaluation *evaluation, const Node *node, Accumulator accumulator) {
-    const Tensor *x = node_tensor(node, 0);
-    Tensor *y = evaluation->outputs[0];
-    Running running = running_of(node);
-    Lanes lanes = lanes_along(x, running.axis);
-    bool is_real = element_is(x->element, CLASS_REAL);
-    for (int64_t lane = 0; lane < lanes.count; lane++) {
-        int64_t position = lane_position(&lanes, lane, running.reverse ? lanes.length - 1 : 0);
-        double real = accumulator.identity;
-        uint64_t integer = accumulator.multiplies;
-        for (int64_t step = 0; step < lanes.length; step++) {
-            if (is_real) {
-                double next = accumulator.add_real(real, tensor_real(x, position));
-                tensor_set_real(y, position, running.exclusive ? real : next);
-                real = next;
-            } else {
-                uint64_t term = (uint64_t)tensor_integer(x, position);
-                uint64_t next = accumulator.multiplies ? integer * term : integer + term;
-                tensor_set_integer(y, position, (int64_t)(running.exclusive ? integer : next));
-                integer = next;
-            }
-            position += running.reverse ? -lanes.stride : lanes.stride;
+/* Makes each of `length` numbers, `step` apart, the total up to it. No reducer means logarithms. */
+static void accumulate(FormulaOpcode reducer, NumberKind kind, bool exclusive, Number *numbers,
+                       int64_t step, int64_t length) {
+    bool multiplies = reducer == FORMULA_MULTIPLY;
+    double real = reducer ? (double)multiplies : -INFINITY;
+    uint64_t integer = multiplies;
+    for (int64_t i = 0; i < length; i++) {
+        Number *number = &numbers[i * step];
+        if (kind == NUMBERS_REAL) {
+            double next = !reducer     ? add_logarithms(real, number->real)
+                          : multiplies ? real * number->real
+                                       : real + number->real;
+            number->real = exclusive ? real : next;
+            real = next;
+        } else {
+            uint64_t term = (uint64_t)number->integer;
+            uint64_t next = multiplies ? integer * term : integer + term;
+            number->integer = (int64_t)(exclusive ? integer : next);
+            integer = next;
         }
     }
+}
+
+static bool evaluate_running(Evaluation *evaluation, const Node *node) {
+    const Tensor *x = node_tensor(node, 0);
+    Running running = running_of(node);
+    NumberKind kind = element_number_kind(x->element);
+    int64_t inner = slices_along(x, running.axis).inner, length = x->dims[running.axis];
+    int64_t count = tensor_count(x), slab = length * inner;
+    Number *numbers = arena_reserve(evaluation->scratch, count ? slab : 0, sizeof *numbers);
+    for (int64_t start = 0; start < count; start += slab) {
+        tensor_load_numbers(x, kind, start, 1, slab, numbers);
+        Number *first = running.reverse ? numbers + slab - inner : numbers;
+        for (int64_t i = 0; i < inner; i++)
+            accumulate(node->op->arithmetic.reducer, kind, running.exclusive, first + i,
+                       running.reverse ? -inner : inner, length);
+        tensor_store_numbers(evaluation->outputs[0], kind, start, slab, numbers);
+    }
     return true;
-}
-
-static bool evaluate_cum_sum(Evaluation *evaluation, const Node *node) {
-    return accumulate(evaluation, node, (Accumulator){0, add, false});
-}
-
-static bool evaluate_cum_prod(Evaluation *evaluation, const Node *node) {
-    return accumulate(evaluation, node, (Accumulator){1, multiply, true});
-}
-
-static bool evaluate_log_cum_sum_exp(Evaluation *evaluation, const Node *node) {
-    return accumulate(evaluation, node, (Accumulator){-INFINITY, add_logarithms, false});
 }
 
 #define ALONG_AXIS(fallback)                                                                       \
@@ -233,6 +207,7 @@ static bool evaluate_log_cum_sum_exp(Evaluation *evaluation, const Node *node) {
               {"select_last_index", .type = ATTRIBUTE_INT, .since = 12})
 #define RUNNING                                                                                    \
     .flags = OPERATOR_NEEDS_FLOAT, .inputs = "TI", .infer = infer_running, .index = index_running, \
+    .evaluate = evaluate_running,                                                                  \
     .attributes = SPECS({"exclusive", .type = ATTRIBUTE_INT}, {"reverse", .type = ATTRIBUTE_INT})
 
 const Operator along_axis_operators[] = {
@@ -245,10 +220,9 @@ const Operator along_axis_operators[] = {
     {"ArgMax", ARG_EXTREME},
     {"ArgMin", ARG_EXTREME},
     {"CumSum", .since = 11, RUNNING, .arithmetic = {"x", FORMULA_ADD, NULL},
-     .evaluate = evaluate_cum_sum, LATER_TYPES(.float16 = 14, .bfloat16 = 14)},
-    {"CumProd", .since = 26, RUNNING, .arithmetic = {"x", FORMULA_MULTIPLY, NULL},
-     .evaluate = evaluate_cum_prod},
+     LATER_TYPES(.float16 = 14, .bfloat16 = 14)},
+    {"CumProd", .since = 26, RUNNING, .arithmetic = {"x", FORMULA_MULTIPLY, NULL}},
     {"LogCumSumExp", .since = 29, ALONG_AXIS(0), .index = index_running,
-     .evaluate = evaluate_log_cum_sum_exp},
+     .evaluate = evaluate_running},
     {0},
 };

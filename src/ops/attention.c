@@ -16,9 +16,8 @@ static Value *pad_mask(Builder *builder, Value *mask, Value *scores) {
     int last = value_rank(mask) - 1;
     if (dim_equal(mask->type.shape.dims[last], scores->type.shape.dims[3]))
         return mask;
-    Value *missing = build(
-        builder, "Sub",
-        VALUES(build_sizes(builder, scores, 3, 4), build_sizes(builder, mask, last, last + 1)));
+    Value *missing = build_formula(builder, "max(x - y, 0)", build_sizes(builder, scores, 3, 4),
+                                   build_sizes(builder, mask, last, last + 1), NULL);
     Value *hidden =
         build_number_like(builder, mask, mask->type.element == ELEMENT_BOOL ? 0 : -INFINITY);
     Value *sizes = build_concat(builder, VALUES(build_sizes(builder, mask, 0, last), missing), 0);

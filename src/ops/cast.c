@@ -2,6 +2,7 @@
 #include "base/decimal.h"
 #include "graph/builder.h"
 #include "graph/evaluation.h"
+#include "ops/element_opsets.h"
 #include "ops/index_parts.h"
 #include "ops/inference_parts.h"
 
@@ -80,10 +81,7 @@ static bool parse_numbers(Evaluation *evaluation, const Tensor *strings, Roundin
 static bool evaluate_cast(Evaluation *evaluation, const Node *node) {
     const Tensor *input = node_tensor(node, 0);
     Tensor *output = evaluation->outputs[0];
-    Rounding rounding = {.overflows = !node_int(node, "saturate"), .direction = ROUND_NEAREST};
-    if (!node_string_is(node, "round_mode", "nearest"))
-        rounding.direction = node_string_is(node, "round_mode", "up") ? ROUND_UP : ROUND_DOWN;
-
+    Rounding rounding = {!node_int(node, "saturate"), node_choice(node, "round_mode")};
     if (input->element == output->element)
         tensor_move(output, 0, input, 0, tensor_count(input));
     else if (input->element == ELEMENT_STRING)
@@ -106,15 +104,7 @@ static void expand_cast_like(Builder *builder, const Node *node, Value **outputs
 }
 
 static int oldest_cast(const Node *node) {
-    static const int first_opsets[ELEMENT_TYPE_COUNT] = {
-        [ELEMENT_STRING] = 9,          [ELEMENT_BFLOAT16] = 13,   [ELEMENT_FLOAT8E4M3FN] = 19,
-        [ELEMENT_FLOAT8E4M3FNUZ] = 19, [ELEMENT_FLOAT8E5M2] = 19, [ELEMENT_FLOAT8E5M2FNUZ] = 19,
-        [ELEMENT_UINT4] = 21,          [ELEMENT_INT4] = 21,       [ELEMENT_FLOAT4E2M1] = 23,
-        [ELEMENT_FLOAT8E8M0] = 24,     [ELEMENT_UINT2] = 25,      [ELEMENT_INT2] = 25,
-        [ELEMENT_FLOAT6E2M3] = 28,     [ELEMENT_FLOAT6E3M2] = 28,
-    };
-    return (int)integer_max(first_opsets[node_element(node, 0)],
-                            first_opsets[node->outputs[0]->type.element]);
+    return node_has_element(node, ELEMENT_STRING) ? 9 : 0;
 }
 
 static bool infer_bit_cast(Inference *inference, const Node *node) {
@@ -128,15 +118,16 @@ static bool infer_bit_cast(Inference *inference, const Node *node) {
 }
 
 static bool evaluate_bit_cast(Evaluation *evaluation, const Node *node) {
-    evaluation->outputs[0]->data = tensor_copy(evaluation->results, node_tensor(node, 0))->data;
+    const Tensor *x = node_tensor(node, 0);
+    tensor_move(evaluation->outputs[0], 0, x, 0, tensor_count(x));
     return true;
 }
 
-/* CastLike takes all but the first. */
+/* CastLike takes all but the first. The modes come in the order of a Rounding's directions. */
 static const AttributeSpec cast_attributes[] = {
     {"to", .type = ATTRIBUTE_INT, .required = true},
     {"saturate", .type = ATTRIBUTE_INT, .number = 1, .since = 19},
-    {"round_mode", .type = ATTRIBUTE_STRING, .string = "up", .choices = "up|down|nearest",
+    {"round_mode", .type = ATTRIBUTE_STRING, .string = "up", .choices = "nearest|up|down",
      .since = 24},
     {0},
 };

@@ -111,7 +111,7 @@ static bool evaluate_conv_transpose(Evaluation *evaluation, const Node *node) {
     int64_t *places = ARENA_ARRAY(arena, int64_t, size), tap[MAX_RANK] = {0};
     double *sums = ARENA_ARRAY(arena, double, tensor_count(y));
     for (int64_t t = 0; t < taps; t++, position_next(tap, w->dims + 2, window.rank)) {
-        if (evaluation->host && !monitor_continue(evaluation->host->monitor, evaluation->error))
+        if (!evaluation_continue(evaluation))
             return false;
         place_tap(&window, tap, x, places);
         for (int64_t plane = 0; plane < x->dims[0] * x->dims[1]; plane++) {

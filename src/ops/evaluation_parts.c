@@ -26,6 +26,13 @@ Tensor *evaluation_allocate_shape(Evaluation *evaluation, int output, ElementTyp
     return evaluation_allocate(evaluation, output, element, dims, shape->rank);
 }
 
+void tensor_fill(Tensor *target, const Tensor *source) {
+    int64_t count = tensor_count(target);
+    tensor_move(target, 0, source, 0, count > 0);
+    for (int64_t filled = 1; filled < count; filled *= 2)
+        tensor_move(target, filled, target, 0, integer_min(filled, count - filled));
+}
+
 bool position_next(int64_t *position, const int64_t *dims, int rank) {
     for (int axis = rank - 1; axis >= 0; axis--) {
         if (++position[axis] < dims[axis])
@@ -67,7 +74,7 @@ uint64_t *tensor_order_keys(const Tensor *tensor, Arena *arena) {
         double real = reals[i] == 0 ? 0 : reals[i]; /* -0 equals 0 */
         uint64_t bits = 0;
         memcpy(&bits, &real, sizeof bits);
-        keys[i] = isnan(real) ? UINT64_MAX : bits & sign ? ~bits : bits | sign;
+        keys[i] = isnan(real) ? NAN_ORDER_KEY : bits & sign ? ~bits : bits | sign;
     }
     return keys;
 }

@@ -12,6 +12,9 @@ bool evaluation_store(Evaluation *evaluation, const Node *node, int output, cons
 Tensor *evaluation_allocate_shape(Evaluation *evaluation, int output, ElementType element,
                                   const Shape *shape);
 
+/* Sets every element to the first of `source`. */
+void tensor_fill(Tensor *target, const Tensor *source);
+
 /* Steps a position through `dims` in row-major order; false once it wraps around to zeros. */
 bool position_next(int64_t *position, const int64_t *dims, int rank);
 
@@ -27,6 +30,7 @@ void slices_move(Slices slices, Tensor *target, int64_t to, const Tensor *source
 
 /* Numbers that order as the elements of a numeric or bool tensor do, with NaN above all. */
 uint64_t *tensor_order_keys(const Tensor *tensor, Arena *arena);
+#define NAN_ORDER_KEY UINT64_MAX
 
 static inline Bytes *tensor_strings(const Tensor *tensor) {
     return tensor->data;

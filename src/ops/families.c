@@ -4,6 +4,7 @@
     X(activation)                                                                                  \
     X(along_axis)                                                                                  \
     X(attention)                                                                                   \
+    X(block_weight)                                                                                \
     X(cast)                                                                                        \
     X(control)                                                                                     \
     X(convolution)                                                                                 \
@@ -21,7 +22,9 @@
     X(linear_model)                                                                                \
     X(loss)                                                                                        \
     X(matrix)                                                                                      \
+    X(ngram)                                                                                       \
     X(normalization)                                                                               \
+    X(optional)                                                                                    \
     X(packing)                                                                                     \
     X(pattern)                                                                                     \
     X(pool)                                                                                        \
@@ -41,6 +44,7 @@
     X(sequence)                                                                                    \
     X(slicing)                                                                                     \
     X(source)                                                                                      \
+    X(spectral_weight)                                                                             \
     X(string)                                                                                      \
     X(training)                                                                                    \
     X(tree)

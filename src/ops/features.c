@@ -1,7 +1,7 @@
 /* The scalers, encoders and maps of ai.onnx.ml. */
-#include "ops/arithmetic_parts.h"
 #include "ops/evaluation_parts.h"
 #include "ops/index_parts.h"
+#include "ops/moving_parts.h"
 #include "ops/scores.h"
 
 #include <stdlib.h>
@@ -63,11 +63,9 @@ static bool normalizer_index(const Node *node, int output, IndexMap *map) {
 
 static void extractor_expand(Builder *builder, const Node *node, Value **outputs) {
     Value *x = node_input(node, 0);
-    Value *columns =
-        build_reshape(builder, node_input(node, 1), VALUES(build_vector_of(builder, -1)));
-    outputs[0] = build_with(builder, "Gather",
-                            VALUES(build_unsqueeze(builder, x, value_rank(x) == 1), columns),
-                            ATTRIBUTES(attribute_int("axis", -1)));
+    Value *columns = build_flat(builder, node_input(node, 1));
+    outputs[0] =
+        build_gather(builder, build_unsqueeze(builder, x, value_rank(x) == 1), columns, -1);
 }
 
 /* Each input's features are cut or padded to its stated width. */
@@ -175,7 +173,6 @@ static bool encoder_evaluate(Evaluation *evaluation, const Node *node) {
     for (int64_t i = 0; i < tensor_count(y); i++)
         tensor_move(y, i, positions[i] < 0 ? fallback : mapping.values,
                     integer_max(positions[i], 0), 1);
-    tensor_own_strings(y, evaluation->results);
     return true;
 }
 
@@ -223,7 +220,6 @@ static bool dictionary_evaluate(Evaluation *evaluation, const Node *node) {
     for (int64_t i = 0; positions && i < tensor_count(map[0]); i++)
         if (positions[i] >= 0)
             tensor_move(evaluation->outputs[0], positions[i], map[1], i, 1);
-    tensor_own_strings(evaluation->outputs[0], evaluation->results);
     return positions;
 }
 

@@ -1,7 +1,7 @@
 /* The attention operators of the com.microsoft domain. */
-#include "ops/arithmetic_parts.h"
 #include "ops/attention_parts.h"
 #include "ops/forms.h"
+#include "ops/moving_parts.h"
 
 /* Cuts the last axis of a packed query, key and value in proportion to `shares`. */
 static void unpack(Builder *builder, Value *packed, const int64_t *shares, Value **parts) {
@@ -97,8 +97,7 @@ static Value *multi_head_part(Builder *builder, const Node *node, int part, Valu
         input--;
     Value *x = node_input(node, input), *bias = node_input(node, 3);
     if (value_rank(x) == 5) {
-        x = build_with(builder, "Gather", VALUES(x, build_integer(builder, part - input)),
-                       ATTRIBUTES(attribute_int("axis", 3)));
+        x = build_gather(builder, x, build_integer(builder, part - input), 3);
         x = build_merge_heads(builder, build_transpose(builder, x, INTEGERS(0, 2, 1, 3)));
     } else if (input != part) {
         return builder_fail(builder, "the key or the value is missing");
@@ -130,8 +129,7 @@ enum { PAST_KEY = 3, LAST_KEYS = 5, TOTAL_LENGTH, COSINES, SINES, POSITIONS, BIA
 /* How many keys of each batch come before the query's; none for a prompt, which may be padded. */
 static Value *past_lengths(Builder *builder, const Node *node, Value *total) {
     Value *last_keys =
-        build_reshape(builder, build_cast(builder, node_input(node, LAST_KEYS), ELEMENT_INT64),
-                      VALUES(build_vector_of(builder, -1)));
+        build_flat(builder, build_cast(builder, node_input(node, LAST_KEYS), ELEMENT_INT64));
     Value *queries = build_sizes(builder, node_input(node, 0), 1, 2);
     return build_formula(builder, "select(y == z, 0, x + 1 - y)", last_keys, queries, total);
 }

@@ -60,10 +60,6 @@ static bool regressor_evaluate(Evaluation *evaluation, const Node *node) {
         evaluation, node, linear_scores(evaluation, node, "intercepts", node_int(node, "targets")));
 }
 
-static bool classifier_infer(Inference *inference, const Node *node) {
-    return infer_classified(inference, tensor_count(class_labels(node, inference->arena)));
-}
-
 static bool classify_linearly(Evaluation *evaluation, const Node *node, const char *offsets) {
     const Tensor *labels = class_labels(node, evaluation->scratch), *x = node_tensor(node, 0);
     bool is_binary =
@@ -80,7 +76,6 @@ static bool classify_linearly(Evaluation *evaluation, const Node *node, const ch
             scores_transform(transform, scores, width);
         classified_store(evaluation, node, labels, i, label, is_binary ? pair : scores);
     }
-    tensor_own_strings(evaluation->outputs[0], evaluation->results);
     return scores;
 }
 
@@ -262,7 +257,6 @@ static bool machine_classifier_evaluate(Evaluation *evaluation, const Node *node
             scores_complete_pair(transform, false, scores);
         classified_store(evaluation, node, labels, i, scores_best(machines.votes, n), scores);
     }
-    tensor_own_strings(evaluation->outputs[0], evaluation->results);
     return true;
 }
 
@@ -284,7 +278,7 @@ const Operator linear_model_operators[] = {
     {"LinearClassifier", MODEL, .flags = OPERATOR_JUMPS, .max_outputs = 2,
      .attributes = SPECS(TRANSFORM_SPEC, LABEL_SPECS("classlabels_ints"), REALS("coefficients"),
                          REALS("intercepts"), {"multi_class", .type = ATTRIBUTE_INT}),
-     .infer = classifier_infer, .evaluate = classifier_evaluate},
+     .infer = infer_classifier, .evaluate = classifier_evaluate},
     {"SVMRegressor", MODEL,
      .attributes = SPECS(MACHINE_SPECS, {"n_supports", .type = ATTRIBUTE_INT},
                          {"one_class", .type = ATTRIBUTE_INT}),

@@ -145,12 +145,8 @@ static int oldest_gemm(const Node *node) {
 static Value *fused_operand(Builder *builder, const Node *node, int input) {
     Value *value = node_input(node, input);
     int rank = value_rank(value);
-    if (node_int(node, input ? "transBatchB" : "transBatchA") && rank > 2) {
-        int64_t order[MAX_RANK];
-        for (int axis = 0; axis < rank; axis++)
-            order[axis] = axis < rank - 1 ? (axis + 1) % (rank - 1) : axis;
-        value = build_transpose(builder, value, order, rank);
-    }
+    if (node_int(node, input ? "transBatchB" : "transBatchA") && rank > 2)
+        value = build_moved(builder, value, 0, rank - 2);
     return node_int(node, input ? "transB" : "transA") ? build_matrix_transpose(builder, value)
                                                        : value;
 }

@@ -232,12 +232,9 @@ static bool listed_axes(const Node *node, unsigned *mask, Error *error) {
     Attribute list = node_is(node, "LpNormalization") ? attribute_ints("axes", &only, 1)
                      : node_attribute(node, "axes")   ? node_value(node, "axes")
                                                       : attribute_ints("axes", all_but_channels, 3);
-    Tensor tensor = {
-        .element = ELEMENT_INT64, .rank = 1, .dims = {list.count}, .data = (void *)list.integers};
-    int rank = node_input_shape(node, 0)->rank;
     Axes axes;
-    bool valid = axes_read(&tensor, rank, &axes, error);
-    *mask = axes.count ? axes.mask : axes_between(0, rank);
+    bool valid = axes_from_list(&list, node_input_shape(node, 0)->rank, &axes, error);
+    *mask = axes.mask;
     return valid;
 }
 

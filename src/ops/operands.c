@@ -15,8 +15,7 @@ double *input_reals(const Node *node, int input, Arena *arena) {
     return tensor ? tensor_reals(tensor, arena) : NULL;
 }
 
-bool axes_from_attribute(const Node *node, int rank, Axes *axes, Error *error) {
-    const Attribute *listed = node_attribute(node, "axes");
+bool axes_from_list(const Attribute *listed, int rank, Axes *axes, Error *error) {
     if (listed && listed->count) {
         Tensor tensor = {.element = ELEMENT_INT64,
                          .rank = 1,
@@ -28,4 +27,8 @@ bool axes_from_attribute(const Node *node, int rank, Axes *axes, Error *error) {
     for (int axis = 0; axis < rank; axis++)
         axes->items[axis] = axis;
     return true;
+}
+
+bool axes_from_attribute(const Node *node, int rank, Axes *axes, Error *error) {
+    return axes_from_list(node_attribute(node, "axes"), rank, axes, error);
 }

@@ -41,5 +41,8 @@ int64_t input_integer(const Node *node, int input, int64_t absent);
 /* The elements of a known input, or NULL if it is omitted. */
 double *input_reals(const Node *node, int input, Arena *arena);
 
-/* The axes that the "axes" attribute lists, or all. False, with an error, if they are invalid. */
+/* The axes that an attribute lists, or all if it is NULL or empty. False, with an error, if they
+ * are invalid. */
+bool axes_from_list(const Attribute *listed, int rank, Axes *axes, Error *error);
+/* The same for the node's "axes". */
 bool axes_from_attribute(const Node *node, int rank, Axes *axes, Error *error);

@@ -31,8 +31,7 @@ static bool one_hot_evaluate(Evaluation *evaluation, const Node *node) {
     const Tensor *values = node_tensor(node, 2);
     int axis = node_axis(node, "axis", y->rank);
     int64_t count = tensor_count(y), depth = y->dims[axis], inner = slices_along(y, axis).inner;
-    for (int64_t i = 0; i < count; i++)
-        tensor_move(y, i, values, 0, 1);
+    tensor_fill(y, values);
     const int64_t *indices = tensor_integers(node_tensor(node, 0), evaluation->scratch);
     for (int64_t i = 0; i * depth < count; i++)
         if (indices[i] >= -depth && indices[i] < depth)

@@ -1,4 +1,5 @@
 /* Pools over a sliding window, and MaxUnpool. */
+#include "formula/block.h"
 #include "graph/arithmetic.h"
 #include "graph/evaluation.h"
 #include "index/walk.h"
@@ -55,22 +56,29 @@ static int64_t column_major(const Tensor *x, int64_t position) {
 
 /* Where each window first holds its maximum; -1 for one that lies wholly in the padding. */
 static void locate_maxima(Evaluation *evaluation, const Node *node) {
+    Arena *arena = evaluation->scratch;
     const Tensor *x = node_tensor(node, 0), *y = evaluation->outputs[0];
-    int64_t *found = evaluation->outputs[1]->data, buffer = 0;
-    for (int64_t i = 0; i < tensor_count(y); i++)
+    const double *values = tensor_reals(x, arena), *maxima = tensor_reals(y, arena);
+    int64_t *found = evaluation->outputs[1]->data, count = tensor_count(y), buffer[BLOCK_SIZE];
+    for (int64_t i = 0; i < count; i++)
         found[i] = -1;
-    bool reversed = node_int(node, "storage_order");
-    const Walk *walk =
-        walk_create(node_index_map(node, 0, evaluation->scratch), NULL, evaluation->scratch);
-    for (Run run = walk_start(walk, 0, walk->point_count, 1); walk_next(&run);) {
-        Track track = run_track(&run, 0, &buffer);
-        int64_t source = track_position(&track, 0), target = run_output(&run).offset;
-        if (source < 0 || found[target] >= 0)
-            continue;
-        double value = tensor_real(x, source);
-        if (value == tensor_real(y, target) || isnan(value))
-            found[target] = reversed ? column_major(x, source) : source;
+    /* Runs follow the output's last axis, which is longer than a kernel's. */
+    const IndexMap *map = node_index_map(node, 0, arena);
+    int order[MAX_LOOPS], last = map->loops.count - 1;
+    for (int place = 0; place <= last; place++)
+        order[place] = place == last ? map->rank - 1 : place + (place >= map->rank - 1);
+    const Walk *walk = walk_create(map, order, arena);
+    for (Run run = walk_start(walk, 0, walk->point_count, BLOCK_SIZE); walk_next(&run);) {
+        Track sources = run_track(&run, 0, buffer), targets = run_output(&run);
+        for (int64_t k = 0; k < run.count; k++) {
+            int64_t source = track_position(&sources, k), target = track_position(&targets, k);
+            if (source >= 0 && found[target] < 0 &&
+                (values[source] == maxima[target] || isnan(values[source])))
+                found[target] = source;
+        }
     }
+    for (int64_t i = 0, reverses = node_int(node, "storage_order"); reverses && i < count; i++)
+        found[i] = found[i] < 0 ? -1 : column_major(x, found[i]);
 }
 
 static bool evaluate_max_pool(Evaluation *evaluation, const Node *node) {
@@ -124,11 +132,11 @@ static bool infer_max_unpool(Inference *inference, const Node *node) {
 static bool evaluate_max_unpool(Evaluation *evaluation, const Node *node) {
     const Tensor *x = node_tensor(node, 0);
     Tensor *y = evaluation->outputs[0];
-    for (int64_t i = 0, target = 0; i < tensor_count(x); i++) {
-        if (!evaluation_index(evaluation, tensor_integer(node_tensor(node, 1), i), tensor_count(y),
-                              &target))
+    int64_t *targets = tensor_integers(node_tensor(node, 1), evaluation->scratch);
+    for (int64_t i = 0, count = tensor_count(x), size = tensor_count(y); i < count; i++) {
+        if (!evaluation_index(evaluation, targets[i], size, &targets[i]))
             return false;
-        tensor_move(y, target, x, i, 1);
+        tensor_move(y, targets[i], x, i, 1);
     }
     return true;
 }

@@ -94,12 +94,16 @@ static bool each_chunk(Evaluation *evaluation, const Node *node,
     for (int64_t start = 0; start < total; start += CHUNK) {
         chunk.count = integer_min(CHUNK, total - start);
         tensor_load_reals(x, start, 1, chunk.count, chunk.x);
-        for (int64_t i = 0, at = start; i < chunk.count; i++, at++) {
+        /* The elements of a run share their entry. */
+        for (int64_t i = 0, at = start; i < chunk.count; at = start + i) {
             int64_t entry = grain.is_per_tensor ? 0 : at / inner % size;
             if (grain.block)
                 entry = (at / inner / size * blocks + entry / grain.block) * inner + at % inner;
-            chunk.scale[i] = scales[entry];
-            chunk.zero[i] = zeros ? zeros[entry] : 0;
+            int64_t run = grain.is_per_tensor ? CHUNK : grain.block ? 1 : inner - at % inner;
+            for (int64_t end = integer_min(i + run, chunk.count); i < end; i++) {
+                chunk.scale[i] = scales[entry];
+                chunk.zero[i] = zeros ? zeros[entry] : 0;
+            }
         }
         convert(node, &chunk);
         tensor_store_rounded(evaluation->outputs[0], start, chunk.count, chunk.x, rounding);

@@ -26,7 +26,7 @@ static const struct {
     [GATE_SOFTPLUS] = {"Softplus", 0, 0, 0},
 };
 
-double gate_activate(const GateActivation *activation, double x) {
+static double gate_activate(const GateActivation *activation, double x) {
     double alpha = activation->alpha, beta = activation->beta;
     switch (activation->function) {
     case GATE_SIGMOID:

@@ -56,8 +56,6 @@ typedef struct Recurrent {
  * may be NULL once the node has been inferred. */
 bool recurrent_read(const Node *node, Recurrent *recurrent, Error *error);
 
-double gate_activate(const GateActivation *activation, double x);
-
 /* The attributes that all cells take. */
 #define RECURRENT_SPECS                                                                            \
     {"activation_alpha", .type = ATTRIBUTE_REALS}, {"activation_beta", .type = ATTRIBUTE_REALS},   \

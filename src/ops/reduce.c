@@ -41,6 +41,14 @@ static bool index_reduce(const Node *node, int output, IndexMap *map) {
     return true;
 }
 
+/* The mean of no integers is 0, as they have no NaN. */
+static Arithmetic choose_mean(const Node *node) {
+    Arithmetic mean = node->op->arithmetic;
+    if (element_is(node_element(node, 0), CLASS_INTEGER))
+        mean.finish = "total / max(count, 1)";
+    return mean;
+}
+
 /* Another reduction over the node's axes. */
 static Value *reduce_alike(Builder *builder, const Node *node, const char *name, Value *value,
                            bool keep) {
@@ -125,7 +133,8 @@ static void expand_global_lp_pool(Builder *builder, const Node *node, Value **ou
 
 const Operator reduce_operators[] = {
     {"ReduceSum", REDUCE(13, "x", FORMULA_ADD, NULL), SUM_TYPES},
-    {"ReduceMean", REDUCE(18, "x", FORMULA_ADD, "total / count"), SUM_TYPES},
+    {"ReduceMean", REDUCE(18, "x", FORMULA_ADD, "total / count"), SUM_TYPES,
+     .choose_arithmetic = choose_mean},
     {"ReduceProd", .flags = OPERATOR_NEEDS_FLOAT, REDUCE(18, "x", FORMULA_MULTIPLY, NULL),
      SUM_TYPES},
     {"ReduceMin", REDUCE(18, "x", FORMULA_MIN, NULL), ORDER_TYPES},

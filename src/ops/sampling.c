@@ -23,6 +23,7 @@ double taps_sum(const Taps *taps, const int64_t *dims, int rank, const double *i
     return total;
 }
 
+/* In the order of the choices of padding_mode. */
 typedef enum Border { BORDER_ZEROS, BORDER_EDGE, BORDER_REFLECTION } Border;
 
 typedef struct Sampler {
@@ -85,13 +86,7 @@ static bool grid_sample_index(const Node *node, int output, IndexMap *map) {
 static bool grid_sample_evaluate(Evaluation *evaluation, const Node *node) {
     const Tensor *x = node_tensor(node, 0);
     Tensor *y = evaluation->outputs[0];
-    const char *mode = node_string(node, "mode");
-    Sampler sampler = {string_equal(mode, "nearest")       ? 1
-                       : string_has_suffix(mode, "linear") ? 2
-                                                           : 4,
-                       node_string_is(node, "padding_mode", "zeros")    ? BORDER_ZEROS
-                       : node_string_is(node, "padding_mode", "border") ? BORDER_EDGE
-                                                                        : BORDER_REFLECTION,
+    Sampler sampler = {1 << node_choice(node, "mode"), (Border)node_choice(node, "padding_mode"),
                        node_int(node, "align_corners")};
     int rank = x->rank - 2;
     int64_t points = tensor_product(y, 2, y->rank), area = tensor_product(x, 2, x->rank);
@@ -352,29 +347,42 @@ static bool columns_index(const Node *node, int output, IndexMap *map) {
     return output == 0;
 }
 
+/* Where sweep_locate leads, as a row-major position in an image of these sizes, or -1 outside it.
+ */
+static int64_t sweep_place(const Sweep *sweep, int64_t position, int64_t tap, const int64_t *dims) {
+    int64_t at[MAX_RANK], place = 0;
+    sweep_locate(sweep, position, tap, at);
+    for (int axis = 0; axis < sweep->rank && place >= 0; axis++)
+        place = at[axis] >= 0 && at[axis] < dims[axis] ? place * dims[axis] + at[axis] : -1;
+    return place;
+}
+
 static bool columns_evaluate(Evaluation *evaluation, const Node *node) {
     const Tensor *x = node_tensor(node, 0);
     Tensor *y = evaluation->outputs[0];
     Sweep sweep = {.rank = y->rank - 2};
     sweep_read(node, &sweep);
-    int64_t taps = 1;
+    int64_t taps = 1, positions = x->dims[2], area = tensor_product(y, 2, y->rank);
     for (int axis = 0; axis < sweep.rank; axis++) {
         taps *= sweep.kernel[axis] = tensor_integer(node_tensor(node, 2), axis);
         sweep.positions[axis] = count_positions(node, dim_of(y->dims[2 + axis]),
                                                 dim_of(sweep.kernel[axis]), axis, sweep.rank)
                                     .constant;
     }
-    const double *columns = tensor_reals(x, evaluation->scratch);
+    if (!tensor_count(y))
+        return true;
     double *sums = ARENA_ARRAY(evaluation->scratch, double, tensor_count(y));
-    for (int64_t i = 0, count = tensor_count(x); i < count; i++) {
-        int64_t at[MAX_RANK], row = i / x->dims[2], target = row / taps;
-        sweep_locate(&sweep, i % x->dims[2], row % taps, at);
-        for (int axis = 0; axis < sweep.rank && target >= 0; axis++)
-            target = at[axis] >= 0 && at[axis] < y->dims[2 + axis]
-                         ? target * y->dims[2 + axis] + at[axis]
-                         : -1;
-        if (target >= 0)
-            sums[target] += columns[i];
+    double *row = ARENA_ARRAY(evaluation->scratch, double, positions);
+    int64_t *places = ARENA_ARRAY(evaluation->scratch, int64_t, positions);
+    for (int64_t tap = 0; tap < taps; tap++) {
+        for (int64_t position = 0; position < positions; position++)
+            places[position] = sweep_place(&sweep, position, tap, y->dims + 2);
+        for (int64_t plane = 0; plane < y->dims[0] * y->dims[1]; plane++) {
+            tensor_load_reals(x, (plane * taps + tap) * positions, 1, positions, row);
+            for (int64_t position = 0; position < positions; position++)
+                if (places[position] >= 0)
+                    sums[plane * area + places[position]] += row[position];
+        }
     }
     return evaluation_store(evaluation, node, 0, sums);
 }

@@ -144,15 +144,11 @@ static bool gather_evaluate(Evaluation *evaluation, const Node *node) {
     return true;
 }
 
+/* In the order of the attribute's choices. */
 typedef enum Reduction { REPLACE, ADD, MULTIPLY, MAXIMUM, MINIMUM, MEAN } Reduction;
 
 static Reduction read_reduction(const Node *node) {
-    static const char *const names[] = {"none", "add", "mul", "max", "min", "mean"};
-    const Attribute *attribute = node_attribute(node, "reduction");
-    for (int i = 0; attribute && i < COUNT_OF(names); i++)
-        if (string_equal(attribute->string, names[i]))
-            return i;
-    return REPLACE;
+    return node_attribute(node, "reduction") ? (Reduction)node_choice(node, "reduction") : REPLACE;
 }
 
 static bool infer_scattered(Inference *inference, const Node *node, const Shape *updates) {

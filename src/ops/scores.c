@@ -46,13 +46,13 @@ bool infer_classified(Inference *inference, int64_t width) {
            infer_output(inference, 0, labels->element, SHAPE(sample_count(inference->node)));
 }
 
+bool infer_classifier(Inference *inference, const Node *node) {
+    return infer_classified(inference, tensor_count(class_labels(node, inference->arena)));
+}
+
 ScoreTransform node_score_transform(const Node *node) {
-    static const char *const names[] = {"NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"};
-    Attribute given = node_value(node, "post_transform");
-    for (int i = 0; i < COUNT_OF(names); i++)
-        if (given.type == ATTRIBUTE_INT ? given.integer == i : string_equal(given.string, names[i]))
-            return i;
-    return SCORES_NONE;
+    int64_t choice = node_choice(node, "post_transform");
+    return choice >= 0 && choice <= SCORES_PROBIT ? (ScoreTransform)choice : SCORES_NONE;
 }
 
 /* The normal distribution's quantile, by Newton's method from the centre, which cannot overshoot.

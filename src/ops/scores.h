@@ -34,6 +34,8 @@ bool infer_scores(Inference *inference, int output, ElementType element, int64_t
 
 /* The same for both outputs of a classifier, which must have labels. */
 bool infer_classified(Inference *inference, int64_t width);
+/* The shape rule of a classifier with a score for each label. */
+bool infer_classifier(Inference *inference, const Node *node);
 
 /* In the order that TreeEnsemble numbers them. */
 typedef enum ScoreTransform {

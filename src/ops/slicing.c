@@ -11,6 +11,12 @@ static bool clamp_position(Dim position, Dim size, int64_t lowest, Dim highest, 
         *result = highest;
         return true;
     }
+    /* In x[-n:], an n of 0 counts from the front after all. */
+    if (!dim_is_constant(position) && dim_highest(position) == 0 && dim_equal(highest, size)) {
+        *result = dim_multiply(dim_max(dim_add(position, size), dim_of(0)),
+                               dim_min(dim_scale(position, -1), dim_of(1)));
+        return true;
+    }
     if (dim_highest(position) < -MAX_ELEMENTS)
         position = dim_of(lowest);
     else if (dim_highest(position) < 0)
@@ -19,6 +25,16 @@ static bool clamp_position(Dim position, Dim size, int64_t lowest, Dim highest, 
         return false;
     *result = dim_min(dim_max(position, dim_of(lowest)), highest);
     return true;
+}
+
+/* end - clamped_start, or another number below 0 where that is 0, in a form that stays short along
+ * a chain of Slices: x[1:-1] has max(size - 2, 0) elements, and x[-1:] has min(size, 1). */
+static Dim distance_to(Dim end, Dim start, Dim clamped_start, Dim size) {
+    if (dim_lowest(start) >= 0 && dim_lowest(start) < MAX_ELEMENTS)
+        return dim_subtract(end, start);
+    if (dim_highest(start) < 0 && dim_highest(start) >= -MAX_ELEMENTS)
+        return dim_min(dim_subtract(end, dim_add(size, start)), end);
+    return dim_subtract(end, clamped_start);
 }
 
 static SliceRange slice_axis(Dim size, Dim start, Dim end, Dim step) {
@@ -31,7 +47,8 @@ static SliceRange slice_axis(Dim size, Dim start, Dim end, Dim step) {
                      clamp_position(end, size, forward ? 0 : -1, highest, &end);
     if (!range.is_known)
         return range;
-    Dim distance = forward ? dim_subtract(end, range.start) : dim_subtract(range.start, end);
+    Dim distance =
+        forward ? distance_to(end, start, range.start, size) : dim_subtract(range.start, end);
     range.length =
         dim_ceil_divide(dim_max(distance, dim_of(0)), dim_of(forward ? range.step : -range.step));
     if (dim_is(range.length, 1))
@@ -133,10 +150,12 @@ static bool split_infer(Inference *inference, const Node *node) {
 /* y[i] = x[i + the sizes of the parts before] */
 static bool split_index(const Node *node, int output, IndexMap *map) {
     int axis = node_axis(node, "axis", map->rank);
-    Access *access = index_map_add_aligned(map, 0, node_input_shape(node, 0));
-    for (int part = 0; part < output; part++)
-        access->index[axis] =
-            dim_add(access->index[axis], node->outputs[part]->type.shape.dims[axis]);
+    Dim *index = &index_map_add_aligned(map, 0, node_input_shape(node, 0))->index[axis];
+    bool is_even = !node_input(node, 1);
+    if (is_even)
+        *index = dim_add(*index, dim_scale(node->outputs[0]->type.shape.dims[axis], output));
+    for (int part = 0; part < output && !is_even; part++)
+        *index = dim_add(*index, node->outputs[part]->type.shape.dims[axis]);
     return true;
 }
 

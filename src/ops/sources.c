@@ -1,7 +1,6 @@
 /* Operators that make a tensor from sizes and attributes alone. */
-#include "graph/evaluation.h"
 #include "ops/element_opsets.h"
-#include "ops/operands.h"
+#include "ops/evaluation_parts.h"
 
 #include <math.h>
 
@@ -64,14 +63,8 @@ static bool fill_infer(Inference *inference, const Node *node) {
 }
 
 static bool fill_evaluate(Evaluation *evaluation, const Node *node) {
-    const Tensor *value = node_value(node, "value").tensor;
-    Tensor *result = evaluation->outputs[0];
-    int64_t count = tensor_count(result);
-    if (!value || !count)
-        return true;
-    tensor_move(result, 0, value, 0, 1);
-    for (int64_t filled = 1; filled < count; filled *= 2)
-        tensor_move(result, filled, result, 0, integer_min(filled, count - filled));
+    if (node_attribute(node, "value"))
+        tensor_fill(evaluation->outputs[0], node_value(node, "value").tensor);
     return true;
 }
 
@@ -87,8 +80,10 @@ static Dim range_length(Inference *inference, const Node *node) {
     }
     if (!node_tensor(node, 0) || !node_tensor(node, 1) || !node_tensor(node, 2))
         return dim_fresh_size(inference->symbols);
-    double distance = tensor_real(node_tensor(node, 1), 0) - tensor_real(node_tensor(node, 0), 0);
-    double length = ceil(distance / tensor_real(node_tensor(node, 2), 0));
+
+    double distance = input_real(node, 1, 0) - input_real(node, 0, 0);
+
+    double length = ceil(distance / input_real(node, 2, 0));
     return dim_of((int64_t)fmin(fmax(length, 0), 2.0 * MAX_ELEMENTS));
 }
 
@@ -104,18 +99,19 @@ static bool range_infer(Inference *inference, const Node *node) {
 
 /* y[i] = start + i * delta */
 static bool range_evaluate(Evaluation *evaluation, const Node *node) {
-    const Tensor *start = node_tensor(node, 0);
-    const Tensor *delta = node_tensor(node, 2);
     Tensor *result = evaluation->outputs[0];
-    bool is_real = element_is(result->element, CLASS_REAL);
+    NumberKind kind = element_number_kind(result->element);
+    Number start, delta,
+        *numbers = arena_reserve(evaluation->scratch, result->dims[0], sizeof *numbers);
+    tensor_load_numbers(node_tensor(node, 0), kind, 0, 1, 1, &start);
+    tensor_load_numbers(node_tensor(node, 2), kind, 0, 1, 1, &delta);
     for (int64_t i = 0; i < result->dims[0]; i++) {
-        if (is_real)
-            tensor_set_real(result, i, tensor_real(start, 0) + (double)i * tensor_real(delta, 0));
+        if (kind == NUMBERS_REAL)
+            numbers[i].real = start.real + (double)i * delta.real;
         else
-            tensor_set_integer(result, i,
-                               integer_add(tensor_integer(start, 0),
-                                           integer_multiply(i, tensor_integer(delta, 0))));
+            numbers[i].integer = integer_add(start.integer, integer_multiply(i, delta.integer));
     }
+    tensor_store_numbers(result, kind, 0, result->dims[0], numbers);
     return true;
 }
 

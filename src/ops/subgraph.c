@@ -111,7 +111,7 @@ const Tensor **subgraph_run(Evaluation *evaluation, const Graph *graph, const Te
                             Arena *arena) {
     const Host *host = evaluation->host;
     const Tensor **outputs = ARENA_ARRAY(arena, const Tensor *, graph->outputs.count);
-    bool ran = monitor_continue(host->monitor, evaluation->error) &&
+    bool ran = evaluation_continue(evaluation) &&
                host->run_graph(host, graph, inputs, outputs, arena, evaluation->error);
     return ran ? outputs : NULL;
 }

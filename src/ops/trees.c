@@ -209,12 +209,8 @@ static bool read_numbered(Evaluation *evaluation, const Node *node, Forest *fore
 }
 
 static Aggregate read_aggregate(const Node *node) {
-    static const char *const names[] = {"AVERAGE", "SUM", "MIN", "MAX"};
-    Attribute given = node_value(node, "aggregate_function");
-    for (int i = 0; i < COUNT_OF(names); i++)
-        if (given.type == ATTRIBUTE_INT ? given.integer == i : string_equal(given.string, names[i]))
-            return i;
-    return SUM;
+    int64_t choice = node_choice(node, "aggregate_function");
+    return choice >= 0 && choice <= MAXIMUM ? (Aggregate)choice : SUM;
 }
 
 /* NULL, with an error, if the attributes describe no forest. */
@@ -348,10 +344,6 @@ static bool regressor_evaluate(Evaluation *evaluation, const Node *node) {
     return scores && evaluation_store(evaluation, node, 0, scores);
 }
 
-static bool classifier_infer(Inference *inference, const Node *node) {
-    return infer_classified(inference, tensor_count(class_labels(node, inference->arena)));
-}
-
 /* With two classes, converters give all weights to one of them, and mean the second. */
 static bool classifier_evaluate(Evaluation *evaluation, const Node *node) {
     const Tensor *labels = class_labels(node, evaluation->scratch),
@@ -373,7 +365,6 @@ static bool classifier_evaluate(Evaluation *evaluation, const Node *node) {
             scores_transform(transform, scores, forest->targets);
         classified_store(evaluation, node, labels, i, label, scores);
     }
-    tensor_own_strings(evaluation->outputs[0], evaluation->results);
     return true;
 }
 
@@ -427,6 +418,6 @@ const Operator tree_operators[] = {
     {"TreeEnsembleClassifier", ML_DOMAIN, .since = 1, .until = 5, .flags = OPERATOR_JUMPS,
      .inputs = "N", .max_outputs = 2,
      .attributes = SPECS(NAMED_SPECS("class"), LABEL_SPECS("classlabels_int64s")),
-     .infer = classifier_infer, .evaluate = classifier_evaluate},
+     .infer = infer_classifier, .evaluate = classifier_evaluate},
     {0},
 };

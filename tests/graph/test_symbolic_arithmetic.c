@@ -40,11 +40,25 @@ static void windows_keep_symbolic_sizes(void **state) {
     assert_string_equal(testing_type(model, "y"), "float[N,2,2*T + 1]");
 }
 
+static void slices_keep_short_sizes(void **state) {
+    Model *model = testing_model(
+        *state,
+        "g (float[S] x) => (float[] y)"
+        "  <int64[1] one = {1}, int64[1] back = {-1}, int64[1] end = {9223372036854775807}> {"
+        "  count = Shape(x)  start = Neg(count)  all = Slice(x, start, end)"
+        "  last = Slice(x, back, end)"
+        "  inner = Slice(x, one, back)  y = Slice(inner, one, back) }");
+    assert_string_equal(testing_type(model, "all"), "float[S]");
+    assert_string_equal(testing_type(model, "last"), "float[min(S, 1)]");
+    assert_string_equal(testing_type(model, "y"), "float[max(S, 4) - 4]");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         ARENA_TEST(follows_arithmetic_on_sizes),
         ARENA_TEST(claims_nothing_that_some_size_would_break),
         ARENA_TEST(windows_keep_symbolic_sizes),
+        ARENA_TEST(slices_keep_short_sizes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

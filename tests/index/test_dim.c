@@ -31,6 +31,9 @@ static void shape_arithmetic_of_exporters_simplifies(void **state) {
     assert_same(dim_min(dim_min(t, dim_of(512)), dim_of(64)), dim_min(dim_of(64), t), *state);
     assert_same(dim_min(total, t), t, *state);
     assert_string_equal(dim_text(dim_offset(dim_scale(n, 2), 1), *state), "2*N + 1");
+    Dim phrase = dim_symbol(symbols, "past + T");
+    assert_string_equal(dim_text(phrase, *state), "past + T");
+    assert_string_equal(dim_text(dim_scale(phrase, 2), *state), "2*\"past + T\"");
 }
 
 static void broadcasts_have_one_form(void **state) {
@@ -45,6 +48,9 @@ static void broadcasts_have_one_form(void **state) {
     assert_same(dim_broadcast(dim_broadcast(a, c), dim_broadcast(b, a)),
                 dim_broadcast(c, dim_broadcast(a, b)), *state);
     assert_same(dim_broadcast(a, dim_scale(b, 2)), dim_scale(b, 2), *state);
+    Dim half = over(dim_offset(a, 1), 2), less = dim_offset(half, -1);
+    assert_same(dim_broadcast(half, dim_min(half, dim_of(1))), half, *state);
+    assert_same(dim_broadcast(dim_max(less, dim_of(0)), less), less, *state);
 }
 
 static void strided_sizes_merge(void **state) {

@@ -72,7 +72,6 @@ static void set_operations_are_exact(void **state) {
             expected[0][i] = in_a[i] || in_b[i];
             expected[1][i] = in_a[i] && in_b[i];
             expected[2][i] = in_a[i] && !in_b[i];
-            assert_int_equal(region_contains(&a, (int64_t[]){i / 31, i % 31}), in_a[i]);
         }
         assert_members(region_unite(&a, &b, *state), expected[0], &shape, *state);
         assert_members(region_intersect(&a, &b, *state), expected[1], &shape, *state);

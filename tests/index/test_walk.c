@@ -66,10 +66,7 @@ static void assert_copies(const IndexMap *view, const int64_t *sources, int64_t 
     for (size_t i = 0; i < (size_t)input_count * size; i++)
         input[i] = (char)random_bits(random);
     memset(output, 1, count * size);
-    const CopyPlan *plan = copy_plan_create(view, size, view->arena);
-    int part_count = (int)random_between(random, 1, 3);
-    for (int part = 0; part < part_count; part++)
-        copy_plan_run(plan, (const void *[]){input}, output, part, part_count);
+    assert_true(index_map_copy(view, (const void *[]){input}, output, size));
     for (size_t i = 0; i < count; i++)
         assert_memory_equal(output + i * size,
                             sources[i] < 0 ? zeros : input + (size_t)sources[i] * size, size);

@@ -217,6 +217,11 @@ typedef struct Disturbance {
     const Tensor **before, **after;
 } Disturbance;
 
+static bool reaches(const Region *reach, const Box *box, Arena *arena) {
+    Region element = region_of_box(box, reach->rank, arena);
+    return region_intersect(reach, &element, arena).boxes.count;
+}
+
 static bool check_reach(Case *test, const Node *node, int output, const Disturbance *disturbance) {
     const IndexMap *map =
         node->outputs[output]->is_omitted ? NULL : node_index_map(node, output, test->arena);
@@ -229,7 +234,7 @@ static bool check_reach(Case *test, const Node *node, int output, const Disturba
     for (int64_t i = 0; i < tensor_count(before); i++) {
         Box box = box_at(before, i);
         if (tensor_count(after) != tensor_count(before) ||
-            (!same_element(before, after, i) && !region_count_in_box(&reach, &box)))
+            (!same_element(before, after, i) && !reaches(&reach, &box, test->arena)))
             return error_set(test->error,
                              "input %d reaches element %" PRId64 " of output %d, outside %s",
                              disturbance->input, i, output, index_map_text(map, test->arena));
