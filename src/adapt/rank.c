@@ -3,6 +3,7 @@
 
 #include "base/integer.h"
 #include "ops/arithmetic_parts.h"
+#include "ops/moving_parts.h"
 #include "ops/window.h"
 #include "optimize/relayout.h"
 
@@ -111,6 +112,14 @@ static unsigned join_axes(Builder *builder, Merger *merger, int limit, bool broa
     return builder->error->failed ? 0 : find_joined(merger, limit);
 }
 
+/* Names a node's result in another shape, as it outlasts the view that gives it its own again. */
+static Value *standing_for(const Value *output, Value *result) {
+    if (result->producer)
+        result->name =
+            order_reshaped_name(output->name, value_rank(output), output->graph->model->arena);
+    return result;
+}
+
 static Relayout merging(const Shape *whole, unsigned joined) {
     Relayout relayout = {*whole, merged_shape(whole, whole->rank, joined), .permutes = false};
     for (int axis = 0, place = -1; axis < whole->rank; axis++) {
@@ -146,7 +155,8 @@ static bool merge_axes(Builder *builder, const Node *node, int limit, Value **ou
                           ? build_like(builder, node, (Values){merger.inputs, 2}, NO_ATTRIBUTES)
                           : relayout_build(builder, &relayout, node, merger.inputs);
     for (int i = 0; i < node->output_count; i++)
-        outputs[i] = build_shaped(builder, results[i], &node->outputs[i]->type.shape, sources);
+        outputs[i] = build_shaped(builder, standing_for(node->outputs[i], results[i]),
+                                  &node->outputs[i]->type.shape, sources);
     return true;
 }
 
@@ -248,7 +258,7 @@ static bool raise_window(Builder *builder, const Node *node, Value **outputs) {
     Value **results = build_like(builder, node, (Values){inputs, node->input_count},
                                  (Attributes){changed, count});
     for (int i = 0; i < node->output_count; i++)
-        outputs[i] = build(builder, "Squeeze", VALUES(results[i], build_axes(builder, NEW_AXIS)));
+        outputs[i] = build_squeeze(builder, standing_for(node->outputs[i], results[i]), NEW_AXIS);
     return true;
 }
 

@@ -100,3 +100,19 @@ const char *order_parse_name(const char *name, int rank, Order *order, Arena *ar
     *order = carries ? parsed : order_identity(rank);
     return carries ? string_from_bytes(arena, name, (size_t)(mark - name)) : name;
 }
+
+static const char reshaped_mark[] = "@reshaped";
+
+const char *order_reshaped_name(const char *name, int rank, Arena *arena) {
+    if (!name || order_parse_name(name, rank, &(Order){0}, arena) != name)
+        return NULL;
+    return string_has_suffix(name, reshaped_mark)
+               ? name
+               : string_format(arena, "%s%s", name, reshaped_mark);
+}
+
+const char *order_parse_reshaped(const char *name, bool *is_reshaped, Arena *arena) {
+    *is_reshaped = string_has_suffix(name, reshaped_mark);
+    return *is_reshaped ? string_from_bytes(arena, name, strlen(name) - strlen(reshaped_mark))
+                        : name;
+}

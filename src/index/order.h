@@ -39,3 +39,10 @@ const char *order_name(Order order, const char *name, Arena *arena);
 
 /* The name without its order, which is stored: the identity if it carries none of this rank. */
 const char *order_parse_name(const char *name, int rank, Order *order, Arena *arena);
+
+/* The name of a value of this rank once it has another shape, as "relu1@reshaped". NULL for none,
+ * or one that carries an order, as the original could not be found again from it. */
+const char *order_reshaped_name(const char *name, int rank, Arena *arena);
+
+/* A name without that mark, and whether it had it. It must not carry an order. */
+const char *order_parse_reshaped(const char *name, bool *is_reshaped, Arena *arena);

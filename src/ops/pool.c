@@ -13,6 +13,9 @@ static bool infer_pool(Inference *inference, const Node *node) {
     Window window;
     if (!infer_window(inference, node, &window))
         return false;
+    for (int i = 0; i < window.rank; i++)
+        if (dim_is(window.axes[i].input, 0) && dim_lowest(window.axes[i].output) > 0)
+            return infer_fail(inference, "axis %d is empty, so a window holds only padding", i + 2);
     const Shape *input = node_input_shape(node, 0);
     Shape shape = window_output_shape(&window, input->dims[0], input->dims[1]);
     return infer_output(inference, 0, node_element(node, 0), &shape) &&

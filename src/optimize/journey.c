@@ -234,6 +234,22 @@ static Value *build_input(Journey *journey, const Node *node, int input) {
                : old_form;
 }
 
+/* In an adapted model, a name says how to compare the value with the original's. */
+static void name_new_form(const Journey *journey, const Value *old, Value *value) {
+    const Relayout *relayout = &journey->relayout;
+    Arena *arena = builder_arena(&journey->patch->builder);
+    if (!journey->patch->optimizer->options->target || !old->name || value->name ||
+        value->id < journey->patch->first_value || !relayout_moves_output(relayout, old))
+        return;
+    Order back = {.rank = relayout->old.rank};
+    for (int axis = 0; axis < back.rank; axis++)
+        back.axes[axis] = (int8_t)relayout->moved[axis];
+    if (!relayout->permutes)
+        value->name = order_reshaped_name(old->name, value_rank(old), arena);
+    else if (value_rank(old) == back.rank && value_rank(value) == back.rank)
+        value->name = order_name(order_inverse(back), old->name, arena);
+}
+
 static Value *rebuilt(Journey *journey, const Value *value) {
     const Node *node = value->producer;
     if (!table_get_pointer(&journey->results, node)) {
@@ -242,6 +258,8 @@ static Value *rebuilt(Journey *journey, const Value *value) {
             inputs[i] = build_input(journey, node, i);
         Value **outputs =
             relayout_build(&journey->patch->builder, &journey->relayout, node, inputs);
+        for (int i = 0; i < node->output_count; i++)
+            name_new_form(journey, node->outputs[i], outputs[i]);
         *table_pointer_slot(&journey->results, node) = (void *)outputs;
     }
     return ((Value **)table_get_pointer(&journey->results, node))[value->port];

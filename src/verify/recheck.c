@@ -45,25 +45,32 @@ static void index_kin(Table *kin, const Graph *graph) {
     }
 }
 
-/* The value's name without the order of axes that it carries, or NULL. */
-static const char *plain_name(const Value *value, Order *order, Arena *arena) {
+/* What a value's name says of it: it is `name`, perhaps reshaped, and then in this order. */
+typedef struct Form {
+    const char *name; /* NULL if it has none */
+    bool is_reshaped;
+    Order order;
+} Form;
+
+static Form form_of(const Value *value, Arena *arena) {
     int rank = type_is_ranked(&value->type) ? value->type.shape.rank : 0;
-    *order = order_identity(rank);
-    return value->name ? order_parse_name(value->name, rank, order, arena) : NULL;
+    Form form = {.order = order_identity(rank)};
+    if (value->name)
+        form.name = order_parse_reshaped(order_parse_name(value->name, rank, &form.order, arena),
+                                         &form.is_reshaped, arena);
+    return form;
 }
 
 static Value *namesake(const Surgery *surgery, const Value *value) {
-    const char *name = plain_name(value, &(Order){0}, surgery->arena);
+    const char *name = form_of(value, surgery->arena).name;
     return name ? table_get_name(&surgery->other_values, name) : NULL;
 }
 
-/* What takes the other's value to the layout of the original's, as their names tell. */
+/* What takes the other's value to the original's order of elements, as their names tell. */
 static Order order_to_original(const Anchor *anchor, Arena *arena) {
-    Order original;
-    Order other;
-    plain_name(anchor->original, &original, arena);
-    plain_name(anchor->other, &other, arena);
-    return original.rank == other.rank ? order_then(order_inverse(other), original) : (Order){0};
+    Order original = form_of(anchor->original, arena).order;
+    Order back = order_inverse(form_of(anchor->other, arena).order);
+    return original.rank == back.rank ? order_then(back, original) : back;
 }
 
 static Value *reordered(Value *value, Order order, Node *before) {
@@ -99,7 +106,7 @@ static void find_anchors(Surgery *surgery, bool align_jumps) {
     Table places = {.arena = surgery->arena};
     GRAPH_EACH_NODE (node, surgery->other->graph)
         for (int port = 0; port < node->output_count; port++) {
-            const char *name = plain_name(node->outputs[port], &(Order){0}, surgery->arena);
+            const char *name = form_of(node->outputs[port], surgery->arena).name;
             void **slot = name ? table_name_slot(&surgery->other_values, name) : NULL;
             if (slot && !*slot)
                 *slot = node->outputs[port];
@@ -168,6 +175,10 @@ static void add_row(const Pair *pair, const Anchor *anchor, const Tensor *expect
         expected->element != actual->element && element_is(expected->element, CLASS_REAL) &&
         element_is(actual->element, CLASS_REAL))
         actual = tensor_convert(arena, actual, expected->element);
+    Form own = form_of(anchor->original, arena);
+    if (form_of(anchor->other, arena).is_reshaped && order_is_identity(own.order) &&
+        tensor_count(actual) == tensor_count(expected))
+        actual = tensor_wrap(arena, actual->element, expected->dims, expected->rank, actual->data);
     Difference difference = tensor_compare(expected, actual, &pair->tolerance, arena);
     if (difference.comparable || tensor_count(expected) != tensor_count(actual))
         LIST_PUSH(arena, rows,

@@ -473,3 +473,17 @@ def test_packed_weights_become_a_dense_layer(path):
     codes = random.integers(0, 256, (1024, 16, 16), np.uint8)
     model = model_of("float[2,512] x", body, b=codes, s=random.random(1024 * 16))
     assert assert_converts(model, path) == {"FULLY_CONNECTED": 1}
+
+
+def test_nodes_are_compared_through_new_ranks_and_layouts(path):
+    body = "a = Conv(x, w1)\nb = Tanh(a)\nc = MatMul(b, w2)\nd = Sin(c)\ny = Conv(d, w1)"
+    model = model_of("float[1,6,6] x, float[6,6,1] w1, float[6,6] w2", body)
+    gimbal.convert(model, path)
+    rows = gimbal.verify(model, path, per_node=True)["verification"]["nodes"]
+    assert [(row["name"], row["agrees"]) for row in rows] == [(name, True) for name in "abcdy"]
+
+
+def test_padded_pool_is_not_judged_on_an_empty_image(path):
+    pool = "y = MaxPool <kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1], ceil_mode = 1> (x)"
+    model = model_of("float[N,2,H,W] x", pool)
+    assert_converts(model, path, feeds_of(model))
