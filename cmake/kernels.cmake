@@ -11,7 +11,7 @@ function(add_instruction_set name)
     target_include_directories(kernels_${name} PRIVATE ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../src)
     target_compile_definitions(kernels_${name} PRIVATE KERNEL_ISA=${name}
                                                        KERNEL_VECTOR="kernels/vector/${name}.h")
-        # Fields written one by one and read as a vector would stall until all stores have drained.
+    # Fields written one by one and read as a vector would stall until all stores have drained.
     # Unoptimized vector code is too slow to test with, so even a debug build has -O1.
     target_compile_options(kernels_${name} PRIVATE -ffp-contract=fast -fno-tree-slp-vectorize
                                                    $<$<CONFIG:Debug>:-O1> ${ARGN})

@@ -43,7 +43,7 @@ void contraction_run(const Contraction *contraction, const Workers *workers);
 
 /* Parts of scratch memory start on cache lines. */
 static inline size_t scratch_round(size_t size) {
-    return (size + 63) & ~(size_t)63;
+    return (size + CACHE_LINE - 1) & ~(size_t)(CACHE_LINE - 1);
 }
 
 /* The pool, or NULL if so few multiply-adds are done sooner than they are shared. */

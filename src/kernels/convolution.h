@@ -15,6 +15,14 @@ typedef struct ConvolutionAxis {
 /* What the leading axes of a 1-D or 2-D convolution are set to. */
 #define CONVOLUTION_UNUSED_AXIS ((ConvolutionAxis){1, 1, 1, 1, 1, 0})
 
+static inline int64_t convolution_taps(const ConvolutionAxis *axes) {
+    return axes[0].taps * axes[1].taps * axes[2].taps;
+}
+
+static inline int64_t convolution_outputs(const ConvolutionAxis *axes) {
+    return axes[0].output * axes[1].output * axes[2].output;
+}
+
 typedef struct ConvolutionShape {
     int64_t batch, groups;
     int64_t input_channels, output_channels; /* of all groups together; at least 1 */

@@ -52,14 +52,6 @@ static inline int64_t axis_input(const ConvolutionAxis *axis, int64_t output, in
 /* A dense input. */
 Image image_channels_last(const ConvolutionShape *shape, const float *data);
 
-static inline int64_t convolution_taps(const ConvolutionAxis *axes) {
-    return axes[0].taps * axes[1].taps * axes[2].taps;
-}
-
-static inline int64_t convolution_outputs(const ConvolutionAxis *axes) {
-    return axes[0].output * axes[1].output * axes[2].output;
-}
-
 /* A plain convolution over some of the taps that gives some of the outputs. A transposed one has
  * a phase for each remainder of the output position by the stride; any other is its only phase. */
 typedef struct Phase {

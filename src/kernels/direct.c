@@ -6,7 +6,7 @@
 
 enum { FEW_CHANNELS = 4, MANY_COLUMNS = 320, SMALL_FILTER = 16 << 10, STAGE_FLOATS = 48 << 10 };
 
-enum { LINE_FLOATS = 16, LINES_AHEAD = 8 };
+enum { LINES_AHEAD = 8 };
 
 typedef struct DirectPlan {
     const Convolution *convolution;

@@ -226,7 +226,7 @@ static void copy_strided_rows(const NestJob *job, const Block *block) {
 
 /* Rows that a table picks, such as embeddings, lie anywhere, so they are fetched some way ahead. */
 static void copy_block(const NestJob *job, const Block *block) {
-    enum { ROWS_AHEAD = 8, CACHE_LINE = 64, BYTES_FETCHED = 256 };
+    enum { ROWS_AHEAD = 8, BYTES_FETCHED = 256 };
     if (!block->row_table) {
         copy_strided_rows(job, block);
         return;

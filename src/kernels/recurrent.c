@@ -6,7 +6,7 @@
 #include <string.h>
 
 static int64_t panel_width(Isa isa) {
-    return (int64_t)PANEL_VECTORS * isa_lanes(isa);
+    return (int64_t)STATE_VECTORS * isa_lanes(isa);
 }
 
 const StateWeights *recurrence_pack(Matrix matrix, int64_t hidden, int64_t columns, Isa isa,

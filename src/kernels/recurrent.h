@@ -16,11 +16,11 @@ static inline int64_t recurrence_gates(RecurrenceKind kind) {
 
 /* The state's weights, in panels that each step reads whole, with no setting up. */
 typedef struct StateWeights {
-    const float *data; /* [panels, hidden, PANEL_VECTORS * lanes] */
+    const float *data; /* [panels, hidden, STATE_VECTORS * lanes] */
     int64_t panels;
 } StateWeights;
 
-enum { PANEL_VECTORS = 6 };
+enum { STATE_VECTORS = 6 };
 
 /* `matrix` is [hidden, columns], at any alignment. */
 const StateWeights *recurrence_pack(Matrix matrix, int64_t hidden, int64_t columns, Isa isa,

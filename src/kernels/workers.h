@@ -5,6 +5,8 @@
 #include "base/thread_pool.h"
 #include "kernels/isa.h"
 
+enum { CACHE_LINE = 64, LINE_FLOATS = CACHE_LINE / sizeof(float) };
+
 typedef struct Workers {
     Isa isa;
     ThreadPool *pool; /* may be NULL */

@@ -55,18 +55,14 @@ static Image random_image(Trial *trial, const ConvolutionShape *shape) {
     return x;
 }
 
-static int64_t taps_of(const ConvolutionShape *shape) {
-    return shape->axes[0].taps * shape->axes[1].taps * shape->axes[2].taps;
-}
-
 static int64_t depth_of(const ConvolutionShape *shape) {
-    return taps_of(shape) * shape->input_channels / shape->groups;
+    return convolution_taps(shape->axes) * shape->input_channels / shape->groups;
 }
 
 static const double *sums_of(const Convolution *convolution, const float *weights, int64_t pixel,
                              Arena *arena) {
     double *sums = ARENA_ARRAY(arena, double, convolution->shape.output_channels);
-    for (int64_t tap = 0; tap < taps_of(&convolution->shape); tap++)
+    for (int64_t tap = 0; tap < convolution_taps(convolution->shape.axes); tap++)
         add_tap(convolution, weights, pixel, tap, sums);
     return sums;
 }
@@ -114,7 +110,7 @@ static ConvolutionShape random_shape(Trial *trial, int64_t groups, int64_t input
         int64_t longest = rank == 1 ? 300 : i == 2 && rank == 2 ? 24 : 5;
         ConvolutionAxis *axis = &shape.axes[i];
         axis->input = trial_between(trial, 1, shape.transposed ? longest / 2 : longest);
-        axis->taps = trial_between(trial, 1, i == 2 && rank < 3 ? 7 : 3);
+        axis->taps = trial_between(trial, 1, i == 2 && rank < 3 ? 9 : 3);
         axis->stride =
             trial_one_in(trial, 2) ? 1 : trial_between(trial, 2, 4 - trial_between(trial, 0, 2));
         axis->dilation = trial_one_in(trial, 3) ? trial_between(trial, 2, 4) : 1;
@@ -251,7 +247,7 @@ static QuantizedWeights random_weights(Trial *trial, const ConvolutionShape *sha
             *biases = ARENA_ARRAY(trial->arena, int32_t, outputs);
     QuantizedWeights weights = {trial_bytes(trial, outputs * depth),
                                 depth,
-                                taps_of(shape),
+                                convolution_taps(shape->axes),
                                 trial_one_in(trial, 2),
                                 zero_points,
                                 biases,

@@ -2,7 +2,7 @@
 #include "base/integer.h"
 #include "kernels/vector/vector.h"
 
-enum { LINE_FLOATS = 16, FLOATS_AHEAD = 64, ROWS_AHEAD = 24 };
+enum { FLOATS_AHEAD = 64, ROWS_AHEAD = 24 };
 
 static void copy_rows(Matrix source, int64_t rows, int64_t columns, float *target,
                       int64_t target_stride) {

@@ -4,7 +4,7 @@
 #include "kernels/depthwise.h"
 #include "kernels/simd/requantize.h"
 
-enum { WIDEST_TILE = 8, MOST_TAPS = 7 };
+enum { WIDEST_TILE = 8, MOST_TAPS = 9 };
 
 /* Outputs that lie `spacing` apart in one line. With a spacing equal to the dilation they see an
  * undilated filter over every spacing-th input. */
@@ -170,6 +170,7 @@ DEFINE_FAMILY(FLOATS, 3, 2)
 DEFINE_FAMILY(FLOATS, 5, 1)
 DEFINE_FAMILY(FLOATS, 5, 2)
 DEFINE_FAMILY(FLOATS, 7, 1)
+DEFINE_FAMILY(FLOATS, 9, 1)
 DEFINE_FAMILY(FLOATS, 0, 0)
 DEFINE_TILE(FLOATS, 0, 0, 1)
 DEFINE_FAMILY(BYTES, 3, 1)
@@ -189,10 +190,10 @@ typedef struct Family {
 } Family;
 
 static const Family families[] = {FAMILY(FLOATS, 3, 1), FAMILY(FLOATS, 3, 2), FAMILY(FLOATS, 5, 1),
-                                  FAMILY(FLOATS, 5, 2), FAMILY(FLOATS, 7, 1), FAMILY(FLOATS, 0, 0),
-                                  FAMILY(BYTES, 3, 1),  FAMILY(BYTES, 3, 2),  FAMILY(BYTES, 5, 1),
-                                  FAMILY(BYTES, 0, 0),  FAMILY(GROUPS, 3, 1), FAMILY(GROUPS, 3, 2),
-                                  FAMILY(GROUPS, 0, 0)};
+                                  FAMILY(FLOATS, 5, 2), FAMILY(FLOATS, 7, 1), FAMILY(FLOATS, 9, 1),
+                                  FAMILY(FLOATS, 0, 0), FAMILY(BYTES, 3, 1),  FAMILY(BYTES, 3, 2),
+                                  FAMILY(BYTES, 5, 1),  FAMILY(BYTES, 0, 0),  FAMILY(GROUPS, 3, 1),
+                                  FAMILY(GROUPS, 3, 2), FAMILY(GROUPS, 0, 0)};
 
 /* The family for so many taps and such a stride, or else that for any. */
 static const Family *find_family(Source source, int64_t taps, int64_t stride) {

@@ -9,7 +9,6 @@ enum {
     WIDEST_PANEL_ROWS = 6,
     NARROW_ROWS = VECTOR_LANES / NARROW_COLUMNS,
     TAIL_ROWS = 24, /* between two runs of the rest of the tail; a multiple of every tile's rows */
-    CACHE_LINE = 64,
     STREAM_AHEAD = 2048, /* floats */
 };
 

@@ -63,11 +63,11 @@ enum { MOST_ROWS = VECTOR_REGISTERS / 8 };
 
 VECTOR_INLINE void multiply_rows(const float *state, int rows, int64_t hidden, const float *panel,
                                  float *products, int64_t stride) {
-    Vector sums[MOST_ROWS][PANEL_VECTORS] = {0};
+    Vector sums[MOST_ROWS][STATE_VECTORS] = {0};
     for (int64_t k = 0; k < hidden; k++) {
         UNROLLED
-        for (int64_t v = 0; v < PANEL_VECTORS; v++) {
-            Vector weights = vector_load(panel + (k * PANEL_VECTORS + v) * VECTOR_LANES);
+        for (int64_t v = 0; v < STATE_VECTORS; v++) {
+            Vector weights = vector_load(panel + (k * STATE_VECTORS + v) * VECTOR_LANES);
             UNROLLED
             for (int r = 0; r < rows; r++)
                 sums[r][v] = vector_fma(vector_splat(state[r * hidden + k]), weights, sums[r][v]);
@@ -76,7 +76,7 @@ VECTOR_INLINE void multiply_rows(const float *state, int rows, int64_t hidden, c
     UNROLLED
     for (int r = 0; r < rows; r++) {
         UNROLLED
-        for (int64_t v = 0; v < PANEL_VECTORS; v++)
+        for (int64_t v = 0; v < STATE_VECTORS; v++)
             vector_store(products + r * stride + v * VECTOR_LANES, sums[r][v]);
     }
 }

@@ -1,7 +1,7 @@
 #include "kernels/unpacked.h"
 #include "kernels/simd/finish.h"
 
-enum { STRIP = FINISH_VECTORS * VECTOR_LANES, ROWS_AHEAD = 8, LINE_FLOATS = 16 };
+enum { STRIP = FINISH_VECTORS * VECTOR_LANES, ROWS_AHEAD = 8 };
 
 /* For contiguous rows of b: their sum, weighed by `a`. */
 VECTOR_INLINE void add_rows(const float *a, int64_t depth, Matrix b, const int *lanes,

@@ -141,15 +141,11 @@ static const void *pack(const void *argument, Arena *arena) {
     return quantized_pack(packing->shape, &weights, packing->isa, arena);
 }
 
-static int64_t count_taps(const ConvolutionShape *shape) {
-    return shape->axes[0].taps * shape->axes[1].taps * shape->axes[2].taps;
-}
-
 static QuantizedWeights row_major_weights(const ConvolutionShape *shape, bool convolves,
                                           const void *data, ElementType element) {
-    int64_t depth = shape->input_channels / shape->groups * count_taps(shape);
+    int64_t depth = shape->input_channels / shape->groups * convolution_taps(shape->axes);
     return (QuantizedWeights){data, convolves ? depth : 1,
-                              convolves ? count_taps(shape) : shape->output_channels,
+                              convolves ? convolution_taps(shape->axes) : shape->output_channels,
                               .is_signed = element == ELEMENT_INT8};
 }
 
@@ -161,7 +157,7 @@ static const QuantizedFilter *find_filter(Planner *planner, const ConvolutionSha
                        planner->workers.isa, planner->scratch};
     WeightsKey key = {.derive = pack,
                       .details = {convolves, shape->groups, shape->input_channels, chain->channels,
-                                  count_taps(shape), view.buffer->element}};
+                                  convolution_taps(shape->axes), view.buffer->element}};
     const Tensor *parameters[] = {chain->zero_points, chain->biases, chain->scales};
     for (int i = 0; i < COUNT_OF(parameters); i++)
         key.details[6 + i] = parameters[i] ? (int64_t)tensor_hash(parameters[i]) : 0;

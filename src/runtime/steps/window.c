@@ -207,8 +207,7 @@ static Expression *produce_pool(Planner *planner, Pool pool, const View *x, cons
     View y = *x;
     for (int axis = 0; axis < window->rank; axis++)
         y.dims[2 + axis] = pool.axes[kernel_axis(window, axis)].output;
-    step.flops = (double)view_count(&y) *
-                 (double)(pool.axes[0].taps * pool.axes[1].taps * pool.axes[2].taps);
+    step.flops = (double)view_count(&y) * (double)convolution_taps(pool.axes);
     return produce_image(planner, step, &y);
 }
 
