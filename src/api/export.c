@@ -127,6 +127,8 @@ static bool write_folder(Job *job, const Sources *sources, const char *path) {
     LIST_EACH (file, &sources->files) {
         Rope rope = {.arena = job->arena};
         rope_append(&rope, file->text.data, file->text.size);
+        LIST_EACH (piece, &file->data.pieces)
+            rope_append_piece(&rope, *piece);
         const char *name =
             string_format(job->arena, "%s/%s", path_name(path, job->arena), file->name);
         if (!output || !output_write(output, name, &rope, job->error))

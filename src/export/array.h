@@ -10,6 +10,7 @@ typedef enum ArrayRole {
     ARRAY_OUTPUT,
     ARRAY_STATE, /* kept from one run to the next, in the caller's struct */
     ARRAY_CONSTANT,
+    ARRAY_PATCH, /* on the stack of one step */
 } ArrayRole;
 
 typedef struct Array {

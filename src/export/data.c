@@ -1,6 +1,7 @@
 #include "export/data.h"
 
 #include "base/integer.h"
+#include "base/text.h"
 #include "export/names.h"
 #include "graph/numbers.h"
 
@@ -9,6 +10,9 @@
 
 /* A compiler reads strings some thirty times as fast as lists of numbers. */
 enum { MOST_NUMBERS = 1 << 18, SMALL_COUNT = 64, ROW_BYTES = 64, LINE_WIDTH = 100 };
+
+/* The text of a large array is made only as it is written, for so many bytes at a time. */
+enum { BLOCK_BYTES = 1024 * ROW_BYTES };
 
 typedef struct Entry {
     const Tensor *tensor;
@@ -20,8 +24,9 @@ Data data_start(const char *prefix, Arena *arena) {
         prefix, {.arena = arena}, .by_hash = {.arena = arena}, .numbers_left = MOST_NUMBERS};
 }
 
-static void write_numbers(Text *text, const Tensor *tensor, const char *name) {
-    Arena *scratch = arena_create(text->arena);
+static const char *spell_numbers(const Tensor *tensor, const char *name, Arena *arena) {
+    Arena *scratch = arena_create(arena);
+    Text *text = &(Text){.arena = arena};
     int64_t count = tensor_count(tensor);
     text_format(text, "static const %s %s[%" PRId64 "] = {%s", element_c_type(tensor->element),
                 name, integer_max(count, 1), count ? "" : "0");
@@ -38,40 +43,68 @@ static void write_numbers(Text *text, const Tensor *tensor, const char *name) {
     }
     text_append(text, "\n};\n\n");
     arena_destroy(scratch);
+    return text->data;
 }
 
+static bool stands_for_itself(uint8_t byte) {
+    return byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\' && byte != '?';
+}
+
+typedef struct Block {
+    Maker maker;
+    Bytes bytes;
+    size_t text_size;
+} Block;
+
 /* Each row is a string that just fills it, so that no string passes C's limit on their length. */
-static void write_row(Text *text, const uint8_t *bytes, size_t size) {
-    char row[4 * ROW_BYTES + 4] = "\"", *end = row + 1;
-    for (const uint8_t *byte = bytes; byte < bytes + size; byte++) {
-        if (*byte >= ' ' && *byte <= '~' && !strchr("\"\\?", *byte)) {
-            *end++ = (char)*byte;
-            continue;
-        }
-        *end++ = '\\';
-        for (int shift = 6; shift >= 0; shift -= 3)
-            *end++ = (char)('0' + (*byte >> shift & 7));
+static Bytes spell_block(const Maker *maker, size_t offset, Arena *arena) {
+    const Block *block = (const Block *)maker;
+    char *text = arena_reserve(arena, block->text_size, 1), *end = text;
+    for (size_t i = 0; i < block->bytes.size; i++) {
+        uint8_t byte = block->bytes.data[i];
+        if (i % ROW_BYTES == 0)
+            *end++ = '"';
+        *end++ = stands_for_itself(byte) ? (char)byte : '\\';
+        for (int shift = 6; shift >= 0 && !stands_for_itself(byte); shift -= 3)
+            *end++ = (char)('0' + (byte >> shift & 7));
+        for (const char *c = "\",\n";
+             *c && ((i + 1) % ROW_BYTES == 0 || i + 1 == block->bytes.size); c++)
+            *end++ = *c;
     }
-    text_append_bytes(text, row, (size_t)(end - row));
-    text_append(text, "\",\n");
+    return (Bytes){(const uint8_t *)text + offset, block->text_size - offset};
+}
+
+static void add_block(Rope *rope, Bytes bytes) {
+    Block *block = ARENA_NEW(rope->arena, Block);
+    *block =
+        (Block){{spell_block},
+                bytes,
+                strlen("\"\",\n") * (size_t)integer_ceil_divide((int64_t)bytes.size, ROW_BYTES)};
+    for (size_t i = 0; i < bytes.size; i++)
+        block->text_size += stands_for_itself(bytes.data[i]) ? 1 : strlen("\\000");
+    rope_append_piece(rope, (RopePiece){{.size = block->text_size}, &block->maker});
+}
+
+static void add_string(Rope *rope, const char *string) {
+    rope_append(rope, string, strlen(string));
 }
 
 static void write_bytes(Data *data, const Tensor *tensor, const char *name) {
+    Rope *rope = &data->text;
     if (!data->has_raw_bytes)
-        text_append(&data->text,
-                    "#if defined __BYTE_ORDER__ && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__\n"
-                    "#error \"large arrays are written as little-endian bytes\"\n#endif\n\n");
+        add_string(rope, "#if defined __BYTE_ORDER__ && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__\n"
+                         "#error \"large arrays are written as little-endian bytes\"\n#endif\n\n");
     data->has_raw_bytes = true;
     int64_t size = (int64_t)tensor_size(tensor);
-    text_format(&data->text,
-                "static const union {\n    unsigned char bytes[%" PRId64
-                "][%d];\n    %s values[%" PRId64 "];\n} %s = {{\n",
-                integer_ceil_divide(size, ROW_BYTES), ROW_BYTES, element_c_type(tensor->element),
-                tensor_count(tensor), name);
-    for (int64_t start = 0; start < size; start += ROW_BYTES)
-        write_row(&data->text, (const uint8_t *)tensor->data + start,
-                  (size_t)integer_min(ROW_BYTES, size - start));
-    text_append(&data->text, "}};\n\n");
+    add_string(rope, string_format(rope->arena,
+                                   "static const union {\n    unsigned char bytes[%" PRId64
+                                   "][%d];\n    %s values[%" PRId64 "];\n} %s = {{\n",
+                                   integer_ceil_divide(size, ROW_BYTES), ROW_BYTES,
+                                   element_c_type(tensor->element), tensor_count(tensor), name));
+    for (int64_t start = 0; start < size; start += BLOCK_BYTES)
+        add_block(rope, (Bytes){(const uint8_t *)tensor->data + start,
+                                (size_t)integer_min(BLOCK_BYTES, size - start)});
+    add_string(rope, "}};\n\n");
 }
 
 const char *data_add(Data *data, const Tensor *tensor, const char *name) {
@@ -84,9 +117,9 @@ const char *data_add(Data *data, const Tensor *tensor, const char *name) {
     int64_t count = tensor_count(tensor);
     bool is_spelled = count <= integer_max(SMALL_COUNT, data->numbers_left);
     if (name)
-        text_format(&data->text, "/* %s */\n", name_in_comment(name, arena));
+        add_string(&data->text, string_format(arena, "/* %s */\n", name_in_comment(name, arena)));
     if (is_spelled)
-        write_numbers(&data->text, tensor, identifier);
+        add_string(&data->text, spell_numbers(tensor, identifier, arena));
     else
         write_bytes(data, tensor, identifier);
     data->numbers_left -= is_spelled ? count : 0;

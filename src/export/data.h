@@ -1,14 +1,14 @@
 /* Tensors as const arrays in C. */
 #pragma once
 
+#include "base/rope.h"
 #include "base/table.h"
-#include "base/text.h"
 #include "export/array.h"
 
 /* The distinct tensors of one file, named PREFIX_0, PREFIX_1 and so on. */
 typedef struct Data {
     const char *prefix;
-    Text text;
+    Rope text;     /* it borrows the tensors */
     int64_t bytes; /* in the compiled program */
 
     Table by_hash;

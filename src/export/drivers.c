@@ -126,7 +126,6 @@ void folder_add_test(Folder *folder, const Samples *samples) {
         text_append(text, "    failed += wrong;\n");
     }
     write_verdict(samples, text);
-    text_append(folder_add_file(folder, "test/samples.h",
-                                "The inputs of the self-test, and the outputs that it expects."),
-                text_string(&data.text));
+    folder_add_data(folder, "test/samples.h",
+                    "The inputs of the self-test, and the outputs that it expects.", &data);
 }

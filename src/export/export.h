@@ -1,6 +1,7 @@
 /* A model as a folder of standalone C. */
 #pragma once
 
+#include "base/rope.h"
 #include "export/program.h"
 
 typedef struct ExportOptions {
@@ -27,11 +28,13 @@ typedef struct Samples {
 typedef struct SourceFile {
     const char *name; /* inside the folder */
     Text text;
+    Rope data; /* what follows it */
 } SourceFile;
 
 typedef struct Sources {
     LIST(SourceFile) files;
     int64_t constant_bytes;
+    int64_t patch_bytes; /* the most that a step gathers on its stack */
     int function_count, call_count;
 } Sources;
 

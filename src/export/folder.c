@@ -8,7 +8,7 @@
 #include <inttypes.h>
 
 Text *folder_add_file(Folder *folder, const char *name, const char *purpose) {
-    SourceFile file = {name, {.arena = folder->arena}};
+    SourceFile file = {name, .text = {.arena = folder->arena}};
     bool is_c = !string_equal(name, "Makefile");
     const char *source =
         name_in_comment(path_name(folder->model->source, folder->arena), folder->arena);
@@ -16,6 +16,11 @@ Text *folder_add_file(Folder *folder, const char *name, const char *purpose) {
                 is_c ? "/*" : "#", source, is_c ? " *" : "#", purpose, is_c ? " */" : "");
     LIST_PUSH(folder->arena, &folder->sources.files, file);
     return &folder->sources.files.items[folder->sources.files.count - 1].text;
+}
+
+void folder_add_data(Folder *folder, const char *name, const char *purpose, const Data *data) {
+    folder_add_file(folder, name, purpose);
+    folder->sources.files.items[folder->sources.files.count - 1].data = data->text;
 }
 
 static void name_ports(Folder *folder, const Arrays *ports, const char *kind) {

@@ -1,6 +1,7 @@
 /* What the writers of a folder's files share. */
 #pragma once
 
+#include "export/data.h"
 #include "export/export.h"
 
 typedef struct Folder {
@@ -16,6 +17,8 @@ typedef struct Folder {
 /* Adds a file whose first line is a comment that says what it is. The text is to be filled in
  * before the next file is added. */
 Text *folder_add_file(Folder *folder, const char *name, const char *purpose);
+
+void folder_add_data(Folder *folder, const char *name, const char *purpose, const Data *data);
 
 static inline const char *folder_name(const Folder *folder, const Array *port) {
     return table_get_pointer(&folder->names, port);

@@ -156,6 +156,8 @@ static void write_reduction(Writer *writer, const Scalar *reduction) {
     Speller *speller = writer->speller;
     int depth = writer->depth;
     const char *total = declare_totals(writer, reduction);
+    if (writer->nest->patch)
+        write_line(writer, "VECTORIZE");
     open_reducing_loops(writer, reduction->operands[1]);
     open_loops(writer, ROLE_ROW, true);
     open_loops(writer, ROLE_LANE, true);
@@ -167,15 +169,40 @@ static void write_reduction(Writer *writer, const Scalar *reduction) {
 }
 
 static void name_loops(const Nest *nest, Speller *speller) {
-    static const char *const names[] = {
-        [ROLE_OUTER] = "i", [ROLE_REDUCING] = "k", [ROLE_ROW] = "row", [ROLE_LANE] = "lane"};
+    static const char *const names[] = {[ROLE_OUTER] = "i",
+                                        [ROLE_BLOCK] = "block",
+                                        [ROLE_REDUCING] = "k",
+                                        [ROLE_ROW] = "row",
+                                        [ROLE_LANE] = "lane"};
     int counts[COUNT_OF(names)] = {0};
     for (int loop = 0; loop < nest->count; loop++) {
         LoopRole role = nest->loops[loop].role;
         speller->loops[loop] =
-            role >= ROLE_ROW ? names[role]
-                             : string_format(speller->arena, "%s%d", names[role], counts[role]++);
+            role != ROLE_OUTER && role != ROLE_REDUCING
+                ? names[role]
+                : string_format(speller->arena, "%s%d", names[role], counts[role]++);
     }
+}
+
+static void write_store(Writer *writer, const char *target) {
+    write_variables(writer, writer->nest->value);
+    WRITE(writer, "%s = %s;", target, spell_scalar(writer->speller, writer->nest->value));
+}
+
+static void write_patch(Writer *writer, const Patch *patch) {
+    const Nest *reader = writer->nest;
+    int depth = writer->depth;
+    writer->nest = &patch->nest;
+    name_loops(writer->nest, writer->speller);
+    WRITE(writer, "int16_t patch[%" PRId64 "]%s;", array_count(patch->nest.target->array),
+          patch->has_zeros ? " = {0}" : "");
+    open_loops(writer, ROLE_ROW, false);
+    open_reducing_loops(writer, patch->domain);
+    write_store(writer, spell_scalar(writer->speller, patch->nest.target));
+    close_blocks(writer, depth);
+    writer->speller->names = (Table){.arena = writer->speller->arena};
+    writer->nest = reader;
+    name_loops(reader, writer->speller);
 }
 
 const char *nest_spell(Pool *pool, const Nest *nest, Speller *speller) {
@@ -183,12 +210,14 @@ const char *nest_spell(Pool *pool, const Nest *nest, Speller *speller) {
     name_loops(nest, speller);
     const char *target = spell_scalar(speller, nest->target);
     open_loops(&writer, ROLE_OUTER, false);
+    if (nest->patch)
+        write_patch(&writer, nest->patch);
+    open_loops(&writer, ROLE_BLOCK, false);
     if (nest->value->reduction)
         write_reduction(&writer, nest->value->reduction);
-    open_loops(&writer, ROLE_ROW, false);
-    open_loops(&writer, ROLE_LANE, false);
-    write_variables(&writer, nest->value);
-    WRITE(&writer, "%s = %s;", target, spell_scalar(speller, nest->value));
+    open_loops(&writer, ROLE_ROW, nest->patch);
+    open_loops(&writer, ROLE_LANE, nest->patch);
+    write_store(&writer, target);
     close_blocks(&writer, 1);
     return writer.text.data;
 }

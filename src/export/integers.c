@@ -7,6 +7,9 @@
 
 enum { MOST_PARTS = 4, MULTIPLIER_BITS = 30, SUM_BITS = 61, MOST_DEPTH = 12, BYTE_VALUES = 256 };
 
+/* A multiplier that does not end in so many zeros almost never gives a half. */
+enum { ROUND_MULTIPLIER_ZEROS = 12 };
+
 /* A table of multipliers may be as long as the channels, not as a whole activation. */
 enum { MOST_MULTIPLIERS = 1 << 16 };
 
@@ -149,11 +152,31 @@ static const Scalar *fixed_point(Pool *pool, const Scalar *known, int shift) {
     return scalar_tabulate(pool, scalar_convert(pool, scaled, ELEMENT_INT64));
 }
 
-/* The form rounded to an integer, or NULL if 64 bits would not hold it. */
-static const Scalar *round_affine(Pool *pool, const Affine *form) {
+static bool may_give_halves(Pool *pool, const Affine *form, int shift) {
+    const Scalar *unit =
+        scalar_number(pool, ELEMENT_DOUBLE, ldexp(1, ROUND_MULTIPLIER_ZEROS - shift));
+    double least = 1, greatest = 0;
+    for (int i = 0; i < form->count && least > 0; i++) {
+        const Scalar *rest = scalar_binary(pool, FORMULA_REMAINDER, form->scales[i], unit);
+        scalar_extremes(pool, scalar_apply(pool, FORMULA_ABS, ELEMENT_DOUBLE, &rest), &least,
+                        &greatest);
+    }
+    return least == 0;
+}
+
+static const Scalar *add_zero_point(Pool *pool, const Scalar *integer, const Scalar *zero_point) {
+    return scalar_binary(pool, FORMULA_ADD,
+                         widened_for(pool, integer, magnitude(integer) + magnitude(zero_point)),
+                         zero_point);
+}
+
+/* The form rounded to an integer, plus the zero point; NULL if 64 bits would not hold it. Where no
+ * halves arise, the offset takes in both the rounding and a constant zero point. */
+static const Scalar *round_affine(Pool *pool, const Affine *form, const Scalar *zero_point) {
     if (is_scaled_integer(form) && scalar_is(form->scales[0], 1))
-        return form->integers[0];
-    double largest_scale = 0x1p-24, largest_sum = 1 + largest_of(pool, form->offset);
+        return add_zero_point(pool, form->integers[0], zero_point);
+    double largest_scale = 0x1p-24,
+           largest_sum = 1 + largest_of(pool, form->offset) + magnitude(zero_point);
     for (int i = 0; i < form->count; i++) {
         double scale = largest_of(pool, form->scales[i]);
         largest_scale = fmax(largest_scale, scale);
@@ -163,6 +186,8 @@ static const Scalar *round_affine(Pool *pool, const Affine *form) {
         return NULL;
     int shift =
         (int)fmin(MULTIPLIER_BITS - ilogb(largest_scale) - 1, SUM_BITS - ilogb(largest_sum) - 1);
+    if (shift <= 0)
+        return NULL;
     const Scalar *sum = scalar_integer(pool, ELEMENT_INT64, 0);
     for (int i = 0; i < form->count; i++) {
         const Scalar *integer = scalar_convert(pool, form->integers[i], ELEMENT_INT64);
@@ -170,13 +195,19 @@ static const Scalar *round_affine(Pool *pool, const Affine *form) {
         sum = scalar_binary(pool, FORMULA_ADD, sum,
                             scalar_binary(pool, FORMULA_MULTIPLY, integer, multiplier));
     }
-    sum = scalar_binary(pool, FORMULA_ADD, sum, fixed_point(pool, form->offset, shift));
+    bool floors = zero_point->kind == SCALAR_CONSTANT && !may_give_halves(pool, form, shift);
+    const Scalar *offset =
+        scalar_binary(pool, FORMULA_ADD, form->offset,
+                      scalar_number(pool, ELEMENT_DOUBLE, floors ? zero_point->real + 0.5 : 0));
+    sum = scalar_binary(pool, FORMULA_ADD, sum, fixed_point(pool, offset, shift));
     Scalar rescale = {.kind = SCALAR_RESCALE,
                       ELEMENT_INT32,
+                      floors ? FORMULA_FLOOR : FORMULA_ROUND,
                       .dim_count = 1,
                       .operands = {sum},
                       .dims = {dim_of(shift)}};
-    return shift > 0 ? scalar_make(pool, &rescale) : NULL;
+    const Scalar *rounded = scalar_make(pool, &rescale);
+    return floors ? rounded : add_zero_point(pool, rounded, zero_point);
 }
 
 /* Quantising keeps the order, so a Relu or Clip ahead of it only narrows the range of the codes. */
@@ -196,11 +227,8 @@ static const Scalar *quantize_fixed(Pool *pool, const Scalar *real, const Scalar
     if (!scale->is_known || !find_affine(pool, real, 0, &form) || !form.count)
         return NULL;
     affine_scale(pool, &form, FORMULA_DIVIDE, scale);
-    const Scalar *rounded = round_affine(pool, &form);
-    if (!rounded)
-        return NULL;
-    rounded = widened_for(pool, rounded, magnitude(rounded) + magnitude(zero_point));
-    return clamp(pool, scalar_binary(pool, FORMULA_ADD, rounded, zero_point), low, high);
+    const Scalar *code = round_affine(pool, &form, zero_point);
+    return code ? clamp(pool, code, low, high) : NULL;
 }
 
 /* Finds the one byte that the scalar is a function of; false if anything else goes into it. */

@@ -1,6 +1,7 @@
 /* Depth-first execution. In a run of stages, each step computes a line of its result only when a
  * later one needs it, so what passes between them shrinks to a ring of a few lines. The index
- * expressions say which lines those are. */
+ * expressions say which lines those are. The run's result may take the place of the lines of its
+ * source that have been used up. */
 #include "export/memory.h"
 
 #include "base/integer.h"
@@ -119,6 +120,20 @@ static int64_t lines_needed(const Liner *writer, const Need *need, int64_t line)
     return writer->axis == array_line_axis(need->array) ? need->highest[line] + 1 : writer->count;
 }
 
+static int64_t line_bytes(const Array *array) {
+    return array_bytes(array) / array->shape.dims[array_line_axis(array)].constant;
+}
+
+/* Keeps the line that is being written below those of the source that are still needed. */
+static void widen_lag(Trial *trial, int64_t line) {
+    Overlay *overlay = &trial->stage.overlay;
+    const Array *source = overlay->source;
+    int64_t used_up =
+        oldest_needed(trial, source, source->shape.dims[array_line_axis(source)].constant);
+    int64_t lag = (line + 1) * line_bytes(overlay->result) - used_up * line_bytes(source);
+    overlay->lag = integer_round_up(integer_max(overlay->lag, lag), ARRAY_ALIGNMENT);
+}
+
 static void compute_line(Trial *trial, int number) {
     int64_t line = trial->done[number];
     LIST_EACH (need, &trial->liners[number].needs)
@@ -127,6 +142,8 @@ static void compute_line(Trial *trial, int number) {
                 compute_line(trial, writer);
     int64_t held = line + 1 - oldest_needed(trial, result_of(trial, number), line);
     trial->rings[number] = integer_max(trial->rings[number], held);
+    if (result_of(trial, number) == trial->stage.overlay.result)
+        widen_lag(trial, line);
     trial->done[number]++;
     LIST_PUSH(trial->arena, &trial->stage.turns, number);
 }
@@ -143,8 +160,33 @@ static int most_behind(const Trial *trial) {
     return chosen;
 }
 
+/* The last step's result, over the largest array that comes from before the run and ends in it. */
+static Overlay choose_overlay(const Trial *trial) {
+    Overlay overlay = {.result = result_of(trial, trial->count - 1)};
+    int64_t largest = 0;
+    for (const Liner *liner = trial->liners; liner < trial->liners + trial->count; liner++) {
+        if (liner->step->target->array == overlay.result &&
+            liner->axis != array_line_axis(overlay.result))
+            return (Overlay){0};
+        LIST_EACH (need, &liner->needs) {
+            Array *array = need->array;
+            bool is_older = array->role == ARRAY_INPUT ||
+                            (array->role == ARRAY_WORKING && array->first < trial->begin);
+            int64_t room = program_room(trial->program, array);
+            if (is_older && array->last < trial->begin + trial->count && room > largest) {
+                overlay.source = array;
+                largest = room;
+            }
+        }
+    }
+    bool is_new = overlay.result->first >= trial->begin && !is_inner(trial, trial->count - 1);
+    return largest && is_new && program_room(trial->program, overlay.result) ? overlay
+                                                                             : (Overlay){0};
+}
+
 /* Finds the order of the lines, and gives the inner arrays their rings. */
 static void run_trial(Trial *trial) {
+    trial->stage.overlay = trial->program->has_overlays ? choose_overlay(trial) : (Overlay){0};
     for (int number = most_behind(trial); number >= 0; number = most_behind(trial))
         compute_line(trial, number);
     for (int number = 0; number < trial->count; number++) {
@@ -159,7 +201,7 @@ static int64_t occupied_by_run(Program *program, const Arrays *arrays, const Lin
     Trial trial = {program, liners + begin, begin, end - begin,
                    .arena = arena_create(program->pool.arena)};
     run_trial(&trial);
-    int64_t occupied = 0;
+    int64_t occupied = -overlay_saving(program, trial.stage.overlay);
     LIST_EACH (array, arrays)
         occupied +=
             (*array)->first < end && (*array)->last >= begin ? program_room(program, *array) : 0;
@@ -190,6 +232,7 @@ typedef struct Cut {
     int64_t peak; /* never below the limit, as less is worth nothing */
     int joined;   /* how many stages it interleaves */
     int begin;    /* of the last run */
+    bool is_joined;
 } Cut;
 
 static Cut *find_cuts(Program *program, const Arrays *arrays, const Liner *liners, int64_t limit,
@@ -199,16 +242,16 @@ static Cut *find_cuts(Program *program, const Arrays *arrays, const Liner *liner
     cuts[0].peak = limit;
     for (int end = 1; end <= program->stages.count; end++) {
         int64_t plain = stages[end - 1].occupied;
-        cuts[end] = (Cut){integer_max(cuts[end - 1].peak, plain), cuts[end - 1].joined, end - 1};
-        for (int begin = end - 2; liners[end - 1].count && begin >= 0 && liners[begin].count &&
-                                  end - begin <= LONGEST_RUN;
+        cuts[end] =
+            (Cut){integer_max(cuts[end - 1].peak, plain), cuts[end - 1].joined, .begin = end - 1};
+        for (int begin = end - 1; begin >= 0 && liners[begin].count && end - begin <= LONGEST_RUN;
              begin--) {
             plain = integer_max(plain, stages[begin].occupied);
             if (plain <= limit || cuts[begin].peak > cuts[end].peak)
                 continue;
             Cut cut = {
                 integer_max(cuts[begin].peak, occupied_by_run(program, arrays, liners, begin, end)),
-                cuts[begin].joined + end - begin, begin};
+                cuts[begin].joined + end - begin, begin, true};
             if (cut.peak < cuts[end].peak ||
                 (cut.peak == cuts[end].peak && cut.joined < cuts[end].joined))
                 cuts[end] = cut;
@@ -231,7 +274,7 @@ void program_interleave_lines(Program *program, int64_t limit) {
     for (int end = stages->count; end > 0; end = cuts[end].begin) {
         int begin = cuts[end].begin;
         stages->items[--first] =
-            end - begin > 1 ? join_run(program, liners, begin, end) : stages->items[begin];
+            cuts[end].is_joined ? join_run(program, liners, begin, end) : stages->items[begin];
     }
     stages->items += first;
     stages->capacity = stages->count -= first;

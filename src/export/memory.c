@@ -3,11 +3,17 @@
 #include "base/integer.h"
 #include "runtime/placement.h"
 
-enum { ALIGNMENT = 8 };
-
 int64_t program_room(const Program *program, const Array *array) {
-    return program_holds_in_arena(program, array) ? integer_round_up(array_bytes(array), ALIGNMENT)
-                                                  : 0;
+    return program_holds_in_arena(program, array)
+               ? integer_round_up(array_bytes(array), ARRAY_ALIGNMENT)
+               : 0;
+}
+
+int64_t overlay_saving(const Program *program, Overlay overlay) {
+    if (!overlay.result)
+        return 0;
+    return integer_clamp(program_room(program, overlay.result) - overlay.lag, 0,
+                         program_room(program, overlay.source));
 }
 
 static bool is_read_only_at(const Scalar *scalar, const Array *array, const Dim *position,
@@ -79,7 +85,9 @@ Arrays program_find_lifetimes(Program *program) {
         changes[(*array)->last + 1] -= program_room(program, *array);
     }
     for (int number = 0; number < count; number++) {
-        program->stages.items[number].occupied = occupied += changes[number];
+        Stage *stage = &program->stages.items[number];
+        occupied += changes[number];
+        stage->occupied = occupied - overlay_saving(program, stage->overlay);
         share_in_place(program, number);
     }
     arena_destroy(scratch);
@@ -106,6 +114,14 @@ void program_place_arrays(Program *program) {
             LIST_PUSH(scratch, &lodgers, lodger);
         }
         lodger->last = (*array)->last;
+    }
+    LIST_EACH (stage, &program->stages) {
+        if (!stage->overlay.result)
+            continue;
+        Lodger *result = table_get_pointer(&by_owner, stage->overlay.result);
+        Lodger *source = table_get_pointer(&by_owner, array_owner(stage->overlay.source));
+        result->trails = source->is_trailed = true;
+        result->lag = (size_t)stage->overlay.lag;
     }
     program->arena_size =
         (int64_t)lodgers_place_tightly(&lodgers, (size_t)program_peak(program), scratch);

@@ -3,8 +3,13 @@
 
 #include "export/program.h"
 
+enum { ARRAY_ALIGNMENT = 8 };
+
 /* The bytes that the array takes in the arena; 0 if it lies elsewhere. */
 int64_t program_room(const Program *program, const Array *array);
+
+/* The bytes that it saves. */
+int64_t overlay_saving(const Program *program, Overlay overlay);
 
 /* Whether the stage, were it the array's last reader, could write its result over it. */
 bool stage_may_overwrite(const Program *program, const Stage *stage, const Array *array);

@@ -6,12 +6,21 @@
  *         for each row, for each lane: target = value
  *
  * Rows and lanes are few, so that the totals stay in registers. Weights are packed to be read in
- * that order. */
+ * that order.
+ *
+ * Vector units multiply integers fastest as long dot products of 16-bit numbers. So a product of
+ * integers and weights first gathers what each row reads:
+ *
+ *     for each outer loop
+ *         for each row, for each reducing loop: patch[row][k] = data
+ *         for each block of lanes
+ *             for each k, for each row, for each lane: total[row][lane] += patch[row][k] * weight
+ *             for each row, for each lane: target = value */
 #pragma once
 
 #include "export/program.h"
 
-typedef enum LoopRole { ROLE_OUTER, ROLE_REDUCING, ROLE_ROW, ROLE_LANE } LoopRole;
+typedef enum LoopRole { ROLE_OUTER, ROLE_BLOCK, ROLE_REDUCING, ROLE_ROW, ROLE_LANE } LoopRole;
 
 typedef struct NestLoop {
     LoopRole role;
@@ -19,12 +28,19 @@ typedef struct NestLoop {
     int64_t unrolling; /* what to ask of the compiler; 0 for nothing */
 } NestLoop;
 
-/* Loops are numbered from the outermost in, and loads are by position. */
+/* Loops of one role are numbered from the outermost in, and loads are by position. */
 typedef struct Nest {
     int count;
     NestLoop loops[MAX_LOOPS + 2];
     const Scalar *target, *value;
+    const struct Patch *patch; /* or NULL */
 } Nest;
+
+typedef struct Patch {
+    Nest nest;            /* that fills it, inside the same outer loops */
+    const Scalar *domain; /* outside which it is zero */
+    bool has_zeros;
+} Patch;
 
 /* `has_vectors` says whether to tile for a core with vector registers. */
 Nest nest_of_step(Pool *pool, const Step *step, bool has_vectors);

@@ -26,11 +26,12 @@ static bool has_shared_part(const Graph *graph) {
 
 /* The smaller of the plans with and without shared joins, each interleaved down to `limit`. */
 static Program *plan_within(const Model *model, const ExportOptions *options, int64_t limit,
-                            Arena *arena) {
+                            bool has_overlays, Arena *arena) {
     Program *best = NULL;
     for (int shares_joins = has_shared_part(model->graph); shares_joins >= 0; shares_joins--) {
         Program *program = model_translate(model, options->library, shares_joins, arena);
         program->has_external_io = options->has_external_io;
+        program->has_overlays = has_overlays;
         program_order_stages(program);
         program_interleave_lines(program, limit - arrays_bytes(&program->states));
         program_place_arrays(program);
@@ -41,11 +42,17 @@ static Program *plan_within(const Model *model, const ExportOptions *options, in
 
 Program *export_plan(const Model *model, const ExportOptions *options, Arena *arena, Error *error) {
     int64_t limit = options->max_ram ? options->max_ram : INT64_MAX;
-    Program *program = plan_within(model, options, limit, arena);
-    /* What is alive fits, but the gaps between the arrays do not. */
-    if (ram_of(program) > limit && program_peak(program) < program->arena_size) {
-        Program *least = plan_within(model, options, 0, arena);
-        program = ram_of(least) < ram_of(program) ? least : program;
+    Program *program = plan_within(model, options, limit, false, arena);
+    /* What is alive may fit while the gaps between the arrays do not, and overlays make more gaps.
+     */
+    const struct {
+        int64_t limit;
+        bool has_overlays;
+    } retries[] = {{limit, true}, {0, false}, {0, true}};
+    for (int i = 0; i < COUNT_OF(retries) && ram_of(program) > limit; i++) {
+        Program *other =
+            plan_within(model, options, retries[i].limit, retries[i].has_overlays, arena);
+        program = ram_of(other) < ram_of(program) ? other : program;
     }
     if (ram_of(program) <= limit)
         return program;

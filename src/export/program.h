@@ -13,12 +13,20 @@ typedef struct Step {
     Arrays reads, writes; /* of a call, one for each operand, and NULL for an omitted one */
 } Step;
 
+/* The lines of `result` may be written over those of `source` that are no longer needed, if it
+ * starts `lag` bytes lower or more. Both are NULL for none. */
+typedef struct Overlay {
+    Array *result, *source;
+    int64_t lag;
+} Overlay;
+
 /* Most stages are one step. In the others the steps hold the program's `line`, and run once for
  * each of its values: all in turn, as a recurrent cell's do, or in the order that `turns` gives. */
 typedef struct Stage {
     LIST(Step *) steps;
     int64_t repeats;
-    LIST(int) turns;  /* which step computes its next line */
+    LIST(int) turns; /* which step computes its next line */
+    Overlay overlay;
     int64_t occupied; /* the bytes of the arena that are alive meanwhile */
 } Stage;
 
@@ -30,6 +38,7 @@ typedef struct Program {
     Stages stages;
     Arrays inputs, outputs, states;
     bool has_external_io; /* inputs and outputs stay in the caller's memory */
+    bool has_overlays;    /* its stages may have them */
     int64_t arena_size;
 } Program;
 

@@ -21,7 +21,7 @@ typedef enum ScalarKind {
     SCALAR_INSIDE,  /* 0 <= dims[0] < dims[1] */
     SCALAR_APPLY,   /* `opcode` on the operands */
     SCALAR_CONVERT, /* as a cast in C does */
-    SCALAR_RESCALE, /* operand / 2^dims[0], with halves rounded to even */
+    SCALAR_RESCALE, /* operand / 2^dims[0], rounded as `opcode` does: down, or halves to even */
     SCALAR_GUARD,   /* operand 1 where operand 0 holds, else operand 2; only that one is read */
     SCALAR_PICK,    /* operand 1, where the symbol dims[0] is operand 0 as an index below dims[1] */
     SCALAR_REDUCE,  /* `opcode` over operand 0 where operand 1 holds; dims are the loops' extents */

@@ -55,6 +55,8 @@ static const char *write_nest(Source *source, const Step *step, const char *line
     Nest nest = nest_of_step(pool, step, source->folder->options->has_vectors);
     if (nest.value->kind == SCALAR_LOAD && step->target->array->shares)
         return NULL;
+    int64_t *most = &source->folder->sources.patch_bytes;
+    *most = integer_max(*most, nest.patch ? array_bytes(nest.patch->nest.target->array) : 0);
     Speller speller = {arena, &source->helpers, .names = {.arena = arena},
                        .picks = {.arena = arena}, .tables = {.arena = arena}};
     const char *body = nest_spell(pool, &nest, &speller);
@@ -189,7 +191,11 @@ static const char preamble[] =
     "#elif defined __GNUC__ && __GNUC__ >= 8\n"
     "#define STEP static __attribute__((noipa))\n"
     "#define UNROLL(count) PRAGMA(GCC unroll count)\n"
-    "#else\n#define STEP static\n#define UNROLL(count)\n#endif\n\n";
+    "#else\n#define STEP static\n#define UNROLL(count)\n#endif\n"
+    "#if defined __clang__ && defined __SSE2__\n"
+    "#pragma clang diagnostic ignored \"-Wpass-failed\"\n"
+    "#define VECTORIZE PRAGMA(clang loop vectorize_width(8) interleave_count(1))\n"
+    "#else\n#define VECTORIZE\n#endif\n\n";
 
 static const char kernel_types[] =
     "#include <stdint.h>\n\n#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n"
@@ -246,9 +252,8 @@ void folder_add_model(Folder *folder) {
                 text_string(&source.functions), folder_signature(folder),
                 text_string(&source.calls), text_string(&accessors));
 
-    text = folder_add_file(folder, string_format(arena, "%s_weights.h", prefix),
-                           "The weights, in the order in which the loops read them.");
-    text_append(text, text_string(&source.weights.text));
+    folder_add_data(folder, string_format(arena, "%s_weights.h", prefix),
+                    "The weights, in the order in which the loops read them.", &source.weights);
     folder->sources.constant_bytes = source.weights.bytes;
     if (kernels)
         text_format(folder_add_file(folder, kernels,

@@ -59,6 +59,8 @@ static Phrase number(const Speller *speller, int64_t integer) {
 
 /* The first array to be named is the result. */
 static const char *name_array(Speller *speller, Array *array) {
+    if (array->role == ARRAY_PATCH)
+        return "patch";
     array = array_owner(array);
     LIST_EACH (parameter, &speller->parameters)
         if (parameter->array == array)
@@ -253,6 +255,15 @@ static Phrase convert_phrase(Speller *speller, const Scalar *scalar, Phrase oper
     return cast(speller, to, may_wrap ? cast(speller, ELEMENT_INT32, operand) : operand);
 }
 
+static Phrase rescale_phrase(Speller *speller, const Scalar *scalar, Phrase operand) {
+    Phrase bits = number(speller, scalar->dims[0].constant);
+    if (scalar->opcode == FORMULA_ROUND)
+        return call(speller, helper_use(speller->helpers, "rescale", scalar->element), operand,
+                    bits);
+    Phrase sum = atom(bracketed(speller, operand, BINDS_PREFIX));
+    return cast(speller, scalar->element, infix(speller, sum, ">>", bits, BINDS_CHOICE));
+}
+
 static Phrase pick_phrase(Speller *speller, const Scalar *pick) {
     const Scalar *position = pick->operands[0];
     Phrase *index = ARENA_NEW(speller->arena, Phrase);
@@ -289,8 +300,7 @@ static Phrase scalar_phrase(Speller *speller, const Scalar *scalar) {
     case SCALAR_CONVERT:
         return convert_phrase(speller, scalar, operands[0]);
     case SCALAR_RESCALE:
-        return call(speller, helper_use(speller->helpers, "rescale", scalar->element), operands[0],
-                    number(speller, scalar->dims[0].constant));
+        return rescale_phrase(speller, scalar, operands[0]);
     case SCALAR_GUARD:
         return choice(speller, operands);
     default:

@@ -4,8 +4,13 @@
 
 #include "base/integer.h"
 
+#include <math.h>
+
 /* Sixteen registers hold eight vectors of totals, or eight single ones, and their operands. */
 enum { VECTOR_TOTALS = 32, SCALAR_TOTALS = 8, MOST_ROWS = 4, VECTOR_WIDTH = 4 };
+
+/* A patch's rows are whole vectors long. */
+enum { MOST_PATCH_BYTES = 4608, PATCH_UNIT = 16, LEAST_PATCH_READERS = 4 };
 
 typedef struct Cut {
     int loop; /* or -1 */
@@ -98,10 +103,13 @@ static void add_blocks(Rebuilt *rebuilt, const Nest *nest, int loop, int64_t siz
     rebuilt->values[loop] = dim_min(dim_scale(block, size), dim_of(whole.extent - size));
 }
 
-static void add_tile(Rebuilt *rebuilt, Cut cut, LoopRole role, int64_t unrolling) {
-    if (cut.loop >= 0)
-        rebuilt->values[cut.loop] = dim_add(
-            rebuilt->values[cut.loop], add_loop(rebuilt, (NestLoop){role, cut.size, unrolling}));
+/* Returns the position in the tile. */
+static Dim add_tile(Rebuilt *rebuilt, Cut cut, LoopRole role, int64_t unrolling) {
+    if (cut.loop < 0)
+        return dim_of(0);
+    Dim position = add_loop(rebuilt, (NestLoop){role, cut.size, unrolling});
+    rebuilt->values[cut.loop] = dim_add(rebuilt->values[cut.loop], position);
+    return position;
 }
 
 /* Vector units multiply 16-bit lanes fastest, and a cast shows the compiler that it may. */
@@ -115,8 +123,119 @@ static const Scalar *narrow_product(Pool *pool, Scalar *part, void *user) {
     return scalar_make(pool, part);
 }
 
+/* A sum of data times weights, as it is tiled around a patch. */
+typedef struct Product {
+    const Scalar *data, *weight, *domain;
+    Cut rows, lanes;
+    int64_t terms, length; /* of one sum, and of its row of the patch */
+} Product;
+
+static bool find_factors(const Scalar *reduction, Product *product) {
+    const Scalar *term = reduction->operands[0];
+    if (reduction->opcode != FORMULA_ADD || term->element != ELEMENT_INT32 ||
+        !scalar_applies(term, FORMULA_MULTIPLY))
+        return false;
+    int known = term->operands[1]->is_known;
+    *product = (Product){term->operands[!known], term->operands[known], reduction->operands[1],
+                         .rows = {.loop = -1},   .lanes = {.loop = -1}, .terms = 1};
+    return product->weight->is_known && !product->data->is_known &&
+           scalar_fits(product->data, ELEMENT_INT16) && scalar_fits(product->weight, ELEMENT_INT16);
+}
+
+/* False if a patch would be too large, too little used, or too much padding. */
+static bool cut_product(const Nest *nest, bool is_exact, Product *product) {
+    int64_t readers = LEAST_PATCH_READERS;
+    for (int loop = 0; loop < nest->count; loop++) {
+        int64_t extent = nest->loops[loop].extent;
+        if (nest->loops[loop].role == ROLE_REDUCING) {
+            product->terms *= extent;
+        } else if ((product->data->loops | product->domain->loops) >> loop & 1) {
+            product->rows.loop = product->weight->loops >> loop & 1 ? product->rows.loop : loop;
+        } else if (extent >= readers) {
+            product->lanes.loop = loop;
+            readers = extent;
+        }
+    }
+    product->length = integer_round_up(product->terms, PATCH_UNIT);
+    int64_t most_rows = integer_min(MOST_PATCH_BYTES / 2 / product->length, MOST_ROWS);
+    if (product->lanes.loop < 0 || !most_rows || 4 * product->length > 5 * product->terms)
+        return false;
+    product->rows.size = product->rows.loop < 0 ? 1
+                                                : tile_size(nest->loops[product->rows.loop].extent,
+                                                            most_rows, 1, is_exact);
+    product->lanes.size = tile_size(readers, SCALAR_TOTALS / product->rows.size, 1, true);
+    return true;
+}
+
+static Rebuilt loops_around_patch(Pool *pool, const Nest *nest, const Product *product) {
+    Rebuilt rebuilt = {.pool = pool};
+    for (int loop = 0; loop < nest->count; loop++)
+        if (nest->loops[loop].role == ROLE_OUTER && loop != product->lanes.loop)
+            add_blocks(&rebuilt, nest, loop, loop == product->rows.loop ? product->rows.size : 1);
+    return rebuilt;
+}
+
+static const Patch *create_patch(Pool *pool, const Nest *nest, const Product *product) {
+    Shape shape = {1, {dim_of(product->rows.size * product->length)}};
+    Array *array = array_create(NULL, ARRAY_PATCH, ELEMENT_INT16, &shape, pool->arena);
+    array->low = fmin(product->data->low, 0);
+    array->high = fmax(product->data->high, 0);
+    Rebuilt rebuilt = loops_around_patch(pool, nest, product);
+    Dim row = add_tile(&rebuilt, product->rows, ROLE_ROW, 0), position = dim_of(0);
+    for (int loop = 0; loop < nest->count; loop++)
+        if (nest->loops[loop].role == ROLE_REDUCING) {
+            add_blocks(&rebuilt, nest, loop, 1);
+            position = dim_add(dim_scale(position, nest->loops[loop].extent), rebuilt.values[loop]);
+        }
+    Patch *patch = ARENA_COPY(pool->arena, Patch, &(Patch){.nest = *nest}, 1);
+    patch->nest.value = scalar_convert(pool, product->data, ELEMENT_INT16);
+    nest_renumber(pool, &patch->nest, rebuilt.loops, rebuilt.count, rebuilt.values);
+    patch->nest.target =
+        scalar_load_position(pool, array, dim_add(dim_scale(row, product->length), position));
+    patch->domain = scalar_substitute(pool, product->domain, rebuilt.values, nest->count);
+    patch->has_zeros = !scalar_is(patch->domain, 1) || product->length > product->terms;
+    return patch;
+}
+
+static const Scalar *replace_term(Pool *pool, Scalar *part, void *term) {
+    if (part->kind == SCALAR_REDUCE) {
+        part->operands[0] = term;
+        part->operands[1] = scalar_integer(pool, ELEMENT_BOOL, 1);
+    }
+    return scalar_make(pool, part);
+}
+
+/* The reducing loops become one, numbered last so that weights are packed along it. Past the last
+ * term it meets zeros in the patch, so any weights will do. */
+static void tile_around_patch(Pool *pool, Nest *nest, const Product *product) {
+    nest->patch = create_patch(pool, nest, product);
+    Rebuilt rebuilt = loops_around_patch(pool, nest, product);
+    nest->loops[product->lanes.loop].role = ROLE_BLOCK;
+    add_blocks(&rebuilt, nest, product->lanes.loop, product->lanes.size);
+    Dim row = add_tile(&rebuilt, product->rows, ROLE_ROW, product->rows.size);
+    add_tile(&rebuilt, product->lanes, ROLE_LANE, product->lanes.size);
+    Dim k = add_loop(&rebuilt, (NestLoop){ROLE_REDUCING, .extent = product->length}), rest = k;
+    for (int loop = nest->count - 1; nest->loops[loop].role == ROLE_REDUCING; loop--) {
+        rebuilt.values[loop] = dim_modulo(rest, dim_of(nest->loops[loop].extent));
+        rest = dim_floor_divide(rest, dim_of(nest->loops[loop].extent));
+    }
+    const Scalar *weight = scalar_substitute(pool, product->weight, rebuilt.values, nest->count);
+    const Scalar *factors[] = {scalar_load_position(pool, nest->patch->nest.target->array,
+                                                    dim_add(dim_scale(row, product->length), k)),
+                               scalar_convert(pool, weight, ELEMENT_INT16)};
+    nest_renumber(pool, nest, rebuilt.loops, rebuilt.count, rebuilt.values);
+    nest->value =
+        scalar_rewrite(pool, nest->value, replace_term,
+                       (void *)scalar_apply(pool, FORMULA_MULTIPLY, ELEMENT_INT32, factors));
+}
+
 void nest_tile(Pool *pool, Nest *nest, bool has_vectors, bool is_exact) {
     const Scalar *reduction = nest->value->reduction;
+    Product product;
+    if (has_vectors && find_factors(reduction, &product) && cut_product(nest, is_exact, &product)) {
+        tile_around_patch(pool, nest, &product);
+        return;
+    }
     Tiler tiler = {nest, scalar_loads(reduction->operands[0], pool->arena),
                    .bounded = reduction->operands[1]->loops};
     while (tiler.outer_count < nest->count && nest->loops[tiler.outer_count].role == ROLE_OUTER)

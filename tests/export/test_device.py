@@ -103,6 +103,46 @@ def test_max_ram_goes_depth_first(tmp_path):
     assert not (tmp_path / "small").exists()
 
 
+def test_a_result_is_written_over_the_input_lines_that_are_used_up(tmp_path):
+    model = parse(
+        """g (float[1,16,16,4] x, float[3,4,3,3] w) => (float[1,16,16,3] y) {
+        t = Transpose <perm=[0,3,1,2]> (x)
+        c = Conv <pads=[1,1,1,1]> (t, w)
+        y = Transpose <perm=[0,2,3,1]> (c)
+    }""",
+        weights="w",
+    )
+    # The second line of the result is written while the first of the input is still needed.
+    least = 4 * (16 * 16 * 4 + 2 * 16 * 3)
+    assert assert_exports(model, tmp_path, max_ram=least, flags=["-O2"])["ram_bytes"] == least
+
+
+PRODUCTS = """g (float[1,3,9,11] x, float[10,3,3,3] a, float[12,5,3,2] b, float[12,6,2,2] c, float[7,27] d,
+    float[27,5] e, float[12,12,1,4] f) => (y, z) <int64[2] rows = {-1, 27}> {
+    p = Conv <pads=[1,1,1,1]> (x, a)
+    q = Conv <group=2, pads=[2,0,1,2], dilations=[1,2], strides=[2,1]> (p, b)
+    r = Conv <pads=[0,1,0,0]> (q, f)
+    t = ConvTranspose <strides=[2,2]> (r, c)
+    flat = Reshape(t, rows)
+    y = Gemm <transB=1> (flat, d)
+    z = MatMul(flat, e)
+}"""
+
+
+@pytest.mark.parametrize("kind", ["int8", "uint8"])
+def test_patches_give_the_same_integers_as_plain_loops(kind, tmp_path):
+    samples = np.random.default_rng(0).standard_normal((4, 3, 9, 11), np.float32)
+    ports = {"activations": kind, "input_type": kind, "output_type": kind}
+    model = gimbal.quantize(parse(PRODUCTS, weights="abcdef"), calibration={"x": samples}, **ports)
+    raw = np.random.default_rng(1).bytes(samples.size)
+    results = []
+    for scalar in (False, True):
+        gimbal.export(model, tmp_path, scalar=scalar, threads=1)
+        assert ("patch[" in (tmp_path / "model.c").read_text()) != scalar
+        results.append(execute(compile_folder(tmp_path, "-O0"), input=raw))
+    assert results[0] == results[1] and len(set(results[0])) > 100
+
+
 def test_order_views_and_joins_save_memory(tmp_path):
     model = parse(
         """g (float[4] x, float[4,1000] a, float[4,1000] b, float[1000,4] c) => (float[8] y) {
