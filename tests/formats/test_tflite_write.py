@@ -487,3 +487,14 @@ def test_padded_pool_is_not_judged_on_an_empty_image(path):
     pool = "y = MaxPool <kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1], ceil_mode = 1> (x)"
     model = model_of("float[N,2,H,W] x", pool)
     assert_converts(model, path, feeds_of(model))
+
+
+@pytest.mark.parametrize("mode", ["half_pixel", "align_corners", "asymmetric"])
+def test_scores_are_transposed_before_their_height_is_enlarged(path, mode):
+    body = f'y = Resize <mode = "linear", coordinate_transformation_mode = "{mode}"> (x, "", s)'
+    model = model_of("float[N,3,4,5] x", body, s=[1.0, 1, 4, 3])
+    assert_converts(model, path, feeds_of(model))
+    moved = [
+        list(inputs[0].shape) for name, inputs in litert.operators(path) if name == "TRANSPOSE"
+    ]
+    assert moved == [[1, 3, 4, 5], [1, 4, 15, 3]]

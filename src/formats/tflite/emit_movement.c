@@ -26,10 +26,38 @@ static LiteTensor *emit_reshaping(Emitter *emitter, const Node *node) {
                         node_is(node, "Reshape") ? emit_reshape_target(emitter, node) : NULL);
 }
 
+static LiteTensor *emit_enlarged(Emitter *emitter, const LiteOperator *resize, LiteTensor *x,
+                                 Dim rows, Dim columns) {
+    Shape shape = *SHAPE(x->shape.dims[0], rows, columns, x->shape.dims[3]);
+    return emit_move(emitter, resize->code,
+                     TENSORS(x, emit_sizes(emitter, shape.dims + 1, 2, NULL)), &resize->options,
+                     &shape);
+}
+
+/* A segmentation ends by enlarging its scores and giving them channels-first. With the height
+ * enlarged only after the TRANSPOSE, that moves far less. NULL for anything else. */
+static LiteTensor *emit_enlarged_planes(Emitter *emitter, const Node *transpose,
+                                        const int64_t *permutation) {
+    const LiteTensor *large = emit_operand(emitter, transpose, 0);
+    const LiteOperator *resize = lite_made_by(large, LITE_RESIZE_BILINEAR);
+    if (!resize || !value_only_reader(node_input(transpose, 0)) ||
+        !order_equal(transpose_order(transpose), order_inverse(order_with_last(4, 1))))
+        return NULL;
+    LiteTensor *x = lite_input(resize, 0);
+    const Dim *to = large->shape.dims;
+    if (lite_made_by(x, LITE_DEQUANTIZE) || shape_product(&large->shape, 1, 4).terms ||
+        x->shape.dims[1].terms || to[3].constant < 2 ||
+        !dim_at_most(dim_scale(x->shape.dims[1], 4), to[1]))
+        return NULL;
+    x = emit_enlarged(emitter, resize, x, x->shape.dims[1], to[2]);
+    return emit_enlarged(emitter, resize, emit_transpose(emitter, x, permutation), to[3], to[1]);
+}
+
 static LiteTensor *emit_transpose_node(Emitter *emitter, const Node *node) {
     int64_t permutation[MAX_RANK];
     order_integers(transpose_order(node), permutation);
-    return emit_transpose(emitter, emit_operand(emitter, node, 0), permutation);
+    LiteTensor *planes = emit_enlarged_planes(emitter, node, permutation);
+    return planes ? planes : emit_transpose(emitter, emit_operand(emitter, node, 0), permutation);
 }
 
 static LiteTensor *emit_concat(Emitter *emitter, const Node *node) {
