@@ -7,7 +7,7 @@ set(CMAKE_C_STANDARD 17)
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-O1 -Wall -Wextra -Werror -fno-math-errno)
 
-set(base arena.c cores.c decimal.c error.c list.c text.c thread_pool.c)
+set(base arena.c cores.c decimal.c error.c list.c printable.c text.c thread_pool.c)
 list(TRANSFORM base PREPEND ${root}/src/base/)
 file(GLOB formula ${root}/src/formula/*.c)
 add_library(gimbal_core STATIC ${base} ${formula}
