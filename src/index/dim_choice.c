@@ -81,7 +81,8 @@ static Dim value_where_one(void *user, Dim variable) {
 }
 
 static bool is_plain_size(Dim dim) {
-    return dim_node(dim).kind == DIM_SIZE;
+    const Atom *atom = terms_sole_atom(dim);
+    return atom && !dim.constant && atom->kind == DIM_SIZE;
 }
 
 /* Whether `a` is 1 wherever `b` is, which makes b their broadcast. */
@@ -141,7 +142,8 @@ Dim dim_broadcast(Dim a, Dim b) {
         return b;
     Operands operands = {0};
     if (!gather_operands(&operands, a) || !gather_operands(&operands, b))
-        return choice_atom(DIM_BROADCAST, a, b);
+        return dim_loops(a) | dim_loops(b) ? choice_atom(DIM_BROADCAST, a, b)
+                                           : dim_fresh_size(a.terms->symbols);
     Dim result = operands.items[0];
     for (int i = 1; i < operands.count; i++)
         result = choice_atom(DIM_BROADCAST, result, operands.items[i]);

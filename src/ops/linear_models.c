@@ -1,4 +1,5 @@
 /* Linear models and support vector machines. */
+#include "graph/product.h"
 #include "ops/evaluation_parts.h"
 #include "ops/scores.h"
 
@@ -26,20 +27,45 @@ static inline double sum_pairs(const double *x, const float *y, int64_t count, b
     return total;
 }
 
+/* scores[s,t] += x[s,k] * weights[t,k] */
+static IndexMap *index_scores(Evaluation *evaluation, Dim count, Dim targets, Dim width) {
+    IndexMap *map =
+        index_map_create(evaluation->scratch, evaluation->symbols, SHAPE(count, targets), false);
+    Dim feature = index_map_add_loop(map, LOOP_REDUCING, width);
+    for (int input = 0; input < 2; input++) {
+        Access *access = index_map_add_access(map, input, SHAPE(input ? targets : count, width));
+        access->index[0] = index_map_variable(map, input);
+        access->index[1] = feature;
+    }
+    return map;
+}
+
 /* Rows of `targets` scores, or NULL. */
 static double *linear_scores(Evaluation *evaluation, const Node *node, const char *offsets_name,
                              int64_t targets) {
-    Samples samples = samples_read(node, evaluation->scratch);
+    enum { SMALLEST_BATCH = 16 };
+    const Tensor *x = node_tensor(node, 0);
+    int64_t count = tensor_product(x, 0, x->rank - 1), width = x->dims[x->rank - 1];
     Attribute weights = node_value(node, "coefficients"), offsets = node_value(node, offsets_name);
-    if (!check_count(evaluation, weights, integer_multiply(targets, samples.width)))
+    if (!check_count(evaluation, weights, integer_multiply(targets, width)))
         return NULL;
-    double *scores = ARENA_ARRAY(evaluation->scratch, double, samples.count *targets);
-    for (int64_t sample = 0; sample < samples.count; sample++)
+    double *scores = ARENA_ARRAY(evaluation->scratch, double, integer_multiply(count, targets));
+    for (int64_t sample = 0; offsets.count && sample < count; sample++)
         for (int64_t i = 0; i < targets; i++)
-            scores[sample * targets + i] =
-                (offsets.count ? offsets.reals[i % offsets.count] : 0) +
-                sum_pairs(samples.features + sample * samples.width,
-                          weights.reals + i * samples.width, samples.width, false);
+            scores[sample * targets + i] = offsets.reals[i % offsets.count];
+    const IndexMap *map = count < SMALLEST_BATCH ? NULL
+                                                 : index_scores(evaluation, dim_of(count),
+                                                                dim_of(targets), dim_of(width));
+    if (map && product_fits(map)) {
+        const Tensor *inputs[] = {x, attribute_to_tensor(&weights, evaluation->scratch)};
+        return product_add(evaluation, map, inputs, NUMBERS_REAL, (Number *)scores) ? scores : NULL;
+    }
+    double *row = ARENA_ARRAY(evaluation->scratch, double, width);
+    for (int64_t sample = 0; sample < count; sample++) {
+        tensor_load_reals(x, sample * width, 1, width, row);
+        for (int64_t i = 0; i < targets; i++)
+            scores[sample * targets + i] += sum_pairs(row, weights.reals + i * width, width, false);
+    }
     return scores;
 }
 

@@ -25,7 +25,9 @@ def test_products_of_every_width(element, node, equation, shapes):
     random = np.random.default_rng(0)
     largest = 100 if element == "double" else np.iinfo(element).max
     a, b = (random.integers(0, largest, shape, np.uint64).astype(element) for shape in shapes)
-    ports = ", ".join(f"{element}{list(shape)} {name}" for name, shape in zip("ab", shapes, strict=True))
+    ports = ", ".join(
+        f"{element}{list(shape)} {name}" for name, shape in zip("ab", shapes, strict=True)
+    )
     y = run(f"g ({ports}) => ({element}[] y) {{ y = {node} (a, b) }}", a=a, b=b)
     np.testing.assert_array_equal(y, np.einsum(equation, a, b))
 
@@ -56,3 +58,13 @@ def test_last_few_of_a_symbolic_count(past, new):
         last = Slice(all, start, end)  y = Shape(last) }"""
     y = run(text, a=np.zeros(past, np.float32), b=np.zeros(new, np.float32))
     assert y == [len(range(past + new)[-new:])]
+
+
+@pytest.mark.parametrize("rows", [1, 21])
+def test_linear_model_on_a_row_and_on_a_batch(rows):
+    random = np.random.default_rng(0)
+    weights, offsets = (random.integers(-9, 9, count) / 4 for count in (35, 5))
+    text = f"""<ir_version: 10, opset_import: ["": 21, "ai.onnx.ml": 1]>
+        g (float[N,7] x) => (float[] y) {{ y = ai.onnx.ml.LinearRegressor
+            <targets = 5, coefficients = {weights.tolist()}, intercepts = {offsets.tolist()}> (x) }}"""
+    assert_runs_like_oracle(parse(text, 21), {"x": random.random((rows, 7), np.float32)})
