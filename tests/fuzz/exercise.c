@@ -92,7 +92,7 @@ static bool check_results(void *user, const Node *node, const Tensor *const *out
                           Error *error) {
     Run *run = user;
     for (int i = 0; i < node->output_count; i++) {
-        if (!outputs[i])
+        if (!outputs[i] || node->outputs[i]->is_omitted)
             continue;
         const Type *type = &node->outputs[i]->type;
         if (!fits_type(outputs[i], type)) {

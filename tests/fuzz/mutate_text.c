@@ -68,6 +68,7 @@ static TokenKind kind_of(const char *text, bool is_in_call) {
 static void split(Mutation *mutation, Bytes contents) {
     bool is_in_body = false;
     bool is_in_call = false;
+    int numbers = 0; /* in a row; weights would otherwise draw most changes */
     for (size_t start = 0, end = 0; start < contents.size; start = end) {
         bool is_word = isalnum(contents.data[start]) || strchr("_-", contents.data[start]);
         for (end = start + 1; is_word && end < contents.size &&
@@ -76,7 +77,11 @@ static void split(Mutation *mutation, Bytes contents) {
         const char *text = string_from_bytes(mutation->arena, contents.data + start, end - start);
         is_in_body |= *text == '{';
         is_in_call = is_in_body && (*text == '(' || (is_in_call && *text != ')'));
-        LIST_PUSH(mutation->arena, &mutation->tokens, ((Token){text, kind_of(text, is_in_call)}));
+        numbers = strchr("[{=", *text) ? 0 : numbers + is_word;
+        TokenKind kind = kind_of(text, is_in_call);
+        bool is_weight = numbers > 8 && (kind == TOKEN_INTEGER || kind == TOKEN_REAL);
+        LIST_PUSH(mutation->arena, &mutation->tokens,
+                  ((Token){text, is_weight ? TOKEN_OTHER : kind}));
     }
 }
 
