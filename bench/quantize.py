@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
+from ai_edge_litert.interpreter import Interpreter
 from onnxruntime import quantization
 from quantize_sets import MODELS, SAMPLES, Obtainer, tiny_resnet
 from workload import Feed
@@ -57,28 +58,40 @@ def with_onnxruntime(method: str, model: Path, calibration: Path, output: Path) 
 
 QUANTIZERS: dict[str, Quantizer] = {
     "gimbal": with_gimbal,
+    "gimbal tflite": with_gimbal,
     "onnxruntime min-max": partial(with_onnxruntime, "MinMax"),
     "onnxruntime percentile": partial(with_onnxruntime, "Percentile"),
 }
 
 
 def results_of(model: Path, data: Feed) -> np.ndarray:
+    if model.suffix == ".tflite":
+        runner = Interpreter(str(model), num_threads=1).get_signature_runner()
+        return np.concatenate(
+            [next(iter(runner(**sample).values())) for sample in samples_of(data)]
+        )
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(model, options)
     return np.concatenate([session.run(None, sample)[0] for sample in samples_of(data)])
 
 
-def compare(name: str, obtain: Obtainer, tools: list[str], folder: Path) -> None:
-    model, calibration, output = folder / "float.onnx", folder / "samples.npz", folder / "int8.onnx"
+def timed(tool: str, *paths: Path) -> tuple[float, float]:
+    """Seconds, and CPU seconds."""
+    start, processor = time.perf_counter(), time.process_time()
+    with redirect_stdout(None):
+        QUANTIZERS[tool](*paths)
+    return time.perf_counter() - start, time.process_time() - processor
+
+
+def compare(name: str, obtain: Obtainer, tools: list[str], rounds: int, folder: Path) -> None:
+    model, calibration = folder / "float.onnx", folder / "samples.npz"
     seen, unseen = obtain(model)
     np.savez(calibration, allow_pickle=False, **seen)
     expected = results_of(model, unseen)
     for tool in tools:
-        start, processor = time.perf_counter(), time.process_time()
-        with redirect_stdout(None):
-            QUANTIZERS[tool](model, calibration, output)
-        seconds, processor = time.perf_counter() - start, time.process_time() - processor
+        output = folder / ("int8.tflite" if tool.endswith("tflite") else "int8.onnx")
+        seconds, processor = min(timed(tool, model, calibration, output) for _ in range(rounds))
         noise = np.sum((results_of(output, unseen) - expected) ** 2)
         decibels = 10 * np.log10(np.sum(expected**2) / noise)
         cells = (
@@ -92,6 +105,7 @@ def main() -> None:
     parser.add_argument("--models", nargs="*", choices=MODELS, default=list(MODELS))
     parser.add_argument("--tools", nargs="+", choices=QUANTIZERS, default=list(QUANTIZERS))
     parser.add_argument("--tiny-resnet", type=Path, help="MLPerf Tiny's pretrainedResnet.tflite")
+    parser.add_argument("--rounds", type=int, default=3, help="of which the fastest counts")
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
     print("| Model | Quantiser | Seconds | CPU seconds | Output SNR, dB | MB |")
@@ -101,7 +115,7 @@ def main() -> None:
         models["tiny resnet"] = partial(tiny_resnet, arguments.tiny_resnet)
     for name, obtain in models.items():
         with tempfile.TemporaryDirectory() as folder:
-            compare(name, obtain, arguments.tools, Path(folder))
+            compare(name, obtain, arguments.tools, arguments.rounds, Path(folder))
 
 
 if __name__ == "__main__":

@@ -189,7 +189,7 @@ static void write_store(Writer *writer, const char *target) {
     WRITE(writer, "%s = %s;", target, spell_scalar(writer->speller, writer->nest->value));
 }
 
-static void write_patch(Writer *writer, const Patch *patch) {
+static void write_patch(Writer *writer, const NestPatch *patch) {
     const Nest *reader = writer->nest;
     int depth = writer->depth;
     writer->nest = &patch->nest;

@@ -33,14 +33,14 @@ typedef struct Nest {
     int count;
     NestLoop loops[MAX_LOOPS + 2];
     const Scalar *target, *value;
-    const struct Patch *patch; /* or NULL */
+    const struct NestPatch *patch; /* or NULL */
 } Nest;
 
-typedef struct Patch {
+typedef struct NestPatch {
     Nest nest;            /* that fills it, inside the same outer loops */
     const Scalar *domain; /* outside which it is zero */
     bool has_zeros;
-} Patch;
+} NestPatch;
 
 /* `has_vectors` says whether to tile for a core with vector registers. */
 Nest nest_of_step(Pool *pool, const Step *step, bool has_vectors);

@@ -175,7 +175,7 @@ static Rebuilt loops_around_patch(Pool *pool, const Nest *nest, const Product *p
     return rebuilt;
 }
 
-static const Patch *create_patch(Pool *pool, const Nest *nest, const Product *product) {
+static const NestPatch *create_patch(Pool *pool, const Nest *nest, const Product *product) {
     Shape shape = {1, {dim_of(product->rows.size * product->length)}};
     Array *array = array_create(NULL, ARRAY_PATCH, ELEMENT_INT16, &shape, pool->arena);
     array->low = fmin(product->data->low, 0);
@@ -187,7 +187,7 @@ static const Patch *create_patch(Pool *pool, const Nest *nest, const Product *pr
             add_blocks(&rebuilt, nest, loop, 1);
             position = dim_add(dim_scale(position, nest->loops[loop].extent), rebuilt.values[loop]);
         }
-    Patch *patch = ARENA_COPY(pool->arena, Patch, &(Patch){.nest = *nest}, 1);
+    NestPatch *patch = ARENA_COPY(pool->arena, NestPatch, &(NestPatch){.nest = *nest}, 1);
     patch->nest.value = scalar_convert(pool, product->data, ELEMENT_INT16);
     nest_renumber(pool, &patch->nest, rebuilt.loops, rebuilt.count, rebuilt.values);
     patch->nest.target =

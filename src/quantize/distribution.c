@@ -7,55 +7,72 @@
 #include <string.h>
 
 enum { BIN_SHIFT = 32 - BIN_BITS, NEGATIVE_BINS = BIN_COUNT / 2 };
-enum { INFINITY_BITS = 0x7F800000, FIRST_INFINITE_BIN = INFINITY_BITS >> BIN_SHIFT };
+enum { FIRST_INFINITE_BIN = 0x7F800000 >> BIN_SHIFT };
 
-/* Zeros are spread over the first bins, so that each count need not wait for the one before. */
-enum { ZERO_BINS = 8 };
+/* Numbers go by in blocks, which a compiler makes vectors of. Each lane counts its zeros in a bin
+ * of its own, so that one count need not wait for the one before. */
+enum { LANES = 16, ZERO_BINS = LANES };
 
-static double real_of_bits(uint32_t bits) {
-    float real = 0;
-    memcpy(&real, &bits, sizeof real);
-    return real;
-}
+typedef union Block {
+    float reals[LANES];
+    uint32_t bits[LANES];
+} Block;
 
-/* Read as signed, the largest bits are those of the highest float; as unsigned, of the lowest. */
 typedef struct Extremes {
-    int32_t highest;
-    uint32_t lowest;
+    float lowest[LANES], highest[LANES];
+    float faults[LANES]; /* NaN once a number was not finite */
 } Extremes;
 
-static uint32_t bits_at(const void *reals, int64_t position) {
-    uint32_t bits = 0;
-    memcpy(&bits, (const char *)reals + position * sizeof bits, sizeof bits);
-    return bits;
+/* Zeros fill up the last one. */
+static inline Block block_at(const char *reals, int64_t start, int64_t count) {
+    Block block = {0};
+    if (count - start >= LANES)
+        memcpy(&block, reals + start * sizeof(float), sizeof block);
+    else
+        memcpy(&block, reals + start * sizeof(float), (count - start) * sizeof(float));
+    return block;
 }
 
-static Extremes extremes_with(Extremes extremes, uint32_t bits) {
-    return (Extremes){(int32_t)bits > extremes.highest ? (int32_t)bits : extremes.highest,
-                      bits > extremes.lowest ? bits : extremes.lowest};
+static inline void widen(Extremes *extremes, const Block *block) {
+#pragma GCC unroll 4
+    for (int i = 0; i < LANES; i++) {
+        float real = block->reals[i];
+        extremes->lowest[i] = real < extremes->lowest[i] ? real : extremes->lowest[i];
+        extremes->highest[i] = real > extremes->highest[i] ? real : extremes->highest[i];
+        extremes->faults[i] += real * 0;
+    }
 }
 
 static Range range_with(Range range, Extremes extremes) {
-    int64_t below = (int64_t)extremes.lowest + INT32_MIN;
-    return (Range){fmin(range.low, -real_of_bits(integer_clamp(below, 0, INFINITY_BITS))),
-                   fmax(range.high, real_of_bits(integer_min(extremes.highest, INFINITY_BITS)))};
+    for (int i = 0; i < LANES; i++) {
+        range.low = fmin(range.low, extremes.lowest[i]);
+        range.high = isnan(extremes.faults[i]) ? INFINITY : fmax(range.high, extremes.highest[i]);
+    }
+    return range;
 }
 
 Range tensor_range(const Tensor *reals) {
     Extremes extremes = {0};
-    for (int64_t i = 0, count = tensor_count(reals); i < count; i++)
-        extremes = extremes_with(extremes, bits_at(reals->data, i));
+    for (int64_t start = 0, count = tensor_count(reals); start < count; start += LANES) {
+        Block block = block_at(reals->data, start, count);
+        widen(&extremes, &block);
+    }
     return range_with((Range){0}, extremes);
 }
 
 void distribution_add(Distribution *distribution, const Tensor *tensor) {
     Extremes extremes = {0};
-    const void *reals = tensor->data;
-    for (int64_t i = 0, count = tensor_count(tensor); i < count; i++) {
-        uint32_t bits = bits_at(reals, i);
-        distribution->counts[bits >> BIN_SHIFT | (i & (ZERO_BINS - 1) & -(int64_t)!bits)]++;
-        extremes = extremes_with(extremes, bits);
+    int64_t count = tensor_count(tensor);
+    for (int64_t start = 0; start < count; start += LANES) {
+        Block block = block_at(tensor->data, start, count);
+        widen(&extremes, &block);
+#pragma GCC unroll 16
+        for (uint32_t i = 0; i < LANES; i++) {
+            uint32_t bin = block.bits[i] >> BIN_SHIFT;
+            distribution->counts[bin ? bin : i]++;
+        }
     }
+    distribution->counts[0] -= integer_round_up(count, LANES) - count;
     distribution->range = range_with(distribution->range, extremes);
 }
 
@@ -68,7 +85,7 @@ typedef struct Bin {
 typedef LIST(Bin) Side;
 
 static double bin_start(int bin) {
-    return real_of_bits((uint32_t)bin << BIN_SHIFT);
+    return (Block){.bits = {(uint32_t)bin << BIN_SHIFT}}.reals[0];
 }
 
 static Side side_of(const int64_t *counts, double extreme, double *total, Arena *arena) {

@@ -8,7 +8,7 @@ typedef struct Range {
     double low, high;
 } Range;
 
-/* Of a float tensor at any alignment. NaN counts as an infinity. */
+/* Of a float tensor at any alignment. It is infinite unless all numbers are finite. */
 Range tensor_range(const Tensor *reals);
 
 static inline double range_width(Range range) {

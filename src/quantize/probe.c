@@ -10,6 +10,7 @@ struct Probe {
     Scheme scheme;
     Session *session;
     Arena *arena;
+    Arena *scratch; /* of one sample's runs */
     int value_count;
     /* Places among the outputs, or 0 for none: an output of the model itself is added again. */
     int *value_places, *mean_places;
@@ -65,7 +66,8 @@ static bool is_measured(const Layer *layer) {
 Probe *probe_create(const Model *model, const QuantizeOptions *options, Arena *arena,
                     Error *error) {
     Probe *probe = ARENA_NEW(arena, Probe);
-    *probe = (Probe){scheme_create(model, options, NULL, NULL, arena), .arena = arena};
+    *probe = (Probe){scheme_create(model, options, NULL, NULL, arena), .arena = arena,
+                     .scratch = arena_create(arena)};
     const Scheme *scheme = &probe->scheme;
     Graph *graph = scheme->model->graph;
     probe->value_count = scheme->model->value_count;
@@ -149,7 +151,7 @@ bool probe_calibrate(Probe *probe, Calibration *calibration, Error *error) {
         LIST_PUSH(probe->arena, &counting.tallies,
                   (Tally){calibration->distributions[id], probe->value_places[id]});
     }
-    Arena *scratch = arena_create(probe->arena);
+    Arena *scratch = probe->scratch;
     for (int64_t sample = 0; sample < options->samples->count; sample++) {
         monitor_progress(options->session.monitor, "calibrating",
                          (double)sample / (double)options->samples->count);
@@ -161,7 +163,6 @@ bool probe_calibrate(Probe *probe, Calibration *calibration, Error *error) {
         add_means(probe, counting.outputs, calibration);
         arena_recycle(scratch);
     }
-    arena_destroy(scratch);
     return true;
 }
 
@@ -188,7 +189,7 @@ static bool compare_runs(Probe *probe, const Model *model, Comparing *comparing,
                          Arena *arena, Error *error) {
     const QuantizeOptions *options = probe->scheme.options;
     Session *session = session_create(model, &options->session, arena, error);
-    Arena *scratch = arena_create(arena);
+    Arena *scratch = probe->scratch;
     for (int64_t step = 0; session && step < count; step++) {
         int64_t sample = step * options->samples->count / count;
         comparing->expected =

@@ -61,8 +61,12 @@ static void balance(float *codes, const float *exact, int taps) {
     float sign = copysignf(1, excess);
     for (int flips = (int)nearest(fabsf(excess)); flips > 0; flips--) {
         int best = 0;
-        for (int i = 1; i < taps; i++)
-            best = sign * (codes[i] - exact[i]) > sign * (codes[best] - exact[best]) ? i : best;
+        float largest = -INFINITY;
+        for (int i = 0; i < taps; i++) {
+            float error = sign * (codes[i] - exact[i]);
+            best += (error > largest) * (i - best);
+            largest = error > largest ? error : largest;
+        }
         if (fabsf(codes[best] - sign) <= HIGHEST_WEIGHT)
             codes[best] -= sign;
     }
