@@ -1,5 +1,6 @@
 #include "export/respell.h"
 
+#include "adapt/lower.h"
 #include "adapt/primitives.h"
 #include "adapt/tflite/tflite.h"
 #include "base/text.h"
@@ -133,6 +134,7 @@ bool respell_for_c(Builder *builder, const Node *node, Value **outputs) {
         {"Scan", respell_scan},
         {"ScatterND", respell_scatter},
         {"Resize", lower_resize},
+        {"Unpack|DequantizePacked", lower_constants},
         {"Trilu|EyeLike|OneHot|GridSample|AffineGrid|DeformConv", respell_as_for_tflite},
     };
     for (int i = 0; i < COUNT_OF(ways); i++)

@@ -3,6 +3,7 @@
 import os
 
 import numpy as np
+import onnx
 import pytest
 
 import gimbal
@@ -126,6 +127,18 @@ def test_recurrent_cells_are_loops(cell, gates, attributes, tmp_path):
     )
     report = assert_exports(model, tmp_path, draw_inputs(model) | {"n": np.int32([3, 7])})
     assert len(report["stages"]) <= 10
+
+
+def test_weights_of_four_bits_too_large_to_fold(tmp_path):
+    model = parse(
+        """g (float[1,512] x, float[16384] s) => (y) {
+            y = com.microsoft.MatMulNBits <K=512, N=1024, bits=4, block_size=32> (x, codes, s)
+        }""",
+        weights=["s"],
+    )
+    codes = np.random.default_rng(0).integers(0, 256, (1024, 16, 16), np.uint8)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(codes, "codes"))
+    assert_exports(model, tmp_path, draw_inputs(model))
 
 
 def least_ram(model, folder, options):
