@@ -8,7 +8,7 @@
 #include "index/image.h"
 #include "index/linear.h"
 
-enum { MAX_CONDITIONS = 96 };
+enum { MAX_CONDITIONS = 96, FEW_BOXES = 8 };
 
 /* Axes and conditions that hang together through their loops. */
 typedef struct Group {
@@ -29,6 +29,7 @@ typedef LIST(Group) Groups;
 typedef struct Direction {
     int rank; /* of the result */
     LIST(Groups) accesses;
+    bool is_one_to_one; /* so the images of disjoint boxes are disjoint */
 } Direction;
 
 struct Carrier {
@@ -138,6 +139,18 @@ static bool has_points(const IndexMap *map, const Access *access) {
     return true;
 }
 
+/* Each element of a view reads at most one, so none is read twice if as many are read. */
+static bool reads_each_once(const Carrier *carrier, const IndexMap *map, Arena *arena) {
+    Arena *scratch = arena_create(arena);
+    Shape shape = index_map_output_shape(map);
+    Box whole = box_whole(&shape);
+    Region all = region_of_box(&whole, shape.rank, scratch);
+    Region read = carrier_backward(carrier, &all, scratch);
+    bool is_once = region_count(&read) == region_count(&all);
+    arena_destroy(scratch);
+    return is_once;
+}
+
 Carrier *carrier_create(const IndexMap *map, int input, Arena *arena) {
     if (!index_map_is_constant(map))
         return NULL;
@@ -156,11 +169,21 @@ Carrier *carrier_create(const IndexMap *map, int input, Arena *arena) {
     LIST_EACH (part, &parts)
         if (!add_access(carrier, map, *part, arena))
             return NULL;
+    carrier->backward.is_one_to_one =
+        map->is_view && map->loops.count == map->rank && reads_each_once(carrier, map, arena);
     return carrier;
 }
 
-static void push_group_image(const Group *group, const Range *ranges, const Box *given,
-                             Region *image, Arena *arena) {
+/* Joining a few boxes that are disjoint already costs more than carrying them on. */
+static void tidy(const Direction *direction, Region *region, Arena *arena) {
+    if (!direction->is_one_to_one)
+        region_normalize(region, arena);
+    else if (region->boxes.count > FEW_BOXES)
+        region_coalesce(region);
+}
+
+static void push_group_image(const Direction *direction, const Group *group, const Range *ranges,
+                             const Box *given, Region *image, Arena *arena) {
     Condition conditions[MAX_CONDITIONS];
     for (int i = 0; i < group->conditions.count; i++) {
         conditions[i] = group->conditions.items[i];
@@ -178,7 +201,7 @@ static void push_group_image(const Group *group, const Range *ranges, const Box 
         region_coalesce(image);
     } else {
         image_push(&projection, ranges, image, arena);
-        region_normalize(image, arena);
+        tidy(direction, image, arena);
     }
 }
 
@@ -201,18 +224,18 @@ static void multiply(Region *result, int first, const Group *group, const Region
 }
 
 /* Pushes disjoint boxes; false if there are none. */
-static bool push_product(const Groups *groups, const Range *ranges, const Box *given,
-                         Region *result, Arena *arena) {
+static bool push_product(const Direction *direction, const Groups *groups, const Range *ranges,
+                         const Box *given, Region *result, Arena *arena) {
     int first = result->boxes.count;
     region_push(result, &(Box){0}, arena);
     LIST_EACH (group, groups) {
         int loop = group->rank == 1 ? dim_loop_number(group->indices[0]) : -1;
-        Box boxes[8];
+        Box boxes[FEW_BOXES];
         Region image = {group->rank, {boxes, 0, COUNT_OF(boxes)}};
         if (loop >= 0 && !group->conditions.count && !group->is_clipped)
             boxes[image.boxes.count++].ranges[0] = ranges[loop];
         else
-            push_group_image(group, ranges, given, &image, arena);
+            push_group_image(direction, group, ranges, given, &image, arena);
         if (!image.boxes.count) {
             result->boxes.count = first;
             return false;
@@ -232,10 +255,10 @@ static Region carry(const Carrier *carrier, const Direction *direction, const Re
         for (int loop = 0; loop < carrier->loop_count; loop++)
             ranges[loop] = loop < given_loops ? box->ranges[loop] : carrier->ranges[loop];
         LIST_EACH (groups, &direction->accesses)
-            products += push_product(groups, ranges, box, &result, arena);
+            products += push_product(direction, groups, ranges, box, &result, arena);
     }
     if (products > 1)
-        region_normalize(&result, arena);
+        tidy(direction, &result, arena);
     return result;
 }
 

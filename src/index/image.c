@@ -314,12 +314,22 @@ static void set_count(Cell *cell, int variable, int64_t count) {
         cell->variables[variable] = cell->variables[--cell->count];
 }
 
+/* A whole Cell is 2 KB, of which little is in use. */
+static void cell_copy(Cell *copy, const Cell *cell, uint64_t loops) {
+    copy->count = cell->count;
+    for (int i = 0; i < cell->count; i++)
+        copy->variables[i] = cell->variables[i];
+    for (; loops; loops &= loops - 1)
+        copy->origins[__builtin_ctzll(loops)] = cell->origins[__builtin_ctzll(loops)];
+}
+
 static void push_cell(const Projection *projection, Cell *cell, Region *image, Arena *arena) {
     Cut cut = {0};
     while (!push_box(projection, cell, image, arena, &cut)) {
         Variable variable = cell->variables[cut.variable];
         int64_t periods = cut.is_periodic ? variable.count / cut.length : 1;
-        Cell head = *cell;
+        Cell head;
+        cell_copy(&head, cell, projection->loops);
         if (periods > 1)
             head.variables[head.count++] =
                 (Variable){variable.loop, variable.stride * cut.length, periods};

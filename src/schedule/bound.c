@@ -44,38 +44,40 @@ static double fetched_bits(const Problem *problem, Arena *scratch) {
     return total;
 }
 
-static void add_dram(const Problem *problem, Score *bound, Arena *scratch) {
+static Score dram_bound(const Problem *problem, Arena *scratch) {
     const Hardware *hardware = problem->hardware;
+    if (hardware->format == HARDWARE_LONE_CORE)
+        return (Score){0};
     const Store *dram = &hardware->stores.items[hardware->dram];
     double fetched = fetched_bits(problem, scratch);
     double results = 0;
     LIST_EACH (layer, &problem->workload->layers)
         results += (*layer)->is_result ? layer_output_bits(*layer) : 0;
-    bound->cycles = fmax(bound->cycles, fetched / dram_bandwidth(hardware, false, scratch));
-    bound->cycles =
-        fmax(bound->cycles, (fetched + results) / dram_bandwidth(hardware, true, scratch));
-    bound->energy += fetched / (double)dram->read_width * dram->memory->read_energy +
-                     results / (double)dram->write_width * dram->memory->write_energy;
+    return (Score){fmax(fetched / dram_bandwidth(hardware, false, scratch),
+                        (fetched + results) / dram_bandwidth(hardware, true, scratch)),
+                   fetched / (double)dram->read_width * dram->memory->read_energy +
+                       results / (double)dram->write_width * dram->memory->write_energy};
 }
 
 /* The most units of a core that any tile of the layer can use. */
-static double usable_units(const Problem *problem, const ProblemLayer *entry, const Nest *nest,
+static double usable_units(const Problem *problem, const Layer *layer, const LayerRules *allowed,
                            const Core *core) {
-    CoreRules rules = rules_for_core(entry->rules, entry->layer, core,
-                                     problem->hardware->format == HARDWARE_LONE_CORE);
+    const Nest *nest = &layer->nest;
+    CoreRules rules =
+        rules_for_core(allowed, layer, core, problem->hardware->format == HARDWARE_LONE_CORE);
     double units = 1;
     for (int axis = 0; axis < MAX_ARRAY_AXES; axis++) {
         double used = rules.given_axes >> axis & 1 ? 1 : INFINITY;
         for (int loop = 0; loop < nest->count; loop++)
-            used *= (double)integer_clamp(rules.factors[axis][loop], 1,
-                                          entry->layer->style == NEST_EXACT ? nest->sizes[loop]
-                                                                            : INT32_MAX);
+            used *=
+                (double)integer_clamp(rules.factors[axis][loop], 1,
+                                      layer->style == NEST_EXACT ? nest->sizes[loop] : INT32_MAX);
         units *= fmin(used, (double)core->axis_sizes[axis]);
     }
     return units;
 }
 
-Score bound_find(const Problem *problem, Arena *scratch) {
+static Score cores_bound(const Problem *problem, bool follows_mapping, Arena *scratch) {
     const Hardware *hardware = problem->hardware;
     bool *is_used = ARENA_ARRAY(scratch, bool, hardware->sites.count);
     Score bound = {0};
@@ -86,6 +88,9 @@ Score bound_find(const Problem *problem, Arena *scratch) {
     for (const ProblemLayer *entry = problem->layers;
          entry < problem->layers + problem->layer_count; entry++) {
         const Layer *layer = entry->layer;
+        LayerRules rules = follows_mapping ? *entry->rules : rules_open(hardware, layer, scratch);
+        if (!rules.cores.count)
+            continue;
         /* Of any other nest, only one operation for each element and pass is certain. */
         double work = layer->style == NEST_EXACT
                           ? nest_work(&layer->nest)
@@ -93,9 +98,9 @@ Score bound_find(const Problem *problem, Arena *scratch) {
         double fastest = 0;
         double together = 0;
         double unit_energy = INFINITY;
-        LIST_EACH (site, &entry->rules->cores) {
+        LIST_EACH (site, &rules.cores) {
             const Core *core = hardware->sites.items[*site].core;
-            double units = usable_units(problem, entry, &layer->nest, core);
+            double units = usable_units(problem, layer, &rules, core);
             fastest = fmax(fastest, units);
             together += units;
             unit_energy = fmin(unit_energy, core->unit_energy);
@@ -110,8 +115,15 @@ Score bound_find(const Problem *problem, Arena *scratch) {
     }
     if (core_count)
         bound.cycles = fmax(bound.cycles, fmax(all_work / all_units, core_cycles / core_count));
-    if (hardware->format != HARDWARE_LONE_CORE)
-        add_dram(problem, &bound, scratch);
-    bound.cycles = floor(bound.cycles);
     return bound;
+}
+
+static Score combine(Score cores, Score dram) {
+    return (Score){floor(fmax(cores.cycles, dram.cycles)), cores.energy + dram.energy};
+}
+
+Bounds bounds_find(const Problem *problem, Arena *scratch) {
+    Score dram = dram_bound(problem, scratch);
+    return (Bounds){combine(cores_bound(problem, true, scratch), dram),
+                    combine(cores_bound(problem, false, scratch), dram)};
 }

@@ -4,4 +4,8 @@
 
 #include "schedule/problem.h"
 
-Score bound_find(const Problem *problem, Arena *scratch);
+typedef struct Bounds {
+    Score mapped, open; /* under the mapping, and as if there were none */
+} Bounds;
+
+Bounds bounds_find(const Problem *problem, Arena *scratch);

@@ -77,7 +77,7 @@ static bool fill_table(StrandTable *table, const Feed *feed, Counter *counter, i
         LIST_EACH (read, &region.boxes)
             count_box(counter, read, 0, 0, box_count(read, region.rank));
         table->firsts[combination + 1] = table->needs.count;
-        arena_reset(regions);
+        arena_recycle(regions);
     }
     return table->needs.count <= most;
 }

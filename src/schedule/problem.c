@@ -78,10 +78,12 @@ Problem *problem_create(const Workload *workload, const Hardware *hardware, cons
         *first = *first ? *first : entry;
         entry->kind = ((const ProblemLayer *)*first)->layer->number;
     }
-    problem->bound = bound_find(problem, scratch);
+    Bounds bounds = bounds_find(problem, scratch);
+    problem->bound = bounds.mapped;
+    /* A plan is a mapping too, and must be simulated at the prices under which it was found. */
     double emphasis = objective_emphasis(objective);
-    problem->prices = (Score){emphasis / fmax(problem->bound.cycles, 1),
-                              (1 - emphasis) / fmax(problem->bound.energy, 1)};
+    problem->prices = (Score){emphasis / fmax(bounds.open.cycles, 1),
+                              (1 - emphasis) / fmax(bounds.open.energy, 1)};
     arena_destroy(scratch);
     return problem;
 }

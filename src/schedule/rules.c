@@ -112,18 +112,20 @@ static const MappingEntry *find_entry(const Mapping *mapping, const Layer *layer
     return entry;
 }
 
-static bool choose_cores(Ruler *ruler, const Layer *layer, LayerRules *rules) {
-    const Hardware *hardware = ruler->hardware;
+LayerRules rules_open(const Hardware *hardware, const Layer *layer, Arena *arena) {
+    LayerRules rules = {.cuts = layer_plan_whole().cuts, .open_axes = ~0U};
     for (int site = 0; site < hardware->sites.count; site++) {
         const Core *core = hardware->sites.items[site].core;
         if (hardware_computes(hardware, site) &&
             (core_runs(core, layer->op_type) || core_runs(core, layer->file_op_type)))
-            LIST_PUSH(ruler->arena, &rules->cores, site);
+            LIST_PUSH(arena, &rules.cores, site);
     }
-    if (rules->cores.count)
-        return true;
-    yaml_fail(hardware->origin, ruler->error, "no core runs %s, which makes %s", layer->op_type,
-              string_quote(ruler->arena, layer->output->name));
+    return rules;
+}
+
+static bool refuse_layer(const Ruler *ruler, const Layer *layer) {
+    yaml_fail(ruler->hardware->origin, ruler->error, "no core runs %s, which makes %s",
+              layer->op_type, string_quote(ruler->arena, layer->output->name));
     return error_note(ruler->error,
                       "add it to a core's operator_types, or name a core for it in a mapping");
 }
@@ -149,12 +151,11 @@ static bool follow_plan(Ruler *ruler, const Layer *layer, LayerRules *rules) {
 
 static bool rule_layer(Ruler *ruler, Layer *layer) {
     LayerRules *rules = &ruler->rules[layer->number];
-    *rules = (LayerRules){.entry = find_entry(ruler->mapping, layer),
-                          .cuts = layer_plan_whole().cuts,
-                          .open_axes = ~0U};
-    const MappingEntry *entry = rules->entry;
+    *rules = rules_open(ruler->hardware, layer, ruler->arena);
+    const MappingEntry *entry = rules->entry = find_entry(ruler->mapping, layer);
     if (!entry || !entry->cores.count)
-        return choose_cores(ruler, layer, rules);
+        return rules->cores.count || refuse_layer(ruler, layer);
+    rules->cores.count = 0;
     LIST_EACH (core, &entry->cores) {
         if (!hardware_computes(ruler->hardware, *core))
             return yaml_fail(entry->origin, ruler->error,

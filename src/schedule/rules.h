@@ -41,6 +41,9 @@ typedef struct LayerRules {
 LayerRules *rules_create(Workload *workload, const Hardware *hardware, const Mapping *mapping,
                          const Fusion *fusion, Text *warnings, Error *error);
 
+/* Those of a layer that no mapping names. It may be that no core runs it. */
+LayerRules rules_open(const Hardware *hardware, const Layer *layer, Arena *arena);
+
 bool rules_leave_choice(const LayerRules *rules);
 
 /* Makes one entry of a plan the nearest that the rules allow, given its own `is_fused` and the next

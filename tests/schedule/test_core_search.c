@@ -41,8 +41,9 @@ static Nest random_convolution(Random *random) {
 /* Chips use the quick search, and it must not be what decides between their schedules. */
 static void the_quick_search_comes_close_to_trying_every_order(void **state) {
     Error error = {0};
-    const Core *core = core_read(
-        yaml_read("examples/accelerators/cores/array_16x16.yaml", *state, &error), *state, &error);
+    const Core *core = core_read(yaml_read("examples/accelerators/cores/array_16x16.yaml",
+                                           YAML_REPEATS_FAIL, *state, &error),
+                                 &(Text){.arena = *state}, *state, &error);
     assert_non_null(core);
     CoreRules rules = {.given_axes = 3, .factors = {[0][K] = 16, [1][C] = 16}};
     Random random = {3};

@@ -253,3 +253,56 @@ def test_a_size_that_a_loop_over_constants_gives_is_computed(tmp_path):
     }""")
     _, events = checked_schedule(model, CAMERA, tmp_path, mode="lbl", objective="energy")
     assert [tile["box"] for tile in events["tiles"]] == [[[0, 8]]]
+
+
+def test_memories_that_ask_for_cacti_are_estimated_aloud():
+    """CACTI 7 gives 134.9 and 139.6 pJ for 2 MiB with a read and a write port of 256 bits."""
+    ports = [{"fh": "w_port_1", "tl": "r_port_1"}] * 2
+    memory = {"size": 2**24, "r_bw": 256, "w_bw": 256, "auto_cost_extraction": True}
+    memory |= {"operands": ["I1", "I2", "O"], "served_dimensions": ["D1"]}
+    memory["ports"] = [*ports, ports[0] | {"fl": "w_port_1", "th": "r_port_1"}]
+    array = {"dimensions": ["D1"], "sizes": [16], "unit_energy": 0}
+    model = parse("g (float[64] x) => (float[] y) { y = Relu(x) }")
+
+    def energy(**costs):
+        core = {"name": "core", "operational_array": array, "memories": {"sram": memory | costs}}
+        return gimbal.schedule(model, core)["energy_pj"]
+
+    with pytest.warns(gimbal.GimbalWarning, match='"sram" takes r_cost 135 .* from the file'):
+        exact = energy(r_cost=134.9, w_cost=139.6)
+    with pytest.warns(gimbal.GimbalWarning, match='CACTI is not run: "sram" .* from a fit'):
+        assert energy() == pytest.approx(exact, rel=0.15)
+    assert energy(r_cost=134.9, w_cost=139.6, auto_cost_extraction=False) == exact
+
+
+def test_groups_that_overlap_share_one_memory(tmp_path):
+    chip = camera()
+    chip["cores"][2] = chip["cores"][0]
+    chip |= {"core_memory_sharing": ["1, 2", "0, 2"], "core_connectivity": []}
+    _, events = checked_schedule(parse(BLOCK), chip, tmp_path, time_budget=0)
+    assert len({str(core["stores"]) for core in events["cores"][:3]}) == 1
+
+
+def test_a_ring_of_many_cores_is_routed_the_short_way(tmp_path):
+    chip = camera()
+    chip["cores"] = dict.fromkeys(range(200), CAMERA.parent / "cores/vector_32.yaml")
+    chip["core_connectivity"] = [f"{core}, {(core + 1) % 200}" for core in range(200)]
+    model = parse("g (float[64] x) => (float[] y) { [first] a = Relu(x) y = Exp(a) }")
+    mapping = [
+        {"name": "first", "core_allocation": [2]},
+        {"name": "default", "core_allocation": [198]},
+    ]
+    _, events = checked_schedule(model, chip, tmp_path, mapping=mapping, time_budget=0)
+    route = max((transfer["channels"] for transfer in events["transfers"]), key=len)
+    names = [events["channels"][channel]["name"] for channel in route]
+    assert names == ["link 199 to 198", "link 0 to 199", "link 1 to 0", "link 2 to 1"]
+
+
+def test_a_plan_replays_at_the_prices_under_which_it_was_found(tmp_path):
+    """Where a block is fetched from depends on them, and a slow bus makes that matter."""
+    chip = yaml.safe_load(RING.read_text())
+    chip["core_connectivity"][-1]["bandwidth"] = 3
+    split = {"core_allocation": [[2, 3]], "inter_core_tiling": [[{"dim": "D6", "split": 3}]]}
+    group = {"layers": ["first", "Relu"], "intra_core_tiling": [{"dim": "first.D2", "tile": 8}]}
+    mapping = {"layers": [{"name": "first", **split}], "fused_groups": [group]}
+    checked_schedule(parse(BLOCK), chip, tmp_path, mapping=mapping)
