@@ -1,5 +1,7 @@
 #include "api/job.h"
 
+#include "base/stack.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -84,11 +86,17 @@ static bool enter(void *argument) {
 
 const gimbal_result *job_run(bool (*work)(Job *job, const void *argument), const void *argument,
                              const gimbal_options *options) {
+    return job_run_on_stack(STACK_FOR_NESTING, work, argument, options);
+}
+
+const gimbal_result *job_run_on_stack(size_t stack_size,
+                                      bool (*work)(Job *job, const void *argument),
+                                      const void *argument, const gimbal_options *options) {
     Error error = {0};
     Entry entry = {{.error = &error, .argument = argument, .work = work}, options};
     Job *job = &entry.job;
     job->result = (gimbal_result){.warnings = "", .text = "", .json = ""};
-    bool done = arena_guard(enter, &entry, &error);
+    bool done = stack_guard(stack_size, enter, &entry, &error);
     arena_destroy(job->arena);
 
     const char *message = done ? "" : error.message;

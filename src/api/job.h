@@ -27,6 +27,11 @@ typedef struct Job {
 const gimbal_result *job_run(bool (*work)(Job *job, const void *argument), const void *argument,
                              const gimbal_options *options);
 
+/* The same for work that needs less than STACK_FOR_NESTING (base/stack.h). */
+const gimbal_result *job_run_on_stack(size_t stack_size,
+                                      bool (*work)(Job *job, const void *argument),
+                                      const void *argument, const gimbal_options *options);
+
 /* A caller's struct that starts with its size, as this version has it in `size` bytes. NULL, with
  * an error, if it is unsized or uses fields of a later version. */
 const void *job_adopt(Job *job, const void *given, size_t size);

@@ -15,16 +15,30 @@ struct gimbal_request {
     void *arguments;
     gimbal_options options;
     Error mistake;
+    bool lacks_memory;
 };
 
 typedef struct Setting {
+    bool (*action)(const struct Setting *setting);
     gimbal_request *request;
     const char *name, *text;
     const gimbal_bytes *model;
 } Setting;
 
-static bool choose_command(void *argument) {
+static bool perform(void *argument) {
     const Setting *setting = argument;
+    setting->action(setting);
+    return true;
+}
+
+/* A mistake is kept in the request; running out of memory is no mistake of the user's. */
+static void submit(Setting setting) {
+    gimbal_request *request = setting.request;
+    if (request && !request->mistake.failed)
+        request->lacks_memory = !arena_guard(perform, &setting, &request->mistake);
+}
+
+static bool choose_command(const Setting *setting) {
     gimbal_request *request = setting->request;
     Arena *arena = request->arena = arena_create(NULL);
     Suggestion suggestion = {.typed = setting->name};
@@ -49,7 +63,7 @@ gimbal_request *gimbal_request_create(const char *command) {
     gimbal_request *request = calloc(1, sizeof *request);
     if (request) {
         request->options.size = sizeof request->options;
-        arena_guard(choose_command, &(Setting){request, .name = command}, &request->mistake);
+        submit((Setting){choose_command, request, .name = command});
     }
     return request;
 }
@@ -149,8 +163,7 @@ static bool assign(const Setting *setting, const gimbal_option *option, void *fi
                      expected, string_quote(request->arena, setting->text));
 }
 
-static bool apply(void *argument) {
-    const Setting *setting = argument;
+static bool apply(const Setting *setting) {
     gimbal_request *request = setting->request;
     const Command *command = request->command;
     char *name = string_copy(request->arena, setting->name);
@@ -176,22 +189,17 @@ static bool apply(void *argument) {
                      suggestion_text(&suggestion, request->arena));
 }
 
-static void set(Setting setting) {
-    if (setting.request && !setting.request->mistake.failed)
-        arena_guard(apply, &setting, &setting.request->mistake);
-}
-
 void gimbal_request_set(gimbal_request *request, const char *option, const char *value) {
-    set((Setting){request, option, .text = value});
+    submit((Setting){apply, request, option, .text = value});
 }
 
 void gimbal_request_set_model(gimbal_request *request, const char *option, gimbal_bytes model) {
-    set((Setting){request, option, .model = &model});
+    submit((Setting){apply, request, option, .model = &model});
 }
 
 static bool refuse(Job *job, const void *argument) {
     const gimbal_request *request = argument;
-    if (!request)
+    if (!request || request->lacks_memory)
         arena_out_of_memory();
     return job_misuse(job, "%s",
                       request->mistake.failed ? request->mistake.message

@@ -4,6 +4,7 @@
 #include "api/load.h"
 #include "api/value.h"
 #include "base/integer.h"
+#include "base/stack.h"
 #include "base/thread_pool.h"
 #include "graph/interface.h"
 
@@ -98,6 +99,13 @@ static gimbal_session describe_interface(const Graph *graph, Arena *arena) {
                             graph->outputs.count};
 }
 
+static size_t stack_for_running(const Graph *graph) {
+    GRAPH_EACH_NODE (node, graph)
+        if (node->function || node_subgraph(node, 0))
+            return STACK_FOR_NESTING;
+    return STACK_FOR_FLAT_RUN;
+}
+
 typedef struct Opening {
     const gimbal_source *model;
     gimbal_session **session;
@@ -114,6 +122,7 @@ static bool open_session(Job *job, const void *argument) {
     open->inputs = input_index_create(open->model->graph, arena);
     open->visible = describe_interface(open->model->graph, arena);
     open->files = input_files_below(arena, arena);
+    open->stack_size = stack_for_running(open->model->graph);
     arena_move(arena, NULL);
     *opening->session = &open->visible;
     return true;
@@ -151,7 +160,9 @@ static bool run_session(Job *job, const void *argument) {
 
 const gimbal_result *gimbal_session_run(gimbal_session *session, const gimbal_value *inputs,
                                         size_t input_count, const gimbal_monitor *monitor) {
-    return job_run(run_session, &(Run){(OpenSession *)session, inputs, input_count, monitor}, NULL);
+    const OpenSession *open = (OpenSession *)session;
+    return job_run_on_stack(open ? open->stack_size : 0, run_session,
+                            &(Run){open, inputs, input_count, monitor}, NULL);
 }
 
 void gimbal_session_free(gimbal_session *session) {

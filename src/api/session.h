@@ -11,7 +11,8 @@ typedef struct OpenSession {
     const Model *model;
     Session *session;
     InputIndex inputs;
-    InputFiles files; /* in which its weights lie */
+    InputFiles files;  /* in which its weights lie */
+    size_t stack_size; /* that a run needs */
 } OpenSession;
 
 gimbal_port port_describe(const char *name, const Type *type, Arena *arena);

@@ -2,12 +2,12 @@
 #include "stream/stream.h"
 #include "api/session.h"
 #include "api/value.h"
+#include "base/stack.h"
 
 typedef struct OpenStream {
     gimbal_stream visible;
     Arena *arena, *scratch;
-    const Model *model;
-    const InputFiles *files;
+    const OpenSession *session;
     Stream *stream;
     InputIndex inputs;
     gimbal_result result;
@@ -25,11 +25,9 @@ static bool open_stream(Job *job, const void *argument) {
         return job_misuse(job, "a stream needs a session with the option \"pulse\" or \"state\"");
     Arena *arena = arena_create(job->arena);
     OpenStream *open = ARENA_NEW(arena, OpenStream);
-    *open = (OpenStream){.arena = arena,
-                         .scratch = arena_create(arena),
-                         .model = opening->session->model,
-                         .files = &opening->session->files};
-    open->stream = stream_create(opening->session->session, open->model, arena);
+    *open =
+        (OpenStream){.arena = arena, .scratch = arena_create(arena), .session = opening->session};
+    open->stream = stream_create(opening->session->session, open->session->model, arena);
     const Graph *interface = stream_interface(open->stream);
     open->inputs = input_index_create(interface, arena);
     gimbal_port *outputs = ARENA_ARRAY(arena, gimbal_port, interface->outputs.count);
@@ -63,7 +61,7 @@ static bool serve(void *argument) {
     const Call *call = argument;
     OpenStream *open = call->open;
     Arena *arena = open->scratch;
-    if (!input_files_check_intact(open->files, &open->error))
+    if (!input_files_check_intact(&open->session->files, &open->error))
         return false;
     arena_recycle(arena);
     size_t count = open->visible.output_count;
@@ -72,7 +70,8 @@ static bool serve(void *argument) {
     if (!inputs_bind(&open->inputs, call->inputs, call->input_count, inputs, arena, &open->error) ||
         !(call->flushes ? stream_flush : stream_run)(open->stream, inputs, outputs, NULL,
                                                      &open->error))
-        return error_locate(&open->error, "%s", string_printable(arena, open->model->source));
+        return error_locate(&open->error, "%s",
+                            string_printable(arena, open->session->model->source));
     gimbal_value *values = arena_reserve(arena, count, sizeof *values);
     for (size_t i = 0; i < count; i++)
         values[i] = value_from_tensor(outputs[i], open->visible.outputs[i].name, arena);
@@ -85,7 +84,7 @@ static const gimbal_result *call_stream(Call call) {
     OpenStream *open = call.open;
     open->error.failed = false;
     open->result = (gimbal_result){.error = "", .warnings = "", .text = "", .json = ""};
-    if (!arena_guard(serve, &call, &open->error)) {
+    if (!stack_guard(open->session->stack_size, serve, &call, &open->error)) {
         open->result.status = GIMBAL_FAILED;
         open->result.error = open->error.message;
     }

@@ -4,6 +4,7 @@
 #include "api/load.h"
 #include "api/page.h"
 #include "api/session.h"
+#include "base/file.h"
 #include "formats/formats.h"
 #include "formats/tflite/tflite.h"
 #include "graph/inference.h"
@@ -140,6 +141,11 @@ bool job_write_verified(Job *job, const Model *original, const Model *result, co
     if (!write_draft(job, result, output, &draft) ||
         (!job->options.no_verify && !verify_draft(job, original, result, &draft, &verification)))
         return false;
+    if (verification.verdict == VERDICT_DIFFERENT && output && job->options.keep_failed &&
+        path_same_file(output, original->source)) {
+        report_warn(&job->report, "a result that differs is not kept in place of its model");
+        job->options.keep_failed = false;
+    }
     if (job_report_verdict(job, &verification) && !publish(job, &draft, output))
         return false;
     return job_conclude(job, original, &verification);

@@ -25,6 +25,7 @@ enum {
 /* Sits in the first cache line of its memory. */
 typedef struct Block {
     struct Block *next;
+    size_t size;
 } Block;
 
 typedef struct Deferred {
@@ -43,26 +44,79 @@ struct Arena {
     bool starts_small;
 };
 
-/* Part of the thread's call stack rather than state: it is NULL between calls to the library. */
-static _Thread_local jmp_buf *innermost_guard;
+#define UNBOUNDED ((size_t)PTRDIFF_MAX / 2)
 
-void arena_out_of_memory(void) {
+typedef enum Exit { EXIT_DONE, EXIT_NO_MEMORY, EXIT_TOO_LARGE } Exit;
+
+typedef struct Guard {
+    jmp_buf exit;
+    size_t room;  /* for more blocks */
+    Exit pending; /* how the last guard inside this one was left */
+} Guard;
+
+/* Part of the thread's call stack rather than state: it is NULL between calls to the library. */
+static _Thread_local Guard *innermost_guard;
+
+static _Noreturn void leave_guard(Exit reason) {
     if (!innermost_guard)
         abort();
-    longjmp(*innermost_guard, 1);
+    longjmp(innermost_guard->exit, (int)reason);
+}
+
+void arena_out_of_memory(void) {
+    bool passes_on = innermost_guard && innermost_guard->pending;
+    leave_guard(passes_on ? innermost_guard->pending : EXIT_NO_MEMORY);
+}
+
+static Exit run_guarded(Guard *guard, void (*work)(void *argument), void *argument) {
+    innermost_guard = guard;
+    switch (setjmp(guard->exit)) {
+    case EXIT_DONE:
+        work(argument);
+        return EXIT_DONE;
+    case EXIT_TOO_LARGE:
+        return EXIT_TOO_LARGE;
+    default:
+        return EXIT_NO_MEMORY;
+    }
+}
+
+/* What the work takes also counts against the guard around it. */
+static Exit run_within(size_t bytes, void (*work)(void *argument), void *argument) {
+    Guard here, *outer = innermost_guard;
+    size_t room = here.room = outer && outer->room < bytes ? outer->room : bytes;
+    here.pending = EXIT_DONE;
+    Exit exit = run_guarded(&here, work, argument);
+    innermost_guard = outer;
+    if (outer)
+        outer->room += here.room - room;
+    return exit;
+}
+
+typedef struct Task {
+    bool (*work)(void *argument);
+    void *argument;
+    bool is_done;
+} Task;
+
+static void run_task(void *user) {
+    Task *task = user;
+    task->is_done = task->work(task->argument);
 }
 
 bool arena_guard(bool (*work)(void *argument), void *argument, Error *error) {
-    jmp_buf here;
-    jmp_buf *outer = innermost_guard;
-    if (setjmp(here)) {
-        innermost_guard = outer;
-        return error_set(error, "out of memory");
-    }
-    innermost_guard = &here;
-    bool done = work(argument);
-    innermost_guard = outer;
-    return done;
+    Task task = {work, argument, false};
+    Exit exit = run_within(UNBOUNDED, run_task, &task);
+    if (innermost_guard)
+        innermost_guard->pending = exit;
+    return exit ? error_set(error, "out of memory") : task.is_done;
+}
+
+bool arena_run_within(size_t bytes, void (*work)(void *argument), void *argument) {
+    Exit exit = run_within(bytes, work, argument);
+    if (exit == EXIT_NO_MEMORY)
+        arena_out_of_memory();
+    return exit == EXIT_DONE;
 }
 
 void arena_move(Arena *arena, Arena *parent) {
@@ -106,6 +160,8 @@ void arena_reset(Arena *arena) {
     while (arena->blocks) {
         Block *block = arena->blocks;
         arena->blocks = block->next;
+        if (innermost_guard)
+            innermost_guard->room += block->size;
         free(block);
     }
     arena->current = NULL;
@@ -123,16 +179,20 @@ void arena_destroy(Arena *arena) {
 static char *add_block(Arena *arena, size_t size) {
     void *memory = NULL;
     bool huge = size >= HUGE_PAGE && !arena->starts_small;
-    if (size > PTRDIFF_MAX / 2 ||
-        posix_memalign(&memory, huge ? HUGE_PAGE : CACHE_LINE, size + CACHE_LINE))
-        arena_out_of_memory();
+    Guard *guard = innermost_guard;
+    if (size > (guard ? guard->room : UNBOUNDED))
+        leave_guard(EXIT_TOO_LARGE);
+    if (posix_memalign(&memory, huge ? HUGE_PAGE : CACHE_LINE, size + CACHE_LINE))
+        leave_guard(size > LARGEST_BLOCK ? EXIT_TOO_LARGE : EXIT_NO_MEMORY);
+    if (guard)
+        guard->room -= size;
 #ifdef MADV_HUGEPAGE
     /* Faulting in small pages costs more than filling them. */
     if (huge)
         madvise(memory, size, MADV_HUGEPAGE);
 #endif
     Block *block = memory;
-    block->next = arena->blocks;
+    *block = (Block){arena->blocks, size};
     arena->blocks = block;
     arena->total += size;
     return (char *)memory + CACHE_LINE;

@@ -61,5 +61,9 @@ const Arena *arena_root(const Arena *arena);
  * Every entry to the library, and every task that allocates on another thread, runs in one. */
 bool arena_guard(bool (*work)(void *argument), void *argument, Error *error);
 
+/* Runs `work`, but leaves it and returns false as soon as it would hold more than `bytes` in
+ * arenas, or asks for a large item that the system does not have. */
+bool arena_run_within(size_t bytes, void (*work)(void *argument), void *argument);
+
 /* For a failed allocation by another library: unwinds to the innermost guard. */
 _Noreturn void arena_out_of_memory(void);

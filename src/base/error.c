@@ -57,7 +57,13 @@ bool error_locate(Error *error, const char *format, ...) {
     va_start(arguments, format);
     error_set_list(&located, format, arguments);
     va_end(arguments);
-    append(&located, ": %s", error->message);
+    /* The cause may come first or last, so it is the middle that gives way. */
+    size_t needed = strlen(located.message) + strlen(error->message) + sizeof ": ...";
+    int half = ERROR_MESSAGE_SIZE / 4;
+    if (needed > ERROR_MESSAGE_SIZE && strlen(error->message) > (size_t)2 * half)
+        append(&located, ": %.*s...%s", half, error->message, strchr(error->message, 0) - half);
+    else
+        append(&located, ": %s", error->message);
     *error = located;
     return false;
 }

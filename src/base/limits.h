@@ -14,7 +14,7 @@ enum { MAX_VALUE_NESTING = 8 }; /* of sequences, maps and optionals that a calle
 enum { MAX_TERMS = 48, MAX_DEGREE = 14 };
 
 /* How deep subgraphs and calls may nest, and how many nodes all calls may expand to. */
-enum { MAX_NESTING = 64, MAX_EXPANDED_NODES = 4000000 };
+enum { MAX_NESTING = 64, MAX_EXPANDED_NODES = 1000000 };
 
 /* How much is read from a pipe or device, which cannot be mapped. */
 #define MAX_PIPED_SIZE ((size_t)1 << 31)
@@ -43,9 +43,16 @@ enum { MAX_ARCHIVE_RATIO = 1100 };
 /* A YAML file; nodes are counted with every alias expanded. */
 enum { YAML_MAX_BYTES = 1 << 26, YAML_MAX_DEPTH = 32, YAML_MAX_NODES = 1 << 22 };
 
-/* Folding is for preparing weights, not for running a model: what one node may cost, and how many
- * nodes a Loop may run. */
-enum { MAX_FOLDED_MULTIPLY_ADDS = 1 << 30, MAX_FOLDED_LOOP_STEPS = 10000 };
+/* Folding is for preparing weights, not for running a model: what one node may cost, and how long
+ * a string that it reads may be. */
+enum { MAX_FOLDED_MULTIPLY_ADDS = 1 << 30, MAX_FOLDED_STRING = 1024 };
+/* For a Loop, or a node whose result's size only running it tells. */
+enum { MAX_FOLDED_STEPS = 10000, MAX_FOLDED_BYTES = 64 << 20 };
+
+/* What one run on seeded inputs may take to verify a model; the steps are beyond one for each node.
+ */
+enum { MAX_VERIFIED_STEPS = 1 << 18 };
+#define MAX_VERIFIED_BYTES ((size_t)8 << 30)
 
 /* Running: the elements of a seeded input, and the terms that the interpreter sums for a node. */
 enum { MAX_DRAWN_ELEMENTS = 1 << 28 };

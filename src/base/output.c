@@ -116,10 +116,6 @@ static bool inherit(const StagedFile *file) {
            chmod(file->staged, old.st_mode & 0777) == 0;
 }
 
-static char *staged_path(const Output *output, const char *name) {
-    return string_format(output->arena, "%s/%s", output->staging->path, name);
-}
-
 bool output_write(Output *output, const char *name, const Rope *contents, Error *error) {
     Arena *arena = output->arena;
     if (name && output->is_stream)
@@ -128,7 +124,7 @@ bool output_write(Output *output, const char *name, const Rope *contents, Error 
         name ? string_format(arena, "%s/%s", path_folder(output->path, arena), name) : output->path;
     StagedFile file = {name ? string_copy(arena, name) : output->name, shown,
                        name ? string_copy(arena, shown) : follow_links(shown, arena),
-                       staged_path(output, name ? name : output->name)};
+                       staging_add(output->staging, name ? name : output->name, arena)};
     make_parents(file.staged);
     int descriptor = open(file.staged, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (!write_and_close(output, descriptor, contents, error) ||
@@ -139,7 +135,7 @@ bool output_write(Output *output, const char *name, const Rope *contents, Error 
 }
 
 const char *output_preview(const Output *output) {
-    return staged_path(output, output->name);
+    return string_format(output->arena, "%s/%s", output->staging->path, output->name);
 }
 
 static bool copy_to_stream(const Output *output, Error *error) {

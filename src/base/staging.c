@@ -32,12 +32,29 @@ void folder_remove(const char *path) {
         rmdir(path);
 }
 
+char *staging_add(Staging *staging, const char *name, Arena *arena) {
+    char *path = string_format(arena, "%s/%s", staging->path, name);
+    LIST_PUSH(arena, &staging->files, string_copy(arena, path));
+    return path;
+}
+
+/* With the folders that it leaves empty, below the one whose path has `top` characters. */
+static void remove_file(char *path, size_t top) {
+    unlink(path);
+    for (char *slash = NULL; (slash = strrchr(path + top + 1, '/'));) {
+        *slash = '\0';
+        rmdir(path);
+    }
+}
+
 void staging_remove(Staging *staging) {
+    LIST_EACH (file, &staging->files)
+        remove_file(*file, strlen(staging->path));
     if (*staging->path)
         folder_remove(staging->path);
     if (staging->lock >= 0)
         close(staging->lock);
-    *staging = (Staging){"", -1};
+    *staging = (Staging){"", .lock = -1};
 }
 
 static void release(void *staging) {
@@ -73,7 +90,7 @@ Staging *staging_create(const char *home, const char *name, Arena *arena) {
     char *usual = string_format(arena, "%s/.gimbal-%016" PRIx64, home, folder_number(name));
     char *spare = string_format(arena, "%s/.gimbal-XXXXXX", home);
     Staging *staging = ARENA_NEW(arena, Staging);
-    *staging = (Staging){"", -1};
+    *staging = (Staging){"", .lock = -1};
     arena_defer(arena, release, staging);
     if (claim(staging, usual))
         staging->path = usual;

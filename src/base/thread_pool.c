@@ -1,6 +1,7 @@
 #include "base/thread_pool.h"
 
 #include "base/integer.h"
+#include "base/stack.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -126,12 +127,16 @@ static void start_threads(ThreadPool *pool) {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_FOR_NESTING);
     for (pool->started = 1; pool->started < pool->size; pool->started++) {
         Member *member = &pool->members[pool->started];
         member->pool = pool;
-        if (pthread_create(&member->thread, NULL, serve, member) != 0)
+        if (pthread_create(&member->thread, &attributes, serve, member) != 0)
             break;
     }
+    pthread_attr_destroy(&attributes);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 

@@ -5,6 +5,7 @@
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <errno.h>
 #include <locale.h>
 #include <string.h>
 
@@ -26,6 +27,12 @@ static void free_archive(void *archive) {
     archive_free(archive);
 }
 
+/* Freeing one that is unfinished would write its end, into memory that may be gone. */
+static void abandon_archive(void *archive) {
+    archive_write_fail(archive);
+    archive_free(archive);
+}
+
 static void free_entry(void *entry) {
     archive_entry_free(entry);
 }
@@ -38,6 +45,8 @@ static void *own(Arena *arena, void (*release)(void *resource), void *resource) 
 }
 
 static bool fail(struct archive *archive, const char *what, Arena *arena, Error *error) {
+    if (archive_errno(archive) == ENOMEM)
+        arena_out_of_memory();
     const char *cause = archive_error_string(archive);
     return error_set(error, "%s: %s", what,
                      string_printable(arena, cause ? cause : "it ends early"));
@@ -118,6 +127,8 @@ static la_ssize_t collect(struct archive *archive, void *user, const void *data,
 static bool write_member(struct archive *archive, struct archive_entry *entry,
                          const WrittenFile *file, const Monitor *monitor, Error *error) {
     const size_t between_checks = 1 << 20;
+    if (strlen(file->name) > UINT16_MAX)
+        return error_set(error, "a name in an archive has at most %d bytes", UINT16_MAX);
     archive_entry_clear(entry);
     archive_entry_set_pathname(entry, file->name);
     archive_entry_set_filetype(entry, AE_IFREG);
@@ -140,7 +151,7 @@ static bool write_member(struct archive *archive, struct archive_entry *entry,
 bool archive_pack(ArchiveKind kind, const WrittenFile *files, int count, Rope *contents,
                   const Monitor *monitor, Error *error) {
     Arena *work = begin_work(contents->arena);
-    struct archive *archive = own(work, free_archive, archive_write_new());
+    struct archive *archive = own(work, abandon_archive, archive_write_new());
     struct archive_entry *entry = own(work, free_entry, archive_entry_new());
     if (kind == ARCHIVE_KIND_ZIP) {
         archive_write_set_format_zip(archive);

@@ -69,7 +69,8 @@ static bool is_cheap_to_compute(const Node *node) {
     for (int i = 0; i < node->input_count; i++) {
         const Value *input = node_input(node, i);
         if (input && !gives_only_type(node, i) &&
-            (!node_tensor(node, i) || !is_small(&input->type)))
+            (!node_tensor(node, i) || !is_small(&input->type) ||
+             tensor_has_long_strings(node_tensor(node, i))))
             return false;
     }
     for (int i = 0; i < node->output_count; i++)

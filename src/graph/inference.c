@@ -151,14 +151,20 @@ static bool infer_elementwise(Inference *inference, const Node *node) {
 }
 
 static bool infer_expansion(Inference *inference, const Node *node) {
-    Aside aside = node_copy_aside(node, inference->symbols, inference->arena);
+    Arena *arena = arena_create(inference->arena);
+    Aside aside = node_copy_aside(node, inference->symbols, arena);
     Builder builder = {.graph = aside.graph, .error = inference->error};
     Value **results = build_expansion(&builder, aside.node);
+    bool is_referred_to = false;
     for (int i = 0; i < node->output_count && !inference->error->failed; i++) {
         node->outputs[i]->type = results[i]->type;
         node->outputs[i]->constant = results[i]->constant;
         node->outputs[i]->contents = results[i]->contents;
+        is_referred_to |= results[i]->type.item || results[i]->constant || results[i]->contents;
     }
+    /* Calls within calls would otherwise keep a copy of every node for each level. */
+    if (!is_referred_to)
+        arena_destroy(arena);
     return !inference->error->failed;
 }
 

@@ -144,3 +144,12 @@ uint64_t tensor_hash(const Tensor *tensor) {
         hash = XXH3_64bits_withSeed(strings[i].data, strings[i].size, hash);
     return hash;
 }
+
+bool tensor_has_long_strings(const Tensor *tensor) {
+    if (tensor->container != CONTAINER_TENSOR || tensor->element != ELEMENT_STRING || !tensor->data)
+        return false;
+    for (int64_t i = 0, count = tensor_count(tensor); i < count; i++)
+        if (((const Bytes *)tensor->data)[i].size > MAX_FOLDED_STRING)
+            return true;
+    return false;
+}

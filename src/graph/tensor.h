@@ -79,3 +79,6 @@ uint64_t tensor_hash(const Tensor *tensor);
 
 /* Makes the strings of a plain tensor copies in `arena`; other element types are left alone. */
 void tensor_own_strings(Tensor *tensor, Arena *arena);
+
+/* Past MAX_FOLDED_STRING, so that nothing is computed from it before the model runs. */
+bool tensor_has_long_strings(const Tensor *tensor);

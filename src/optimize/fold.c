@@ -31,6 +31,9 @@ bool node_may_fold(const Optimizer *optimizer, const Node *node) {
     for (int i = 0; i < node->output_count; i++)
         if (node->outputs[i]->type.container != CONTAINER_TENSOR)
             return false;
+    for (int i = 0; i < node->input_count; i++)
+        if (node_tensor(node, i) && tensor_has_long_strings(node_tensor(node, i)))
+            return false;
     if (op->kind != OPERATOR_REDUCTION)
         return true;
     Arena *scratch = arena_create(optimizer->arena);

@@ -1,4 +1,5 @@
 /* What is known before the model runs: constants, calls and branches on constants. */
+#include "base/budget.h"
 #include "base/text.h"
 #include "evaluate/interpreter.h"
 #include "graph/cost.h"
@@ -22,6 +23,57 @@ static bool can_compute(const Patch *patch, const Node *node) {
     return node_may_fold(patch->optimizer, node);
 }
 
+/* The tensor of a constant, or of a SequenceEmpty. */
+static const Tensor *constant_of(void *arena, const Value *value) {
+    if (!value || value->constant)
+        return value ? recipe_follow(value->constant, arena) : NULL;
+    return tensor_sequence(arena, value->type.item->element, NULL, 0);
+}
+
+typedef struct Trial {
+    Patch *patch;
+    const Node *node;
+    const Tensor **outputs;
+} Trial;
+
+static bool run_trial(void *user, const Monitor *monitor) {
+    const Trial *trial = user;
+    const Node *node = trial->node;
+    Arena *scratch = trial->patch->scratch;
+    const Tensor **inputs = ARENA_ARRAY(scratch, const Tensor *, node->input_count);
+    for (int i = 0; i < node->input_count; i++)
+        inputs[i] = constant_of(scratch, node_input(node, i));
+    Interpreter interpreter = {.monitor = monitor, .outer = constant_of, .user = scratch};
+    return interpret_node(&interpreter, node, inputs, trial->outputs, scratch,
+                          trial->patch->builder.error);
+}
+
+/* For a node of which only running it tells how long it takes and how much it gives. */
+static void fold_by_trial(Patch *patch, Node *node) {
+    Trial trial = {patch, node, ARENA_ARRAY(patch->scratch, const Tensor *, node->output_count)};
+    Budget budget = {MAX_FOLDED_STEPS, MAX_FOLDED_BYTES, .monitor = NULL};
+    if (!budget_run(&budget, run_trial, &trial, patch->builder.error))
+        return;
+    int64_t room = patch->optimizer->growth_left + MAX_BLIND_INPUT_BYTES;
+    for (int i = 0; i < node->input_count; i++)
+        room += value_bytes(node_input(node, i));
+    for (int i = 0; i < node->output_count; i++) {
+        const Tensor *output = trial.outputs[i];
+        if (!node->outputs[i]->uses)
+            continue;
+        if (output->container != CONTAINER_TENSOR) {
+            patch_decline(patch, "a sequence cannot be an initializer");
+            return;
+        }
+        if ((room -= (int64_t)tensor_size(output)) < 0 || tensor_has_long_strings(output)) {
+            patch_decline(patch, "the file would grow too much");
+            return;
+        }
+        Tensor *result = tensor_copy(builder_arena(&patch->builder), output);
+        patch_replace(patch, node->outputs[i], build_constant(&patch->builder, result));
+    }
+}
+
 static void fold_constants(Patch *patch, Node *node) {
     bool is_static = true;
     for (int i = 0; i < node->output_count; i++) {
@@ -32,15 +84,13 @@ static void fold_constants(Patch *patch, Node *node) {
     }
     if (patch->replacements.count || !can_compute(patch, node))
         return;
-    /* The driver folds the copy, but only once it knows that the file can take the result. */
-    if (is_static) {
-        Values inputs = node_inputs(node, patch->scratch);
-        patch_replace_node(patch, node, build_like(&patch->builder, node, inputs, NO_ATTRIBUTES));
+    if (!is_static) {
+        fold_by_trial(patch, node);
         return;
     }
-    const Tensor **results = node_fold(patch->optimizer, node, patch->builder.error);
-    for (int i = 0; results && i < node->output_count; i++)
-        patch_replace(patch, node->outputs[i], build_constant(&patch->builder, results[i]));
+    /* The driver folds the copy, but only once it knows that the file can take the result. */
+    Values inputs = node_inputs(node, patch->scratch);
+    patch_replace_node(patch, node, build_like(&patch->builder, node, inputs, NO_ATTRIBUTES));
 }
 
 static void note_variable(void *is_constant, Value *value) {
@@ -48,42 +98,12 @@ static void note_variable(void *is_constant, Value *value) {
         *(bool *)is_constant = false;
 }
 
-static bool is_out_of_steps(void *steps_left) {
-    return --*(int *)steps_left < 0;
-}
-
-/* The tensor of a value that note_variable has let pass. */
-static const Tensor *constant_of(void *arena, const Value *value) {
-    if (!value || value->constant)
-        return value ? recipe_follow(value->constant, arena) : NULL;
-    return tensor_sequence(arena, value->type.item->element, NULL, 0);
-}
-
 static void fold_loop(Patch *patch, Node *node) {
     bool is_constant = node_subgraph(node, 0) && !node_is(node, "If");
     if (is_constant)
         node_visit_reads(node, note_variable, &is_constant);
-    if (!is_constant || !node_is_pure(node))
-        return;
-    const Tensor **inputs = ARENA_ARRAY(patch->scratch, const Tensor *, node->input_count);
-    const Tensor **outputs = ARENA_ARRAY(patch->scratch, const Tensor *, node->output_count);
-    for (int i = 0; i < node->input_count; i++)
-        inputs[i] = constant_of(patch->scratch, node_input(node, i));
-    int steps_left = MAX_FOLDED_LOOP_STEPS;
-    Monitor budget = {.interrupted = is_out_of_steps, .user = &steps_left};
-    Interpreter interpreter = {.monitor = &budget, .outer = constant_of, .user = patch->scratch};
-    if (!interpret_node(&interpreter, node, inputs, outputs, patch->scratch, patch->builder.error))
-        return;
-    for (int i = 0; i < node->output_count; i++) {
-        if (!node->outputs[i]->uses)
-            continue;
-        if (outputs[i]->container != CONTAINER_TENSOR) {
-            patch_decline(patch, "a sequence cannot be an initializer");
-            return;
-        }
-        Tensor *result = tensor_copy(builder_arena(&patch->builder), outputs[i]);
-        patch_replace(patch, node->outputs[i], build_constant(&patch->builder, result));
-    }
+    if (is_constant && node_is_pure(node))
+        fold_by_trial(patch, node);
 }
 
 static void remove_identity(Patch *patch, Node *node) {

@@ -11,9 +11,8 @@ void report_moved_ports(Report *report, const MovedPorts *ports) {
         const char *after = type_text(&port->after, arena);
         text_format(&report->text, "%s %s is now %s, was %s\n", side,
                     string_quote(arena, port->name), after, before);
-        json_array_append_new(list,
-                              json_pack("{so ss ss ss}", "name", report_name(report, port->name),
-                                        "side", side, "before", before, "after", after));
+        report_append(list, json_pack("{so ss ss ss}", "name", report_name(report, port->name),
+                                      "side", side, "before", before, "after", after));
     }
     if (ports->count)
         text_append(&report->text, "\n");
@@ -34,9 +33,9 @@ void report_transposes(Report *report, const Reasons *reasons, bool in_full) {
         json_int_t bytes = value_bytes(node->outputs[0]);
         total += (double)bytes;
         text_format(&lines, "  %s to %s: %s, and %s\n", from, to, reason->before, reason->after);
-        json_array_append_new(list, json_pack("{ss ss ss sI ss ss}", "node", label, "from", from,
-                                              "to", to, "bytes", bytes, "before", reason->before,
-                                              "after", reason->after));
+        report_append(list,
+                      json_pack("{ss ss ss sI ss ss}", "node", label, "from", from, "to", to,
+                                "bytes", bytes, "before", reason->before, "after", reason->after));
     }
     text_append(&report->text, report->text.size ? "\n" : "");
     if (!reasons->count)
@@ -52,7 +51,7 @@ void report_refusals(Report *report, const Refusals *refusals) {
     LIST_EACH (refusal, refusals) {
         if (refusals->count > REFUSALS_LISTED)
             text_format(&report->text, "%s: %s\n", refusal->node, refusal->why);
-        json_array_append_new(list, json_pack("{ss so}", "node", refusal->node, "why",
-                                              report_name(report, refusal->why)));
+        report_append(list, json_pack("{ss so}", "node", refusal->node, "why",
+                                      report_name(report, refusal->why)));
     }
 }

@@ -46,10 +46,10 @@ static void list_stages(Report *report, const Program *program) {
     LIST_EACH (stage, &program->stages) {
         json_t *steps = json_array();
         LIST_EACH (step, &stage->steps)
-            json_array_append_new(steps, report_name(report, (*step)->label));
-        json_array_append_new(stages, json_pack("{s:o,s:I,s:b}", "steps", steps, "live_bytes",
-                                                (json_int_t)stage->occupied, "depth_first",
-                                                stage->turns.count > 0));
+            report_append(steps, report_name(report, (*step)->label));
+        report_append(stages, json_pack("{s:o,s:I,s:b}", "steps", steps, "live_bytes",
+                                        (json_int_t)stage->occupied, "depth_first",
+                                        stage->turns.count > 0));
     }
 }
 

@@ -81,8 +81,8 @@ Figures figures_of(const Model *model, Arena *arena) {
 json_t *figures_json(const Report *report, const Figures *figures) {
     json_t *operators = json_object();
     LIST_EACH (entry, &figures->operators)
-        json_object_set_new(operators, string_printable(report->scratch, entry->name),
-                            json_integer(entry->count));
+        report_put(operators, string_printable(report->scratch, entry->name),
+                   json_integer(entry->count));
     return json_pack("{sI sI sI so}", "nodes", (json_int_t)figures->nodes, "parameters",
                      (json_int_t)figures->parameters, "weight_bytes",
                      (json_int_t)figures->weight_bytes, "operators", operators);

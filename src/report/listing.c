@@ -48,7 +48,7 @@ static json_t *port_json(const Listing *listing, const char *name, const Type *t
     if (type_is_ranked(type)) {
         shape = json_array();
         for (int axis = 0; axis < type->shape.rank; axis++)
-            json_array_append_new(shape, size_json(type->shape.dims[axis], listing->arena));
+            report_append(shape, size_json(type->shape.dims[axis], listing->arena));
     }
     return json_pack("{so ss so}", "name", report_name(listing->report, name ? name : ""), "type",
                      type_text(type, listing->arena), "shape", shape);
@@ -104,13 +104,12 @@ static json_t *node_json(const Listing *listing, const Node *node, Dim work) {
     json_t *inputs = json_array();
     for (int i = 0; i < node->input_count; i++) {
         const Value *input = node_input(node, i);
-        json_array_append_new(inputs, input && input->name ? report_name(report, input->name)
-                                                           : json_null());
+        report_append(inputs,
+                      input && input->name ? report_name(report, input->name) : json_null());
     }
     json_t *outputs = json_array();
     for (int i = 0; i < node->output_count; i++)
-        json_array_append_new(outputs,
-                              port_json(listing, node->outputs[i]->name, &node->outputs[i]->type));
+        report_append(outputs, port_json(listing, node->outputs[i]->name, &node->outputs[i]->type));
     return json_pack(
         "{so so so so sI so}", "name", report_name(report, node->name), "operator",
         report_name(report, operator_name(node->domain, node->op_type, listing->arena)), "inputs",
@@ -135,18 +134,15 @@ static void list_graph(Listing *listing, const Graph *graph, int depth, json_t *
         Dim work = fails ? dim_of(0) : multiply_adds_of(node, scratch);
         arena_destroy(scratch);
         listing->multiply_adds = dim_add(listing->multiply_adds, work);
-        json_t *json = list ? node_json(listing, node, work) : NULL;
-        if (list) {
-            json_array_append_new(list, json);
+        json_t *json = list ? report_append(list, node_json(listing, node, work)) : NULL;
+        if (list)
             add_rows(listing, node, depth, work);
-        }
         if (fails)
             return;
-        if (json && node_subgraph(node, 0))
-            json_object_set_new(json, "subgraphs", json_array());
+        json_t *subgraphs =
+            json && node_subgraph(node, 0) ? report_put(json, "subgraphs", json_array()) : NULL;
         for (int i = 0; node_subgraph(node, i); i++) {
-            json_t *inner = json ? json_array() : NULL;
-            json_array_append_new(json_object_get(json, "subgraphs"), inner);
+            json_t *inner = subgraphs ? report_append(subgraphs, json_array()) : NULL;
             const char *title = string_printable(listing->arena, node_subgraph(node, i)->name);
             COLUMNS_ADD(&listing->columns,
                         string_format(listing->arena, "%*s%s:", 2 * depth + 1, "", title), "", "",
@@ -166,7 +162,7 @@ static void list_interface(Listing *listing, const Model *model) {
     LIST_EACH (opset, &model->opsets) {
         const char *domain = string_printable(arena, opset->domain);
         text_format(&report->text, ", %s %d", *domain ? domain : "opset", opset->version);
-        json_object_set_new(opsets, domain, json_integer(opset->version));
+        report_put(opsets, domain, json_integer(opset->version));
     }
     text_append(&report->text, "\n\n");
 
@@ -175,14 +171,14 @@ static void list_interface(Listing *listing, const Model *model) {
     json_t *inputs = report_set(report, "inputs", json_array());
     LIST_EACH (each, &graph->inputs) {
         const Value *input = *each;
-        json_array_append_new(inputs, port_json(listing, input->name, &input->type));
+        report_append(inputs, port_json(listing, input->name, &input->type));
         COLUMNS_ADD(&columns, "input", string_printable(arena, input->name),
                     type_text(&input->type, arena), input->fallback ? "has a default" : "");
     }
     json_t *outputs = report_set(report, "outputs", json_array());
     for (int i = 0; i < graph->outputs.count; i++) {
         Type type = graph_output_type(graph, i);
-        json_array_append_new(outputs, port_json(listing, graph->outputs.items[i].name, &type));
+        report_append(outputs, port_json(listing, graph->outputs.items[i].name, &type));
         COLUMNS_ADD(&columns, "output", string_printable(arena, graph->outputs.items[i].name),
                     type_text(&type, arena), "");
     }
@@ -194,7 +190,7 @@ static void list_totals(Listing *listing, const Figures *figures) {
     Report *report = listing->report;
     Arena *arena = listing->arena;
     json_t *totals = report_set(report, "totals", figures_json(report, figures));
-    json_object_set_new(totals, "multiply_adds", size_json(listing->multiply_adds, arena));
+    report_put(totals, "multiply_adds", size_json(listing->multiply_adds, arena));
     Columns columns = {arena, .alignment = "lr"};
     LIST_EACH (entry, &figures->operators)
         COLUMNS_ADD(&columns, string_printable(arena, entry->name),
@@ -204,7 +200,7 @@ static void list_totals(Listing *listing, const Figures *figures) {
                 count_text(figures->nodes, arena), count_text(figures->parameters, arena),
                 amount_text((double)figures->weight_bytes, "B", arena),
                 work_text(listing->multiply_adds, arena));
-    json_object_set_new(totals, "unknown_shapes", json_integer(listing->unknown_count));
+    report_put(totals, "unknown_shapes", json_integer(listing->unknown_count));
     if (listing->unknown_count)
         text_format(&report->text,
                     "the multiply-adds leave out what reads the %s tensors of unknown rank\n",

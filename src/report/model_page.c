@@ -31,15 +31,15 @@ static json_t *tensor_place(Describer *describer, const Value *value) {
     if (value->type.shape.rank != RANK_UNKNOWN) {
         json_t *shape = json_array();
         for (int axis = 0; axis < value->type.shape.rank; axis++)
-            json_array_append_new(shape, size_json(value->type.shape.dims[axis], arena));
-        json_object_set_new(json, "shape", shape);
+            report_append(shape, size_json(value->type.shape.dims[axis], arena));
+        report_put(json, "shape", shape);
     }
-    json_object_set_new(json, "type",
-                        json_string(type_is_ranked(&value->type) ? element_name(value->type.element)
-                                                                 : type_text(&value->type, arena)));
+    report_put(json, "type",
+               json_string(type_is_ranked(&value->type) ? element_name(value->type.element)
+                                                        : type_text(&value->type, arena)));
     if (value_is_literal(value))
-        json_object_set_new(json, "literal", json_string(operand_phrase(value, arena)));
-    json_array_append_new(describer->tensors, json);
+        report_put(json, "literal", json_string(operand_phrase(value, arena)));
+    report_append(describer->tensors, json);
     describer->places[value->id] = (int)json_array_size(describer->tensors);
     return json_integer(describer->places[value->id] - 1);
 }
@@ -50,10 +50,9 @@ static json_t *action_place(Describer *describer, const AxisLink *link) {
     if (!*slot) {
         int place = (int)json_array_size(describer->action_list);
         *slot = ARENA_COPY(describer->actions.arena, int, &place, 1);
-        json_array_append_new(describer->action_list,
-                              json_pack("{ss ss sb}", "text", phrase, "change",
-                                        change_name(link->change), "changes",
-                                        link_changes_axis(link)));
+        report_append(describer->action_list,
+                      json_pack("{ss ss sb}", "text", phrase, "change", change_name(link->change),
+                                "changes", link_changes_axis(link)));
     }
     return json_integer(*(int *)*slot);
 }
@@ -83,19 +82,18 @@ static json_t *links_json(Describer *describer, const Node *node) {
     json_t *list = json_array();
     AxisLinks links = node_axis_links(node, describer->scratch);
     LIST_EACH (link, &links)
-        json_array_append_new(list, json_pack("[o o o I]", end_json(describer, link->from),
-                                              end_json(describer, link->to),
-                                              action_place(describer, link),
-                                              as_number(describer, link->place)));
+        report_append(list, json_pack("[o o o I]", end_json(describer, link->from),
+                                      end_json(describer, link->to), action_place(describer, link),
+                                      as_number(describer, link->place)));
     return list;
 }
 
 static void add_port(Describer *describer, const char *side, const char *name, const Value *value,
                      int depth) {
-    json_array_append_new(describer->rows,
-                          json_pack("{ss so so si}", "port", side, "name",
-                                    report_name(describer->report, name ? name : ""), "tensor",
-                                    tensor_place(describer, value), "depth", depth));
+    report_append(describer->rows,
+                  json_pack("{ss so so si}", "port", side, "name",
+                            report_name(describer->report, name ? name : ""), "tensor",
+                            tensor_place(describer, value), "depth", depth));
 }
 
 static void add_node(Describer *describer, const Node *node, int depth) {
@@ -103,18 +101,18 @@ static void add_node(Describer *describer, const Node *node, int depth) {
     Arena *arena = describer->scratch;
     json_t *inputs = json_array();
     for (int i = 0; i < node->input_count; i++)
-        json_array_append_new(inputs, tensor_place(describer, node_input(node, i)));
+        report_append(inputs, tensor_place(describer, node_input(node, i)));
     json_t *outputs = json_array();
     for (int i = 0; i < node->output_count; i++)
         if (!node->outputs[i]->is_omitted)
-            json_array_append_new(outputs, tensor_place(describer, node->outputs[i]));
-    json_array_append_new(
-        describer->rows,
-        json_pack("{so so so so ss so si sb}", "operator",
-                  report_name(report, operator_name(node->domain, node->op_type, arena)), "name",
-                  report_name(report, node->name), "inputs", inputs, "outputs", outputs,
-                  "attributes", attributes_phrase(node, arena), "links",
-                  links_json(describer, node), "depth", depth, "fails", node == describer->fault));
+            report_append(outputs, tensor_place(describer, node->outputs[i]));
+    report_append(describer->rows,
+                  json_pack("{so so so so ss so si sb}", "operator",
+                            report_name(report, operator_name(node->domain, node->op_type, arena)),
+                            "name", report_name(report, node->name), "inputs", inputs, "outputs",
+                            outputs, "attributes", attributes_phrase(node, arena), "links",
+                            links_json(describer, node), "depth", depth, "fails",
+                            node == describer->fault));
     arena_recycle(arena);
 }
 
@@ -157,9 +155,11 @@ void model_page(const char *command, const ShownModels *models, const Report *re
     Arena *arena = html->arena;
     json_t *list = json_array();
     LIST_EACH (shown, models)
-        json_array_append_new(list, model_json(report, shown, monitor));
+        report_append(list, model_json(report, shown, monitor));
     /* The listing is left out, as the page has its own. */
-    json_t *facts = report->json ? json_copy(report->json) : json_object();
+    json_t *facts = json_object();
+    if (report->json)
+        report_merge(facts, json_incref(report->json));
     json_object_del(facts, "nodes");
     json_t *data = json_pack("{so so so so}", "models", list, "report", facts, "error",
                              report_name(report, error), "warnings",

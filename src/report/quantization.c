@@ -25,11 +25,11 @@ static void report_layers(Report *report, const Quantization *quantization) {
         COLUMNS_ADD(&columns, string_printable(arena, layer->name), layer->operators,
                     decibels_text(layer->weights, arena), decibels_text(layer->result, arena),
                     state_phrases[layer->state]);
-        json_array_append_new(
-            list, json_pack("{sosssssoso}", "name", report_name(report, layer->name), "operators",
-                            layer->operators, "state", state_names[layer->state], "weights_snr",
-                            report_real(noise_decibels(layer->weights)), "snr",
-                            report_real(noise_decibels(layer->result))));
+        report_append(list,
+                      json_pack("{sosssssoso}", "name", report_name(report, layer->name),
+                                "operators", layer->operators, "state", state_names[layer->state],
+                                "weights_snr", report_real(noise_decibels(layer->weights)), "snr",
+                                report_real(noise_decibels(layer->result))));
     }
     columns_print(&columns, &report->text);
     text_append(&report->text, "\n");
@@ -40,7 +40,7 @@ static void report_floats(Report *report, const Quantization *quantization) {
     LIST_EACH (name, &quantization->float_operators) {
         text_format(&report->text, "%s%s", json_array_size(list) ? ", " : "left in float: ",
                     string_printable(report->scratch, *name));
-        json_array_append_new(list, report_name(report, *name));
+        report_append(list, report_name(report, *name));
     }
     text_append(&report->text, json_array_size(list) ? "\n" : "");
 }
@@ -58,9 +58,9 @@ static void report_errors(Report *report, const Quantization *quantization) {
         text_format(&report->text, "output %s: error %.3g, SNR %s, on %" PRId64 " sample%s\n",
                     string_quote(arena, name), noise_error(noise), decibels_text(noise, arena),
                     quantization->measured, quantization->measured == 1 ? "" : "s");
-        json_array_append_new(list, json_pack("{sososo}", "name", report_name(report, name),
-                                              "error", report_real(noise_error(noise)), "snr",
-                                              report_real(noise_decibels(noise))));
+        report_append(list, json_pack("{sososo}", "name", report_name(report, name), "error",
+                                      report_real(noise_error(noise)), "snr",
+                                      report_real(noise_decibels(noise))));
     }
 }
 
@@ -72,10 +72,9 @@ static void report_ports(Report *report, const Quantization *quantization) {
         text_format(&report->text, "%s %s is %s with scale %.9g and zero point %d\n", side,
                     string_quote(report->scratch, port->name), type, port->coding.scale,
                     port->coding.zero);
-        json_array_append_new(list, json_pack("{sosssssfsi}", "name",
-                                              report_name(report, port->name), "side", side, "type",
-                                              type, "scale", (double)port->coding.scale,
-                                              "zero_point", port->coding.zero));
+        report_append(list, json_pack("{sosssssfsi}", "name", report_name(report, port->name),
+                                      "side", side, "type", type, "scale",
+                                      (double)port->coding.scale, "zero_point", port->coding.zero));
     }
 }
 

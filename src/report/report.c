@@ -11,14 +11,29 @@ static void release_json(void *report) {
     json_decref(((Report *)report)->json);
 }
 
+json_t *report_put(json_t *object, const char *key, json_t *value) {
+    if (json_object_set_new(object, key, value))
+        arena_out_of_memory();
+    return value;
+}
+
+json_t *report_append(json_t *list, json_t *value) {
+    if (json_array_append_new(list, value))
+        arena_out_of_memory();
+    return value;
+}
+
+void report_merge(json_t *object, json_t *members) {
+    if (json_object_update_new(object, members))
+        arena_out_of_memory();
+}
+
 json_t *report_set(Report *report, const char *key, json_t *value) {
     if (!report->json) {
         arena_defer(report->scratch, release_json, report);
         report->json = json_object();
     }
-    if (json_object_set_new(report->json, key, value))
-        arena_out_of_memory();
-    return value;
+    return report_put(report->json, key, value);
 }
 
 static int append_json(const char *bytes, size_t size, void *text) {

@@ -16,7 +16,14 @@ typedef struct Report {
 /* The texts lie in `kept`, and all else ends with `scratch`. */
 Report report_create(Arena *kept, Arena *scratch);
 
-/* Sets a member of the report's object, taking the value, which is returned to be filled in. */
+/* These take the value, and return it to be filled in. Jansson gives NULL for a value that it has
+ * no memory for, which they treat as any failed allocation, so a report is whole or an error. Keys
+ * and strings must be UTF-8. */
+json_t *report_put(json_t *object, const char *key, json_t *value);
+json_t *report_append(json_t *list, json_t *value);
+void report_merge(json_t *object, json_t *members);
+
+/* Puts a member into the report's own object. */
 json_t *report_set(Report *report, const char *key, json_t *value);
 
 /* The object, or "" if it has no member. */

@@ -6,8 +6,10 @@ void report_rules(Report *report, Rules rules) {
     json_t *json = report_set(report, "rules", json_object());
     Columns columns = {report->scratch, .alignment = "ll"};
     LIST_EACH (rule, &rules) {
-        json_object_set_new(json, (*rule)->name, json_string((*rule)->description));
-        COLUMNS_ADD(&columns, (*rule)->name, (*rule)->description);
+        const char *name = string_printable(report->scratch, (*rule)->name);
+        const char *description = string_printable(report->scratch, (*rule)->description);
+        report_put(json, name, json_string(description));
+        COLUMNS_ADD(&columns, name, description);
     }
     columns_print(&columns, &report->text);
 }
@@ -19,7 +21,8 @@ void report_rewrites(Report *report, const OptimizeReport *rewrites, bool explai
     LIST_EACH (count, &rewrites->counts) {
         if (!count->applied)
             continue;
-        json_object_set_new(counts, count->rule->name, json_integer(count->applied));
+        report_put(counts, string_printable(arena, count->rule->name),
+                   json_integer(count->applied));
         COLUMNS_ADD(&columns, string_printable(arena, count->rule->name),
                     count_text(count->applied, arena));
     }
@@ -27,10 +30,10 @@ void report_rewrites(Report *report, const OptimizeReport *rewrites, bool explai
         return;
     json_t *explanations = report_set(report, "explanations", json_array());
     LIST_EACH (line, &rewrites->explanations) {
-        json_array_append_new(explanations,
-                              json_pack("{so so sb so}", "rule", report_name(report, line->rule),
-                                        "node", report_name(report, line->node), "applied",
-                                        line->applied, "text", report_name(report, line->text)));
+        report_append(explanations,
+                      json_pack("{so so sb so}", "rule", report_name(report, line->rule), "node",
+                                report_name(report, line->node), "applied", line->applied, "text",
+                                report_name(report, line->text)));
         text_format(&report->text, "%s %s at %s: %s\n", string_printable(arena, line->rule),
                     line->applied ? "applied" : "declined", line->node, line->text);
     }
@@ -48,15 +51,16 @@ void report_rule_check(Report *report, const char *name, const RuleCheck *check)
         text_format(&report->text, "%s%s:\n", example->fault,
                     example->is_empty ? ", at size 0" : "");
         LIST_EACH (binding, &example->bindings) {
-            json_array_append_new(bindings, json_string(*binding));
-            text_format(&report->text, "  %s\n", *binding);
+            report_append(bindings, report_name(report, *binding));
+            text_format(&report->text, "  %s\n", string_printable(report->scratch, *binding));
         }
         text_format(&report->text, "  %s\n\n", example->detail);
-        json_array_append_new(examples, json_pack("{ss sb so so}", "fault", example->fault, "empty",
-                                                  example->is_empty, "bindings", bindings, "detail",
-                                                  report_name(report, example->detail)));
+        report_append(examples, json_pack("{ss sb so so}", "fault", example->fault, "empty",
+                                          example->is_empty, "bindings", bindings, "detail",
+                                          report_name(report, example->detail)));
     }
-    text_format(&report->text, "%s: %s in the %s smallest cases and %s random ones\n", name,
+    text_format(&report->text, "%s: %s in the %s smallest cases and %s random ones\n",
+                string_printable(report->scratch, name),
                 check->counterexamples.count ? "counterexamples" : "no counterexample",
                 count_text(check->listed, report->scratch),
                 count_text(check->drawn, report->scratch));

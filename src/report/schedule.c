@@ -70,7 +70,7 @@ static const char *widths_text(const bool *is_used, json_t *list, Arena *arena) 
         if (!is_used[bits])
             continue;
         text_format(&text, "%s%d", text.size ? "/" : "", bits);
-        json_array_append_new(list, json_integer(bits));
+        report_append(list, json_integer(bits));
     }
     return text.size ? text.data : "none";
 }
@@ -90,7 +90,7 @@ static void report_widths(Report *report, const Problem *problem) {
         json_t *list = json_array();
         text_format(&report->text, "%s %s %s", kind ? "," : "bits:", kinds[kind].label,
                     widths_text(is_used[kind], list, report->scratch));
-        json_object_set_new(json, kinds[kind].key, list);
+        report_put(json, kinds[kind].key, list);
     }
     text_append(&report->text, "\n");
 }
@@ -102,12 +102,12 @@ static void report_heading(Report *report, const Schedule *schedule) {
     for (int layer = 0; layer < problem->layer_count; layer++)
         stack_count += !schedule->best->plan[layer].is_fused;
     report_set(report, "lower_bound", score_json(schedule->problem->bound));
-    json_object_update_new(report->json, score_json(schedule->best->score));
+    report_merge(report->json, score_json(schedule->best->score));
 
     report_set(report, "objective", json_string(objective_name(problem->objective)));
     json_t *files = report_set(report, "core_files", json_array());
     LIST_EACH (path, &problem->hardware->core_files)
-        json_array_append_new(files, report_name(report, *path));
+        report_append(files, report_name(report, *path));
     report_set(report, "tile_count", json_integer(schedule->agenda->tasks.count));
     report_set(report, "stack_count", json_integer(stack_count));
     report_set(report, "plans_tried", json_integer(schedule->search.plan_count));
@@ -136,7 +136,7 @@ static void report_front(Report *report, const Schedule *schedule) {
     print_table(report, &columns);
     json_t *points = report_set(report, "pareto", json_array());
     for (int point = 0; point < front->count; point++)
-        json_array_append_new(points, score_json(front->points[point].score));
+        report_append(points, score_json(front->points[point].score));
 }
 
 static void report_energy(Report *report, const Schedule *schedule) {
@@ -146,7 +146,7 @@ static void report_energy(Report *report, const Schedule *schedule) {
     COLUMNS_ADD(&columns, "energy", "pJ", "share", "moved");
     for (int part = ENERGY_PART_COUNT - 1; part >= 0; part--) {
         double energy = schedule->totals.energies[part];
-        json_object_set_new(json, energy_parts[part].key, report_real(energy));
+        report_put(json, energy_parts[part].key, report_real(energy));
         if (energy > 0)
             COLUMNS_ADD(&columns, energy_parts[part].label, rounded_text(energy, "", arena),
                         share_text(energy, schedule->best->score.energy, arena),
@@ -172,7 +172,7 @@ static void report_phases(Report *report, const Schedule *schedule) {
     COLUMNS_ADD(&columns, "phase", "busy cycles", "first cycle", "last cycle", "pJ");
     for (int phase = 0; phase < PHASE_COUNT; phase++) {
         const Tally *tally = &schedule->totals.phases[phase];
-        json_object_set_new(json, names[phase], tally_json(tally));
+        report_put(json, names[phase], tally_json(tally));
         COLUMNS_ADD(&columns, names[phase], count_text(tally->cycles, arena),
                     count_text(tally->begin, arena), count_text(tally->end, arena),
                     rounded_text(tally->energy, "", arena));
@@ -190,7 +190,7 @@ static void report_cores(Report *report, const Schedule *schedule) {
         const Tally *tally = &schedule->totals.sites[site];
         int64_t peak =
             schedule->totals.stores[hardware->sites.items[site].stores[OPERAND_OUTPUT]].peak;
-        json_array_append_new(json, tally_json(tally));
+        report_append(json, tally_json(tally));
         if (tally->task_count)
             COLUMNS_ADD(
                 &columns, site_label(hardware, site, arena), count_text(tally->task_count, arena),
@@ -233,8 +233,8 @@ static void report_layers(Report *report, const Schedule *schedule) {
             json_pack("{sisososo}", "id", layer->id, "node", report_name(report, layer->node_name),
                       "operator", report_name(report, layer->op_type), "tensor",
                       report_name(report, layer->output->name));
-        json_object_update_new(json, tally_json(&schedule->totals.layers[number]));
-        json_array_append_new(layers, json);
+        report_merge(json, tally_json(&schedule->totals.layers[number]));
+        report_append(layers, json);
     }
 }
 

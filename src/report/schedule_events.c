@@ -4,7 +4,7 @@
 static json_t *integers_json(const int *integers, int count) {
     json_t *list = json_array();
     for (int number = 0; number < count; number++)
-        json_array_append_new(list, json_integer(integers[number]));
+        report_append(list, json_integer(integers[number]));
     return list;
 }
 
@@ -18,9 +18,9 @@ static json_t *box_json(const Schedule *schedule, const Task *task) {
     grid_locate(&tiling->grid, tiling->cells[task->tile], parts);
     json_t *box = json_array();
     for (int axis = 0; axis < tiling->grid.rank; axis++)
-        json_array_append_new(
-            box, json_pack("[II]", (json_int_t)grid_begin(&tiling->grid, axis, parts[axis]),
-                           (json_int_t)grid_begin(&tiling->grid, axis, parts[axis] + 1)));
+        report_append(box,
+                      json_pack("[II]", (json_int_t)grid_begin(&tiling->grid, axis, parts[axis]),
+                                (json_int_t)grid_begin(&tiling->grid, axis, parts[axis] + 1)));
     return box;
 }
 
@@ -34,8 +34,7 @@ static json_t *task_json(const Report *report, const Schedule *schedule, int num
     const Run *run = &schedule->trace.runs.items[number];
     json_t *reads = json_array();
     for (int read = 0; read < task->read_count; read++)
-        json_array_append_new(reads,
-                              copy_json(agenda, agenda->reads.items[task->first_read + read].copy));
+        report_append(reads, copy_json(agenda, agenda->reads.items[task->first_read + read].copy));
     return json_pack("{sososisIsIsosososo}", "tensor",
                      report_name(report, task_tensor(schedule, task)->name), "box",
                      box_json(schedule, task), "core", task->site, "begin", (json_int_t)run->begin,
@@ -54,59 +53,52 @@ static json_t *transfer_json(const Hardware *hardware, const Transfer *transfer)
                      integers_json(route->channels, route->count), "shared", transfer->is_shared);
 }
 
-static json_t *add_list(json_t *object, const char *key) {
-    json_object_set_new(object, key, json_array());
-    return json_object_get(object, key);
-}
-
 static void add_chip(json_t *json, const Report *report, const Hardware *hardware) {
-    json_object_set_new(json, "dram", json_integer(hardware->dram));
-    json_t *cores = add_list(json, "cores");
+    report_put(json, "dram", json_integer(hardware->dram));
+    json_t *cores = report_put(json, "cores", json_array());
     LIST_EACH (site, &hardware->sites)
-        json_array_append_new(cores,
-                              json_pack("{soso}", "name", report_name(report, site->core->name),
-                                        "stores", integers_json(site->stores, OPERAND_COUNT)));
-    json_t *stores = add_list(json, "stores");
+        report_append(cores, json_pack("{soso}", "name", report_name(report, site->core->name),
+                                       "stores", integers_json(site->stores, OPERAND_COUNT)));
+    json_t *stores = report_put(json, "stores", json_array());
     LIST_EACH (store, &hardware->stores)
-        json_array_append_new(
-            stores, json_pack("{sosisI}", "name", report_name(report, store->memory->name), "core",
-                              store->site, "bits", (json_int_t)store->memory->size));
-    json_t *channels = add_list(json, "channels");
+        report_append(stores,
+                      json_pack("{sosisI}", "name", report_name(report, store->memory->name),
+                                "core", store->site, "bits", (json_int_t)store->memory->size));
+    json_t *channels = report_put(json, "channels", json_array());
     LIST_EACH (channel, &hardware->channels)
-        json_array_append_new(
-            channels, json_pack("{sssf}", "name", channel->name, "bandwidth", channel->bandwidth));
+        report_append(channels,
+                      json_pack("{sssf}", "name", channel->name, "bandwidth", channel->bandwidth));
 }
 
 json_t *schedule_events(const Report *report, const Schedule *schedule) {
     const Hardware *hardware = schedule->problem->hardware;
     json_t *json = json_object();
     add_chip(json, report, hardware);
-    json_t *blocks = add_list(json, "blocks");
+    json_t *blocks = report_put(json, "blocks", json_array());
     LIST_EACH (block, &schedule->agenda->blocks)
-        json_array_append_new(blocks, json_pack("{sosI}", "tensor",
-                                                report_name(report, block->tensor->name), "bits",
-                                                (json_int_t)block->bits));
-    json_t *tiles = add_list(json, "tiles");
+        report_append(blocks,
+                      json_pack("{sosI}", "tensor", report_name(report, block->tensor->name),
+                                "bits", (json_int_t)block->bits));
+    json_t *tiles = report_put(json, "tiles", json_array());
     for (int task = 0; task < schedule->agenda->tasks.count; task++)
-        json_array_append_new(tiles, task_json(report, schedule, task));
-    json_t *transfers = add_list(json, "transfers");
+        report_append(tiles, task_json(report, schedule, task));
+    json_t *transfers = report_put(json, "transfers", json_array());
     LIST_EACH (transfer, &schedule->trace.transfers)
-        json_array_append_new(transfers, transfer_json(hardware, transfer));
-    json_t *residences = add_list(json, "residences");
+        report_append(transfers, transfer_json(hardware, transfer));
+    json_t *residences = report_put(json, "residences", json_array());
     LIST_EACH (stay, &schedule->trace.residences)
-        json_array_append_new(
-            residences, json_pack("{sosisIsIsI}", "block",
-                                  stay->block == NONE ? json_null() : json_integer(stay->block),
-                                  "store", stay->store, "bits", (json_int_t)stay->bits, "begin",
-                                  (json_int_t)stay->begin, "end", (json_int_t)stay->end));
+        report_append(residences,
+                      json_pack("{sosisIsIsI}", "block",
+                                stay->block == NONE ? json_null() : json_integer(stay->block),
+                                "store", stay->store, "bits", (json_int_t)stay->bits, "begin",
+                                (json_int_t)stay->begin, "end", (json_int_t)stay->end));
     return json;
 }
 
 /* Cores are the first threads, and channels follow. */
 static void add_slice(json_t *events, int thread, const char *category, json_t *name, int64_t begin,
                       int64_t end, json_t *arguments) {
-    json_array_append_new(events,
-                          json_pack("{sssisisssosIsIso}", "ph", "X", "pid", 1, "tid", thread + 1,
+    report_append(events, json_pack("{sssisisssosIsIso}", "ph", "X", "pid", 1, "tid", thread + 1,
                                     "cat", category, "name", name, "ts", (json_int_t)begin, "dur",
                                     (json_int_t)(end - begin), "args", arguments));
 }
@@ -115,8 +107,7 @@ static void add_tracks(json_t *events, const Report *report, const Schedule *sch
     const Hardware *hardware = schedule->problem->hardware;
     for (int thread = 0; thread < hardware->sites.count + hardware->channels.count; thread++) {
         int channel = thread - hardware->sites.count;
-        json_array_append_new(events,
-                              json_pack("{sssisisss{ss}}", "ph", "M", "pid", 1, "tid", thread + 1,
+        report_append(events, json_pack("{sssisisss{ss}}", "ph", "M", "pid", 1, "tid", thread + 1,
                                         "name", "thread_name", "args", "name",
                                         channel < 0 ? site_label(hardware, thread, report->scratch)
                                                     : hardware->channels.items[channel].name));
@@ -124,9 +115,9 @@ static void add_tracks(json_t *events, const Report *report, const Schedule *sch
     for (int store = 0; store < hardware->stores.count; store++) {
         const char *name = hardware_store_name(hardware, store, report->scratch);
         LIST_EACH (level, &schedule->totals.stores[store].levels)
-            json_array_append_new(events, json_pack("{sssisssIs{sI}}", "ph", "C", "pid", 1, "name",
-                                                    name, "ts", (json_int_t)level->time, "args",
-                                                    "bytes", (json_int_t)(level->bits / 8)));
+            report_append(events, json_pack("{sssisssIs{sI}}", "ph", "C", "pid", 1, "name", name,
+                                            "ts", (json_int_t)level->time, "args", "bytes",
+                                            (json_int_t)(level->bits / 8)));
     }
 }
 

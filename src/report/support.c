@@ -52,8 +52,7 @@ static const char backends_meaning[] =
     "Otherwise a plain node of it is tried, and is \"rewritten\" in other operators or refused "
     "(\"no\"). Where there is no such node, it depends on the operator's \"expansion\" or on the "
     "use (\"?\"): `convert` rewrites what it can, such as recurrent layers, and lists each node "
-    "that "
-    "it cannot. ONNX files and the backend nhwc take every operator.";
+    "that it cannot. ONNX files and the backend nhwc take every operator.";
 
 static const char *backend_cell(const Backend *backend, const Vocabulary *vocabulary,
                                 const Operator *op, Arena *arena) {
@@ -111,17 +110,16 @@ static void add_row(Report *report, json_t *list, Columns *columns, const Vocabu
     json_t *json =
         json_pack("{ss ss si so}", "domain", operator_domain(newest), "name", newest->name, "since",
                   since, "until", newest->until ? json_integer(newest->until) : json_null());
-    json_array_append_new(list, json);
+    report_append(list, json);
     for (int i = 0; i < COUNT_OF(aspects); i++) {
         add_cell(columns, aspects[i].cell(newest));
-        json_object_set_new(json, aspects[i].key, json_string(aspects[i].cell(newest)));
+        report_put(json, aspects[i].key, json_string(aspects[i].cell(newest)));
     }
-    json_t *backends = json_object();
-    json_object_set_new(json, "backends", backends);
+    json_t *backends = report_put(json, "backends", json_object());
     for (int i = 0; listed_backend(i); i++) {
         const char *cell = backend_cell(listed_backend(i), vocabulary, newest, arena);
         add_cell(columns, cell);
-        json_object_set_new(backends, listed_backend(i)->name, json_string(cell));
+        report_put(backends, listed_backend(i)->name, json_string(cell));
     }
 }
 

@@ -24,8 +24,8 @@ static const char *describe_range(const Tensor *tensor, json_t *json, Arena *are
             nan_count += isnan(reals[i]) != 0;
         }
     }
-    json_object_update_new(json, json_pack("{so so sI}", "min", report_real(lowest), "max",
-                                           report_real(highest), "nan_count", nan_count));
+    report_merge(json, json_pack("{so so sI}", "min", report_real(lowest), "max",
+                                 report_real(highest), "nan_count", nan_count));
     if (count <= 1)
         return "";
     return string_format(arena, "(from %.6g to %.6g%s)", lowest, highest,
@@ -42,7 +42,7 @@ void report_outputs(Report *report, const Graph *graph, const Tensor *const *out
         Type type = type_of_tensor(tensor, arena);
         json_t *json = json_pack("{so ss}", "name", report_name(report, name), "type",
                                  type_text(&type, arena));
-        json_array_append_new(list, json);
+        report_append(list, json);
         bool is_plain = tensor->container == CONTAINER_TENSOR;
         COLUMNS_ADD(&columns, string_printable(arena, name), type_text(&type, arena),
                     is_plain ? elements_phrase(tensor, arena) : "",
@@ -62,7 +62,7 @@ void report_inputs(Report *report, const Graph *graph, const Tensor *const *inpu
             continue;
         const char *name = string_printable(arena, graph->inputs.items[i]->name);
         Type type = type_of_tensor(inputs[i], arena);
-        json_object_set_new(json, name, json_string(type_text(&type, arena)));
+        report_put(json, name, json_string(type_text(&type, arena)));
         text_format(&report->text, "%sinput %s: %s\n", are_random ? "random " : "", name,
                     type_text(&type, arena));
     }

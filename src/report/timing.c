@@ -88,12 +88,12 @@ void report_profile(Report *report, const Profile *profile) {
     COLUMNS_ADD(&columns, "time", "%", "GFLOP/s", "GB/s", "kernel", "operators", "shape", "name");
     LIST_EACH (step, &profile->steps) {
         add_step(&columns, step, profile->seconds);
-        json_array_append_new(
-            steps,
-            json_pack("{so ss so ss so so so}", "name", report_name(report, step->name), "kernel",
-                      step->kernel, "operators", report_name(report, step->operators), "shape",
-                      step->shape, "seconds", report_real(step->seconds), "flops",
-                      report_real(step->flops), "bytes", report_real(step->bytes)));
+        report_append(steps,
+                      json_pack("{so ss so ss so so so}", "name", report_name(report, step->name),
+                                "kernel", step->kernel, "operators",
+                                report_name(report, step->operators), "shape", step->shape,
+                                "seconds", report_real(step->seconds), "flops",
+                                report_real(step->flops), "bytes", report_real(step->bytes)));
     }
     COLUMNS_ADD(&columns, "", "", "", "", "", "", "", "");
     add_sums(&columns, profile);

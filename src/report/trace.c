@@ -250,7 +250,7 @@ static json_t *list_links(Report *report, const char *title, const AxisLinks *li
     Columns columns = {arena, .alignment = "llll"};
     LIST_EACH (link, links) {
         const char *name = operator_name(link->node->domain, link->node->op_type, arena);
-        json_array_append_new(
+        report_append(
             list,
             json_pack("{so so so so ss so}", "node", report_name(report, link->node->name),
                       "operator", report_name(report, name), "from", axis_json(report, link->from),
@@ -282,8 +282,8 @@ void report_trace(Report *report, Axis axis) {
 
     json_t *traces = json_object_get(report->json, "traces");
     json_t *json = axis_json(report, axis);
-    json_array_append_new(traces ? traces : report_set(report, "traces", json_array()), json);
-    json_object_set_new(json, "text", json_string(sentence));
-    json_object_set_new(json, "before", list_links(report, "before", &before));
-    json_object_set_new(json, "after", list_links(report, "after", &after));
+    report_append(traces ? traces : report_set(report, "traces", json_array()), json);
+    report_put(json, "text", json_string(sentence));
+    report_put(json, "before", list_links(report, "before", &before));
+    report_put(json, "after", list_links(report, "after", &after));
 }

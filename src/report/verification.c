@@ -17,7 +17,7 @@ static json_t *differences_json(const Report *report, const ValueDifferences *ro
     LIST_EACH (row, rows) {
         const Difference *difference = &row->difference;
         double unless_incomparable = difference->comparable ? 0 : NAN;
-        json_array_append_new(
+        report_append(
             list,
             json_pack("{so so sb so so so so sI sI}", "name", report_name(report, row->name),
                       "operator", report_name(report, row->op_type), "agrees", !difference->fault,

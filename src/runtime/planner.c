@@ -66,7 +66,7 @@ const void *planner_derive(Planner *planner, const View *constant, WeightsKey ke
         return key.derive(argument, planner->arena);
     key.data = view_data(constant);
     Bytes source = {constant->buffer->data, constant->buffer->size};
-    return weights_find(planner->weights, &key, argument, source, planner->scratch);
+    return weights_find(planner->weights, &key, argument, source);
 }
 
 static const void *copy_buffer(const void *argument, Arena *arena) {

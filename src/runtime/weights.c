@@ -30,44 +30,47 @@ Weights *weights_create(const Arena *files, Arena *arena) {
     return weights;
 }
 
-static void unlock(void *resource) {
-    Weights *weights = *(Weights **)resource;
-    if (weights)
-        weights->holder = 0;
-}
-
-/* The lock is held until the returned arena ends, as it also does if memory runs out. */
-static Arena *lock(Weights *weights, Arena *scratch) {
-    Arena *held = arena_create(scratch);
+static void lock(Weights *weights) {
     pid_t own = getpid(), holder = 0;
-    Weights **locked = ARENA_NEW(held, Weights *);
-    arena_defer(held, unlock, (void *)locked);
     while (!atomic_compare_exchange_strong(&weights->holder, &holder, own)) {
         if (holder == own) {
             nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
             holder = 0;
         }
     }
-    *locked = weights;
-    /* The parent's thread may have left the forms half changed, so they are left to the old plans.
-     */
-    if (holder != 0 || !weights->forms.arena) {
-        weights->forms = (Table){.arena = arena_create(NULL)};
-        arena_start_on_small_pages(weights->forms.arena);
+    /* A parent's thread may have left the forms half changed, so they are left to the old plans. */
+    if (holder != 0)
+        weights->forms = (Table){0};
+}
+
+typedef struct Search {
+    Table *forms;
+    const WeightsKey *key;
+    const void *argument, *form;
+} Search;
+
+static bool add_form(void *user) {
+    Search *search = user;
+    Table *forms = search->forms;
+    if (!forms->arena) {
+        forms->arena = arena_create(NULL);
+        arena_start_on_small_pages(forms->arena);
     }
-    return held;
+    search->form = search->key->derive(search->argument, forms->arena);
+    *table_slot(forms, search->key, sizeof *search->key) = (void *)search->form;
+    return true;
 }
 
 const void *weights_find(Weights *weights, const WeightsKey *key, const void *argument,
-                         Bytes source, Arena *scratch) {
-    Arena *held = lock(weights, scratch);
-    const void *form = table_get(&weights->forms, key, sizeof *key);
-    if (!form) {
-        form = key->derive(argument, weights->forms.arena);
-        *table_slot(&weights->forms, key, sizeof *key) = (void *)form;
-        if (source.size >= LEAST_RELEASED)
-            file_release(weights->files, source);
-    }
-    arena_destroy(held);
-    return form;
+                         Bytes source) {
+    lock(weights);
+    Search search = {&weights->forms, key, argument, table_get(&weights->forms, key, sizeof *key)};
+    bool is_new = !search.form;
+    bool has_memory = !is_new || arena_guard(add_form, &search, &(Error){0});
+    weights->holder = 0;
+    if (!has_memory)
+        arena_out_of_memory();
+    if (is_new && source.size >= LEAST_RELEASED)
+        file_release(weights->files, source);
+    return search.form;
 }

@@ -19,4 +19,4 @@ Weights *weights_create(const Arena *files, Arena *arena);
 /* The form that was made for an equal key, or else `key->derive(argument, ...)`, after which the
  * `source` no longer takes memory if it is in a mapped file. */
 const void *weights_find(Weights *weights, const WeightsKey *key, const void *argument,
-                         Bytes source, Arena *scratch);
+                         Bytes source);

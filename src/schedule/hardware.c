@@ -8,6 +8,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <sys/stat.h>
 
 typedef LIST(int) CoreIds;
 
@@ -63,12 +64,26 @@ static const Core *intern_core(Reader *reader, const Yaml *description) {
     return *slot;
 }
 
+/* Cores lie outside the chip's folder in Stream's own tree, but a message must not come to quote
+ * from any other file of the user's. */
+static bool is_yaml_file(const char *path, Arena *arena) {
+    const char *target = path_resolve(path, arena);
+    struct stat status;
+    return target && (string_has_suffix(target, ".yaml") || string_has_suffix(target, ".yml")) &&
+           stat(target, &status) == 0 && S_ISREG(status.st_mode);
+}
+
 static const Core *read_core(Reader *reader, const Yaml *node) {
     if (node->kind != YAML_SCALAR)
         return intern_core(reader, node);
     const char *path = find_core_file(reader, node);
     if (!path)
         return NULL;
+    if (!is_yaml_file(path, reader->arena)) {
+        yaml_fail(node, reader->error, "the core file %s is not a regular .yaml file",
+                  string_quote(reader->arena, node->text));
+        return NULL;
+    }
     void **slot = table_name_slot(&reader->files, path);
     if (!*slot) {
         const Yaml *file = yaml_read(path, YAML_REPEATS_REPLACE, reader->arena, reader->error);

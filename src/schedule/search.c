@@ -30,6 +30,7 @@ typedef struct Worker {
     Arena *arena;
     Catalog *catalog;
     Simulator *simulator;
+    bool lacks_memory;
 } Worker;
 
 typedef struct Chain {
@@ -88,10 +89,9 @@ static bool start_chain(void *argument) {
     bool is_built = seed_build(chain->worker->catalog, chain->number, chain->current.plan, scratch,
                                &chain->error);
     arena_destroy(scratch);
-    if (is_built && simulate(chain, chain->current.plan, &chain->current.score, &chain->error))
-        return true;
-    chain->current.score = (Score){INFINITY, INFINITY};
-    return false;
+    if (!is_built || !simulate(chain, chain->current.plan, &chain->current.score, &chain->error))
+        chain->current.score = (Score){INFINITY, INFINITY};
+    return true;
 }
 
 /* Takes the trial plan if it is less than `tolerance` worse. */
@@ -125,7 +125,16 @@ static void run_chain(void *job, int64_t task, int thread) {
     Searcher *searcher = job;
     Chain *chain = &searcher->chains[task];
     chain->worker = &searcher->workers[thread];
-    arena_guard(searcher->work, chain, &chain->error);
+    /* A worker that ran out of memory may have left its catalog half changed. */
+    Worker *worker = chain->worker;
+    worker->lacks_memory = worker->lacks_memory || !arena_guard(searcher->work, chain, &(Error){0});
+}
+
+static void run_chains(Searcher *searcher, ThreadPool *pool, int count) {
+    thread_pool_run(pool, count, run_chain, searcher);
+    for (int thread = 0; thread < thread_pool_size(pool); thread++)
+        if (searcher->workers[thread].lacks_memory)
+            arena_out_of_memory();
 }
 
 static void copy_point(const Searcher *searcher, Point *to, const Point *from) {
@@ -203,7 +212,7 @@ static Searcher searcher_create(const Problem *problem, const SearchOptions *opt
 static bool plant_seeds(Searcher *searcher, ThreadPool *pool, int count, Arena *arena,
                         Error *error) {
     searcher->work = start_chain;
-    thread_pool_run(pool, count, run_chain, searcher);
+    run_chains(searcher, pool, count);
     collect_fronts(searcher);
     if (!searcher->front->count)
         return error_set(error, "%s", searcher->chains->error.message);
@@ -252,8 +261,8 @@ static void turn_to_ends(Searcher *searcher) {
         searcher->chains[chain].emphasis = emphases[chain % COUNT_OF(emphases)];
 }
 
-static bool improve(Searcher *searcher, ThreadPool *pool, const SearchOptions *options,
-                    double start, SearchResult *result, Error *error) {
+static void improve(Searcher *searcher, ThreadPool *pool, const SearchOptions *options,
+                    double start, SearchResult *result) {
     bool is_at_ends = false;
     searcher->work = anneal;
     searcher->chain_count = (int)integer_max(CHAIN_COUNT, thread_pool_size(pool));
@@ -262,7 +271,7 @@ static bool improve(Searcher *searcher, ThreadPool *pool, const SearchOptions *o
         monitor_progress(options->monitor, "searching", progress);
         result->was_interrupted = !monitor_continue(options->monitor, &(Error){0});
         if (progress >= 1 || result->was_interrupted)
-            return true;
+            return;
         if (progress >= FRONT_FROM && !is_at_ends)
             turn_to_ends(searcher);
         is_at_ends = progress >= FRONT_FROM;
@@ -270,10 +279,7 @@ static bool improve(Searcher *searcher, ThreadPool *pool, const SearchOptions *o
                                 pow(fmax(1 - progress / FRONT_FROM, 0), 2);
         if (round % ROUNDS_PER_WEIGHING == 0)
             weigh_layers(searcher);
-        thread_pool_run(pool, searcher->chain_count, run_chain, searcher);
-        for (int chain = 0; chain < searcher->chain_count; chain++)
-            if (searcher->chains[chain].error.failed)
-                return error_set(error, "%s", searcher->chains[chain].error.message);
+        run_chains(searcher, pool, searcher->chain_count);
         if (!is_at_ends)
             pool_gains(searcher);
         collect_fronts(searcher);
@@ -298,8 +304,9 @@ bool search_run(const Problem *problem, const SearchOptions *options, SearchResu
     for (int chain = 0; chain < searcher.chain_count; chain++)
         searcher.chains[chain].searcher = &searcher;
     monitor_progress(options->monitor, "searching", 0);
-    bool is_done = plant_seeds(&searcher, pool, has_choice ? SEED_COUNT : 1, arena, error) &&
-                   (!has_choice || improve(&searcher, pool, options, start, result, error));
+    bool is_done = plant_seeds(&searcher, pool, has_choice ? SEED_COUNT : 1, arena, error);
+    if (is_done && has_choice)
+        improve(&searcher, pool, options, start, result);
     for (int chain = 0; chain < SEED_COUNT || chain < searcher.chain_count; chain++)
         result->plan_count += searcher.chains[chain].plan_count;
     arena_destroy(pool_arena);

@@ -1,5 +1,6 @@
 #include "verify/verify.h"
 
+#include "base/budget.h"
 #include "base/integer.h"
 #include "base/text.h"
 #include "evaluate/runnable.h"
@@ -41,6 +42,7 @@ typedef struct Verifier {
     bool *is_shared; /* for each input of the original: whether the other takes it too */
     int first_style; /* the first that the original has accepted */
     int draws;
+    bool is_drawing, is_over_budget;
     int64_t elements, not_numbers; /* that have been compared */
     const char *refusal;           /* why the original first rejected inputs */
     Verification *result;
@@ -55,7 +57,7 @@ typedef enum Excuse { EXCUSE_NONE, EXCUSE_ROUNDING, EXCUSE_NOISE } Excuse;
 static bool is_over(const Verifier *verifier) {
     Error error;
     error.failed = false;
-    return verifier->result->verdict == VERDICT_DIFFERENT ||
+    return verifier->result->verdict == VERDICT_DIFFERENT || verifier->is_over_budget ||
            !monitor_continue(verifier->pair.executor->monitor, &error);
 }
 
@@ -150,6 +152,40 @@ static Excuse find_excuse(const Verifier *verifier, const Tensor *const *inputs,
     return EXCUSE_NONE;
 }
 
+typedef struct Attempt {
+    Pair pair;
+    bool is_other;
+    const Tensor *const *inputs, **outputs;
+    Arena *arena;
+    Error *error;
+} Attempt;
+
+static bool attempt_run(void *user, const Monitor *monitor) {
+    Attempt *attempt = user;
+    Pair pair = attempt->pair;
+    Executor executor = *pair.executor;
+    executor.monitor = monitor;
+    pair.executor = &executor;
+    attempt->outputs = pair_run(&pair, attempt->is_other ? pair.other : pair.original,
+                                attempt->is_other ? pair.prepared_other : pair.prepared_original,
+                                attempt->inputs, attempt->arena, attempt->error);
+    return attempt->outputs;
+}
+
+/* On inputs that we made up, a model need not end, nor fit in memory. */
+static const Tensor **run_side(Verifier *verifier, bool is_other, const Tensor *const *inputs,
+                               Arena *arena, Error *error) {
+    const Pair *pair = &verifier->pair;
+    Attempt attempt = {*pair, is_other, inputs, NULL, arena, error};
+    Budget budget = {MAX_VERIFIED_STEPS + (is_other ? pair->other : pair->original)->node_count,
+                     MAX_VERIFIED_BYTES, .monitor = pair->executor->monitor};
+    bool ran = verifier->is_drawing ? budget_run(&budget, attempt_run, &attempt, error)
+                                    : attempt_run(&attempt, budget.monitor);
+    if ((verifier->is_over_budget = budget.is_spent))
+        error_note(error, "on inputs given with --input there is no such limit");
+    return ran ? attempt.outputs : NULL;
+}
+
 /* Extreme inputs that overflow the original prove nothing, as a rewrite may overflow less. */
 static Trial compare_on(Verifier *verifier, const Tensor *const *inputs, bool is_extreme,
                         Arena *arena) {
@@ -157,12 +193,13 @@ static Trial compare_on(Verifier *verifier, const Tensor *const *inputs, bool is
     Error error = {0};
     int runs = verifier->result->runs;
     monitor_progress(pair->executor->monitor, "verifying", runs / (runs + 2.0));
-    const Tensor **expected =
-        pair_run(pair, pair->original, pair->prepared_original, inputs, arena, &error);
+    const Tensor **expected = run_side(verifier, false, inputs, arena, &error);
     if (!expected)
         return reject(verifier, error.message);
-    const Tensor **actual = pair_run(pair, pair->other, pair->prepared_other,
-                                     pair_other_inputs(pair, inputs, 0, arena), arena, &error);
+    const Tensor **actual =
+        run_side(verifier, true, pair_other_inputs(pair, inputs, 0, arena), arena, &error);
+    if (verifier->is_over_budget)
+        return reject(verifier, error.message);
     if (!actual) {
         error_locate(&error, "it fails on inputs that the original accepts");
         conclude(verifier, VERDICT_DIFFERENT, error.message);
@@ -396,6 +433,7 @@ bool verify_models(const Model *original, const Model *other, const VerifyOption
         if (has_given_inputs(&verifier)) {
             done = verify_given(&verifier, scratch, error);
         } else {
+            verifier.is_drawing = true;
             start_sizer(&verifier, scratch);
             verify_drawn(&verifier);
         }

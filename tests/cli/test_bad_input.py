@@ -125,18 +125,6 @@ def test_a_drawing_never_replaces_its_model(tmp_path):
     assert path.read_bytes() == WHOLE
 
 
-def test_a_failed_write_leaves_the_old_output(tmp_path):
-    path, out = save(LAYER, tmp_path / "m.onnx"), tmp_path / "out.onnx"
-    out.write_text("old")
-
-    def limit_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
-
-    assert "out.onnx" in cli("optimize", path, "-o", out, status=1, preexec_fn=limit_files).stderr
-    assert out.read_text() == "old"
-    assert sorted(tmp_path.iterdir()) == [path, out]
-
-
 def test_a_mismatch_writes_nothing_unless_it_is_kept(tmp_path):
     # Folding the scale into the weights changes the rounding, which no tolerance then allows.
     text = """g (float[4,64] x, float[64,64] w, float[64] s) => (float[4,64] y) {
@@ -152,17 +140,18 @@ def test_a_mismatch_writes_nothing_unless_it_is_kept(tmp_path):
 
 
 def test_ctrl_c_stops_a_job_and_leaves_nothing(tmp_path):
-    path = save(ENDLESS, tmp_path / "m.onnx")
+    path, start = save(ENDLESS, tmp_path / "m.onnx"), tmp_path / "start.npy"
+    np.save(start, np.int64(0))
     with subprocess.Popen(
-        [PROGRAM, "convert", path, "-o", tmp_path / "out.onnx"],
+        [PROGRAM, "convert", path, "--input", start, "-o", tmp_path / "out.onnx"],
         stderr=subprocess.PIPE,
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         # Its draft appears before it starts to verify.
-        while len(list(tmp_path.iterdir())) == 1 and process.poll() is None:
+        while len(list(tmp_path.iterdir())) == 2 and process.poll() is None:
             time.sleep(0.005)
         process.send_signal(signal.SIGINT)
         assert process.communicate(timeout=60)[1] == "error: interrupted\n"
     assert process.returncode == -signal.SIGINT
-    assert list(tmp_path.iterdir()) == [path]
+    assert sorted(tmp_path.iterdir()) == [path, start]

@@ -74,10 +74,11 @@ def test_wrong_usage_exits_with_2(words, cause):
 )
 def test_a_terminal_shows_progress_and_colour_until_ctrl_c(words, stage, tmp_path):
     save(ENDLESS, tmp_path / "m.onnx")
+    np.save(tmp_path / "start.npy", np.int64(0))
     ours, theirs = os.openpty()
     with (
         subprocess.Popen(
-            [PROGRAM, *words.split(), "m.onnx"],
+            [PROGRAM, *words.split(), "m.onnx", "--input", "start.npy"],
             cwd=tmp_path,
             stdout=subprocess.DEVNULL,
             stderr=theirs,
@@ -93,7 +94,7 @@ def test_a_terminal_shows_progress_and_colour_until_ctrl_c(words, stage, tmp_pat
         process.send_signal(signal.SIGINT)
         assert b"\r\033[K\033[1;31merror:\033[0m interrupted" in shown + terminal.readline()
     assert process.returncode == -signal.SIGINT
-    assert os.listdir(tmp_path) == ["m.onnx"]
+    assert sorted(os.listdir(tmp_path)) == ["m.onnx", "start.npy"]
 
 
 @pytest.mark.parametrize(
