@@ -115,7 +115,8 @@ static void absorb_pad(Patch *patch, Node *node) {
                           : NULL;
     Window window;
     Padding padding;
-    if (!pad || !node_window(node, &window) || !window_is_constant(&window))
+    if (!pad || is_empty(node_input(pad, 0)) || !node_window(node, &window) ||
+        !window_is_constant(&window))
         return;
     if (!pad_amounts(pad, &padding, patch->builder.error)) {
         patch_decline(patch, "the amounts are known only at run time");

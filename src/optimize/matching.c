@@ -13,6 +13,10 @@ Node *made_only_for_reader(const Value *value, const char *name) {
     return value && value_only_reader(value) ? made_by(value, name) : NULL;
 }
 
+bool is_empty(const Value *value) {
+    return type_is_ranked(&value->type) && dim_is(shape_count(&value->type.shape), 0);
+}
+
 bool is_uniform(const Value *value, double *number) {
     const Tensor *tensor = value ? value->constant : NULL;
     if (!tensor || tensor->missing || tensor->container != CONTAINER_TENSOR ||

@@ -9,6 +9,9 @@ Node *made_by(const Value *value, const char *name);
 /* The same, if moreover nothing but one input of one node reads the value. */
 Node *made_only_for_reader(const Value *value, const char *name);
 
+/* Whether it is certain to have no element. Engines refuse such input for some operators. */
+bool is_empty(const Value *value);
+
 /* Whether the value is a constant whose elements all equal one number, which is then stored. */
 bool is_uniform(const Value *value, double *number);
 

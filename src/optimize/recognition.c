@@ -176,8 +176,9 @@ static void recognize_norm(Patch *patch, Node *node) {
     int64_t dims[MAX_RANK];
     int rank = x->type.shape.rank - axis;
     for (int i = 0; i < rank; i++) {
-        if (!dim_is_constant(x->type.shape.dims[axis + i])) {
-            patch_decline(patch, "the normalised axes have no fixed size");
+        if (!dim_is_constant(x->type.shape.dims[axis + i]) ||
+            dim_is(x->type.shape.dims[axis + i], 0)) {
+            patch_decline(patch, "the normalised axes are empty or have no fixed size");
             return;
         }
         dims[i] = x->type.shape.dims[axis + i].constant;
@@ -243,7 +244,8 @@ static void recognize_attention(Patch *patch, Node *node) {
         product = scaled_product(node_input(sum, side), &scale);
         mask = node_input(sum, !side);
     }
-    if (!product)
+    if (!product || is_empty(scores) || is_empty(node_input(product, 0)) ||
+        is_empty(node->outputs[0]))
         return;
     if (!patch_can_use(patch, "Attention")) {
         patch_decline(patch, "the model's opset has no Attention");

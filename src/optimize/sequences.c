@@ -43,10 +43,10 @@ static bool build_split_items(Patch *patch, const Node *node, Items *items) {
         builder, "Split", VALUES(node_input(node, 0), build_cast(builder, sizes, ELEMENT_INT64)),
         ATTRIBUTES(attribute_int("axis", axis)), (int)count);
     for (int i = 0; i < count; i++) {
+        Value *item = parts[i];
         if (!split && !node_int(node, "keepdims"))
-            parts[i] = build(builder, "Squeeze",
-                             VALUES(parts[i], build_integers(builder, INTEGERS(axis))));
-        LIST_PUSH(patch->scratch, items, parts[i]);
+            item = build(builder, "Squeeze", VALUES(item, build_integers(builder, INTEGERS(axis))));
+        LIST_PUSH(patch->scratch, items, item);
     }
     return true;
 }
