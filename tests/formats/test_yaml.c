@@ -44,6 +44,9 @@ static void errors_name_the_line(void **state) {
                         "a.yaml:2: unknown key \"size\"; the keys here are name|sizes");
     assert_refused(*state, "a: 1\nb: 2\na: 3\n", "a.yaml:3: a: this key is also on line 1");
     assert_refused(*state, "a:\n\t- 1\n", "a.yaml:2: ");
+    assert_refused(*state, "a:\n\t- 1\n", "line 2 has a tab");
+    assert_refused(*state, "a:\xC2\xA0x\nb: 2\n", "line 1 has a no-break space");
+    assert_refused(*state, "```yaml\na: 1\n```\n", "line 1 has a Markdown fence");
     assert_refused(*state, "a: 1\n---\nb: 2\n", "a.yaml:3: a second document");
     assert_refused(*state, "a: &a [*a]\n", "no anchor &a");
 }
@@ -59,6 +62,11 @@ static void nesting_and_aliases_are_bounded(void **state) {
         text_format(&wide, "- &%d [*%d, *%d]\n", level + 1, level, level);
         text_format(&chained, "- &%d [*%d]\n", level + 1, level);
     }
+    Text long_text = {.arena = *state};
+    text_format(&long_text, "- &a %0100000d\n", 0);
+    for (int copy = 0; copy < 1000; copy++)
+        text_append(&long_text, "- *a\n");
+    assert_refused(*state, long_text.data, "aliases repeat");
     assert_refused(*state, deep.data, "nested more than");
     assert_refused(*state, wide.data, "aliases repeat");
     assert_refused(*state, chained.data, "nested more than");

@@ -21,6 +21,7 @@ typedef struct Parser {
     yaml_parser_t library;
     yaml_event_t event;
     const char *file;
+    Bytes text;
     Arena *arena;
     Error *error;
     Table anchors;
@@ -35,6 +36,22 @@ static void release_parser(void *resource) {
     yaml_parser_delete(&parser->library);
 }
 
+/* What an editor or a web page leaves in a file, and libyaml's message does not name. */
+static bool note_likely_cause(const Parser *parser, size_t line) {
+    static const char *const causes[][2] = {{"\t", "a tab; indent with spaces"},
+                                            {"\xC2\xA0", "a no-break space; type a plain one"},
+                                            {"```", "a Markdown fence; remove it"}};
+    char *rest = string_from_bytes(parser->anchors.arena, parser->text.data, parser->text.size);
+    for (size_t number = 0; rest && number <= line; number++) {
+        const char *text = strsep(&rest, "\n");
+        /* The fault may only show on the next line. */
+        for (int i = 0; number + 1 >= line && i < COUNT_OF(causes); i++)
+            if (strstr(text, causes[i][0]))
+                return error_note(parser->error, "line %zu has %s", number + 1, causes[i][1]);
+    }
+    return false;
+}
+
 static bool next_event(Parser *parser) {
     yaml_event_delete(&parser->event);
     const yaml_parser_t *library = &parser->library;
@@ -45,9 +62,10 @@ static bool next_event(Parser *parser) {
     if (library->error == YAML_READER_ERROR)
         return error_set(parser->error, "%s: byte %zu: %s; save the file as UTF-8", parser->file,
                          library->problem_offset, library->problem);
-    return error_set(parser->error, "%s:%zu: %s%s%s", parser->file, library->problem_mark.line + 1,
-                     library->problem, library->context ? " " : "",
-                     library->context ? library->context : "");
+    error_set(parser->error, "%s:%zu: %s%s%s", parser->file, library->problem_mark.line + 1,
+              library->problem, library->context ? " " : "",
+              library->context ? library->context : "");
+    return note_likely_cause(parser, library->problem_mark.line);
 }
 
 static bool within_limits(Parser *parser, const Yaml *node, int64_t node_count, int depth) {
@@ -198,6 +216,7 @@ const Yaml *yaml_parse(Bytes bytes, const char *file, YamlRepeats repeats, Arena
     Arena *scratch = arena_create(arena);
     Parser *parser = ARENA_NEW(scratch, Parser);
     *parser = (Parser){.file = string_copy(arena, file),
+                       .text = bytes,
                        .arena = arena,
                        .error = error,
                        .anchors = {.arena = scratch},
