@@ -141,7 +141,8 @@ words = Gather(embeddings_word_embeddings_weight, input_ids)
 kinds = Gather(embeddings_token_type_embeddings_weight, token_type_ids)
 both = Add(words, kinds)
 sum = Add(both, positions)
-x0 = LayerNormalization <epsilon = 1e-12> (sum, embeddings_LayerNorm_weight, embeddings_LayerNorm_bias)
+x0 = LayerNormalization <epsilon = 1e-12>
+    (sum, embeddings_LayerNorm_weight, embeddings_LayerNorm_bias)
 is_token = Cast <to = 9> (attention_mask)
 mask = Where(is_token, zero, lowest)
 """
@@ -166,7 +167,8 @@ BERT_LAYER = """
 @context = Reshape(@turned, joined)
 @attention_output_dense = dense(@context)
 @attended = Add(@attention_output_dense, INPUT)
-@middle = LayerNormalization <epsilon = 1e-12> (@attended, @attention_output_LayerNorm_weight, @attention_output_LayerNorm_bias)
+@middle = LayerNormalization <epsilon = 1e-12>
+    (@attended, @attention_output_LayerNorm_weight, @attention_output_LayerNorm_bias)
 @intermediate_dense = dense(@middle)
 @narrow = Div(@intermediate_dense, root_two)
 @erf = Erf(@narrow)
@@ -175,7 +177,8 @@ BERT_LAYER = """
 @gelu = Mul(@gated, half)
 @output_dense = dense(@gelu)
 @sum = Add(@output_dense, @middle)
-OUTPUT = LayerNormalization <epsilon = 1e-12> (@sum, @output_LayerNorm_weight, @output_LayerNorm_bias)
+OUTPUT = LayerNormalization <epsilon = 1e-12>
+    (@sum, @output_LayerNorm_weight, @output_LayerNorm_bias)
 """
 
 

@@ -102,7 +102,7 @@ def dequantize(model: onnx.ModelProto) -> None:
             feed = {name: constants[name] for name in node.input}
             (reals,) = onnx.reference.ReferenceEvaluator(node).run(None, feed)
             source = f"{node.output[0]}_reals"
-            graph.initializer.append(onnx.numpy_helper.from_array(reals, source))
+            graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(reals), source))
         node.CopyFrom(onnx.helper.make_node("Identity", [source], node.output))
     graph.ClearField("value_info")
     for port in (*graph.input, *graph.output):
