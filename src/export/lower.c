@@ -4,9 +4,12 @@
 #include "export/codes.h"
 #include "export/respell.h"
 #include "export/translate.h"
+#include "graph/cost.h"
 #include "ops/arithmetic_parts.h"
 #include "optimize/optimize.h"
 #include "runtime/constants.h"
+
+#define MAX_EXPORTED_BYTES (INT64_C(1) << 31)
 
 typedef struct Lowering {
     Model *model;
@@ -69,6 +72,18 @@ static bool feeds_kernel(const Lowering *lowering, const Value *value) {
     return false;
 }
 
+static bool check_sizes(const Node *node, Error *error) {
+    for (int i = 0; i < node->output_count; i++) {
+        const Value *output = node->outputs[i];
+        if (type_is_static(&output->type) && value_bytes(output) > MAX_EXPORTED_BYTES) {
+            error_set(error, "its result, %s, is past the limit of 2 GiB for exported C",
+                      type_text(&output->type, node->graph->model->arena));
+            return node_locate(node, error);
+        }
+    }
+    return true;
+}
+
 /* Quantised weights stay integers, unless a user's kernel wants them as floats. */
 static bool fold_constants(const Lowering *lowering) {
     Graph *graph = lowering->model->graph;
@@ -76,7 +91,8 @@ static bool fold_constants(const Lowering *lowering) {
         if (!node->op || !node->is_inferred ||
             (node_is(node, "DequantizeLinear") && !feeds_kernel(lowering, node->outputs[0])))
             continue;
-        if (!node_compute_constants(node, lowering->monitor, graph->model->arena, lowering->error))
+        if (!check_sizes(node, lowering->error) ||
+            !node_compute_constants(node, lowering->monitor, graph->model->arena, lowering->error))
             return false;
         for (int i = 0; i < node->output_count; i++) {
             Value *output = node->outputs[i];

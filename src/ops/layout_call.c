@@ -200,5 +200,6 @@ Value **build_layout_call(Builder *builder, const Node *pattern, Values inputs,
     call.op = &operator_call;
     call.op_type = call.function->name;
     call.domain = LAYOUT_DOMAIN;
+    call.overload = call.function->overload;
     return build_like(builder, &call, inputs, NO_ATTRIBUTES);
 }

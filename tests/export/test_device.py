@@ -284,6 +284,11 @@ def test_other_files_are_never_replaced(tmp_path):
         ("g (float16[3] x) => (float16[3] y) { y = Relu(x) }", {}, "C has no type"),
         (RELU, {"prefix": "a-b"}, "prefix"),
         (RELU, {"max_ram": "12 parsecs"}, "takes a size"),
+        (
+            "g () => (y) <int64[1] n = {1000000000000}> { y = ConstantOfShape(n) }",
+            {},
+            "ConstantOfShape node .* past the limit of 2 GiB",
+        ),
     ],
 )
 def test_refusals(text, options, message, tmp_path):

@@ -17,6 +17,7 @@
 #include "runtime/session.h"
 #include "verify/inputs.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -49,12 +50,12 @@ bool exercise_agree(bool done, const Error *error) {
     return done;
 }
 
-/* Empty axes count as 1, since loops over the others still take time. */
+/* Empty axes count as 1, since loops over the others still take time, and symbols as 3. */
 static bool is_small_shape(const Shape *shape) {
     double count = 1;
     for (int axis = 0; axis < shape->rank; axis++)
-        if (dim_lowest(shape->dims[axis]) > 1)
-            count *= (double)dim_lowest(shape->dims[axis]);
+        count *=
+            fmax((double)dim_lowest(shape->dims[axis]), dim_is_constant(shape->dims[axis]) ? 1 : 3);
     return count <= MOST_ELEMENTS;
 }
 
@@ -197,6 +198,9 @@ static void list_and_adapt(Model *model) {
 static void export_to_c(Model *model) {
     const ExportOptions options = {.prefix = "model"};
     Error error = {0};
+    /* Exported C holds all that is constant, which may be anything below its limit. */
+    if (!graph_visit(model->graph, is_small_graph, model->arena))
+        return;
     Program *program = model_lower_for_c(model, NULL, false, NULL, &error)
                            ? export_plan(model, &options, model->arena, &error)
                            : NULL;

@@ -230,7 +230,9 @@ static void print_value(Printer *printer, const AttributeProto *attribute, int i
         print_graph(printer, listed ? attribute->graphs.items[item] : attribute->g);
         break;
     case CODE_TYPE_PROTO:
-        print_type(printer, listed ? attribute->type_protos.items[item] : attribute->tp);
+        print_type(printer, listed          ? attribute->type_protos.items[item]
+                            : attribute->tp ? attribute->tp
+                                            : &(TypeProto){0});
         break;
     default:
         error_set(printer->error, "the textual syntax cannot spell the attribute %s",
