@@ -80,18 +80,18 @@ static bool read_member(struct archive *archive, Bytes whole, size_t size, Bytes
     return status == ARCHIVE_EOF && done == size;
 }
 
-static bool read_members(struct archive *archive, Bytes whole, size_t room, ArchiveMembers *members,
-                         Arena *arena, Error *error) {
+static bool read_members(struct archive *archive, Bytes whole, size_t *room,
+                         ArchiveMembers *members, Arena *arena, Error *error) {
     struct archive_entry *entry = NULL;
     int status = ARCHIVE_OK;
     while ((status = archive_read_next_header(archive, &entry)) == ARCHIVE_OK) {
         size_t size = (size_t)archive_entry_size(entry);
-        if (size > room)
+        if (size > *room)
             return error_set(error,
                              "the archive expands past the limit of 32 GiB, or of %d times "
                              "its size",
                              MAX_ARCHIVE_RATIO);
-        room -= size;
+        *room -= size;
         if (archive_entry_filetype(entry) != AE_IFREG || !archive_entry_pathname(entry))
             continue;
         ArchiveMember member = {.name = string_copy(arena, archive_entry_pathname(entry))};
@@ -102,14 +102,18 @@ static bool read_members(struct archive *archive, Bytes whole, size_t room, Arch
     return status == ARCHIVE_EOF || fail(archive, "the archive is damaged", arena, error);
 }
 
-bool archive_unpack(Bytes contents, ArchiveMembers *members, Arena *arena, Error *error) {
+size_t archive_room(Bytes contents) {
+    return (size_t)integer_min(integer_multiply((int64_t)contents.size, MAX_ARCHIVE_RATIO),
+                               MAX_ARCHIVE_SIZE);
+}
+
+bool archive_unpack(Bytes contents, size_t *room, ArchiveMembers *members, Arena *arena,
+                    Error *error) {
     Arena *work = begin_work(arena);
     struct archive *archive = own(work, free_archive, archive_read_new());
     archive_read_support_format_zip_seekable(archive);
     archive_read_support_format_tar(archive);
     archive_read_support_filter_gzip(archive);
-    size_t room = (size_t)integer_min(integer_multiply((int64_t)contents.size, MAX_ARCHIVE_RATIO),
-                                      MAX_ARCHIVE_SIZE);
     bool done = archive_read_open_memory(archive, contents.data, contents.size) == ARCHIVE_OK
                     ? read_members(archive, contents, room, members, arena, error)
                     : fail(archive, "the archive is truncated or damaged", arena, error);

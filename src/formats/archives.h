@@ -10,8 +10,13 @@ typedef struct ArchiveMember {
 
 typedef LIST(ArchiveMember) ArchiveMembers;
 
-/* The regular files of a zip, tar or gzipped tar archive. They may point into `contents`. */
-bool archive_unpack(Bytes contents, ArchiveMembers *members, Arena *arena, Error *error);
+/* What an archive may expand to, with the archives inside it. */
+size_t archive_room(Bytes contents);
+
+/* The regular files of a zip, tar or gzipped tar archive, whose sizes are taken from `room`. They
+ * may point into `contents`. */
+bool archive_unpack(Bytes contents, size_t *room, ArchiveMembers *members, Arena *arena,
+                    Error *error);
 
 typedef enum ArchiveKind { ARCHIVE_KIND_ZIP, ARCHIVE_KIND_TAR, ARCHIVE_KIND_TAR_GZIP } ArchiveKind;
 

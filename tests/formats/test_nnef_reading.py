@@ -1,5 +1,6 @@
 """Other people's NNEF: the standard against NumPy, and what tract writes against onnxruntime."""
 
+import gzip
 import io
 import tarfile
 
@@ -190,6 +191,14 @@ def test_submodels_in_an_archive_of_a_folder():
     assert_same(run(archive(members)), np.exp(X) - 1)
 
 
+def test_archives_within_archives_share_one_limit():
+    inner = gzip.compress(archive({"graph.nnef": document("y = x;").encode() + b" " * 4_000_000}))
+    outer = document("y = tract_core_submodel(x, label = 'a');").encode()
+    packed = gzip.compress(archive({"graph.nnef": outer, "a.nnef.tgz": inner}))
+    with pytest.raises(gimbal.Error, match="the archive expands past the limit"):
+        gimbal.inspect(packed)
+
+
 def recursive(expression):
     return (
         f"fragment f(x: tensor<scalar>, n: integer) -> (y: tensor<scalar>) {{ y = {expression}; }}"
@@ -222,6 +231,7 @@ MALFORMED = [
         "expand past",
     ),
     (document("y = [1.0] * 1000000000000;"), "expand past"),
+    (document("s = 'a' * 500000; y = [for i in [0] * 9000 yield length_of(s)];"), "expand past"),
     (document("y = tract_core_submodel(x, label = '.');"), "limit"),
 ]
 

@@ -31,10 +31,11 @@ bool bundle_find(const Bundle *bundle, const char *name, Bytes *contents, Error 
 }
 
 /* An archive made from outside the model's folder has that folder's name before each file's. */
-static bool open_archive(Bytes contents, Bundle *bundle, Arena *arena, Error *error) {
-    *bundle = (Bundle){.members = {.arena = arena}, .arena = arena};
+static bool open_archive(Bytes contents, size_t *room, Bundle *bundle, Arena *arena, Error *error) {
+    room = room ? room : ARENA_COPY(arena, size_t, &(size_t){archive_room(contents)}, 1);
+    *bundle = (Bundle){.members = {.arena = arena}, .room = room, .arena = arena};
     ArchiveMembers members = {0};
-    if (!archive_unpack(contents, &members, arena, error))
+    if (!archive_unpack(contents, room, &members, arena, error))
         return false;
     LIST_EACH (member, &members) {
         const char *name = member->name;
@@ -54,7 +55,7 @@ static bool open_archive(Bytes contents, Bundle *bundle, Arena *arena, Error *er
 
 bool bundle_open(const Source *source, Bundle *bundle, Arena *arena, Error *error) {
     if (is_archive(source->contents))
-        return open_archive(source->contents, bundle, arena, error);
+        return open_archive(source->contents, NULL, bundle, arena, error);
     *bundle = (Bundle){.prefix = "", .graph = source->contents, .arena = arena};
     if (!source->path)
         return true;
@@ -69,7 +70,7 @@ bool bundle_open_inner(const Bundle *outer, const char *label, Bundle *inner, Er
     Bytes contents;
     if (bundle_find(outer, string_format(arena, "%s.nnef.tar", label), &contents, error) ||
         bundle_find(outer, string_format(arena, "%s.nnef.tgz", label), &contents, error))
-        return open_archive(contents, inner, arena, error);
+        return open_archive(contents, outer->room, inner, arena, error);
     *inner = *outer;
     inner->prefix = string_format(arena, "%s%s/", outer->prefix, label);
     return bundle_find(inner, "graph.nnef", &inner->graph, error) ||

@@ -7,6 +7,7 @@
 typedef struct Bundle {
     const char *path;   /* of graph.nnef; NULL for an archive */
     Table members;      /* of an archive, each as Bytes */
+    size_t *room;       /* that the outermost archive has left for those inside it */
     const char *prefix; /* of this model's files among them: "" or "inner/" */
     Bytes graph;        /* graph.nnef */
     Arena *arena;       /* in which the contents of the files live */

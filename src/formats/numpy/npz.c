@@ -12,7 +12,7 @@ typedef LIST(WrittenFile) Members;
 
 bool npz_read(Bytes contents, NamedTensors *tensors, Arena *arena, Error *error) {
     ArchiveMembers members = {0};
-    if (!archive_unpack(contents, &members, arena, error))
+    if (!archive_unpack(contents, &(size_t){archive_room(contents)}, &members, arena, error))
         return false;
     LIST_EACH (member, &members) {
         /* What macOS adds when it makes an archive. */
