@@ -177,7 +177,8 @@ static void list_interface(Listing *listing, const Model *model) {
     }
     json_t *outputs = report_set(report, "outputs", json_array());
     for (int i = 0; i < graph->outputs.count; i++) {
-        Type type = graph_output_type(graph, i);
+        const Type *inferred = &graph_output(graph, i)->type;
+        Type type = type_is_ranked(inferred) ? *inferred : graph_output_type(graph, i);
         report_append(outputs, port_json(listing, graph->outputs.items[i].name, &type));
         COLUMNS_ADD(&columns, "output", string_printable(arena, graph->outputs.items[i].name),
                     type_text(&type, arena), "");

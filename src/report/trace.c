@@ -106,8 +106,19 @@ static const char *axis_phrase(Axis axis, Arena *arena) {
     return set_phrase((AxisSet){axis.value, 1U << axis.number}, false, arena);
 }
 
-/* The axes of one input that make those of the set, with the link that changes most. Of several
- * inputs it is the first that is computed. NULL if the axes start here. */
+/* A computed input goes before a constant, and then one that gives more of the axis, as an image's
+ * patches give more tokens than the class token does. */
+static bool is_better_source(Axis axis, Axis chosen) {
+    if (axis.value == chosen.value || axis.value->constant)
+        return false;
+    Dim size = axis_size(axis), chosen_size = axis_size(chosen);
+    return chosen.value->constant ||
+           (dim_is_constant(chosen_size) &&
+            (!dim_is_constant(size) || size.constant > chosen_size.constant));
+}
+
+/* The axes of one input that make those of the set, with the link that changes most. NULL if the
+ * axes start here. */
 static const AxisLink *step_back(Lineage *lineage, AxisSet set, AxisSet *source) {
     if (!set.value->producer)
         return NULL;
@@ -117,7 +128,7 @@ static const AxisLink *step_back(Lineage *lineage, AxisSet set, AxisSet *source)
     LIST_EACH (link, links) {
         if (link->to.value != set.value || !(set.axes >> link->to.number & 1))
             continue;
-        if (!chosen || (source->value->constant && !link->from.value->constant)) {
+        if (!chosen || is_better_source(link->from, chosen->from)) {
             *source = (AxisSet){link->from.value, made = 0};
             chosen = link;
         }

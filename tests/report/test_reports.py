@@ -43,6 +43,11 @@ def test_a_drawing_has_types_and_ports_on_its_edges(option, edge, tmp_path):
     assert str(gimbal.inspect(model, **{option: "-"})) == drawing
 
 
+def test_an_output_shows_its_inferred_size_and_not_the_exporters_name():
+    model = parse("g (float[N] x) => (float[Concat_dim_0] y) { y = Concat<axis=0>(x, x) }")
+    assert gimbal.inspect(model)["outputs"][0]["shape"] == ["2*N"]
+
+
 def test_names_stay_text(tmp_path):
     name = '"]<b>\\\033[31m\n'
     model = parse("g (float[2] x) => (float[2] y) { y = Relu(x) }")

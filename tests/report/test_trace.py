@@ -41,6 +41,14 @@ def test_a_trace_in_words(axis, sentence):
     assert trace(PATCHES, axis)["text"].startswith(sentence)
 
 
+@pytest.mark.parametrize("length", ["T", "9"])
+def test_a_joined_axis_comes_from_its_larger_part(length):
+    model = parse(
+        f"g (float[1] token, float[{length}] x) => (y) {{ y = Concat<axis=0>(token, x) }}"
+    )
+    assert 'comes from axis 0 of input "x"' in trace(model, "y:0")["text"]
+
+
 def test_an_axis_of_size_one_is_followed():
     assert reached(trace(PATCHES, "x:0", set={"N": 1})["after"], "y") == {0}
 
