@@ -10,11 +10,6 @@
 
 enum { MOST_COMPARISONS = 1 << 25, MOST_UNROLLED_NODES = 20000 };
 
-/* The positions along one axis, shaped to broadcast along it. */
-static Value *build_axis_positions(Builder *builder, Value *value, int axis) {
-    return build_along(builder, build_positions(builder, value, axis), axis, value_rank(value));
-}
-
 /* The first or last position that holds the extreme. A NaN may make that none, and so an end. */
 static bool respell_arg_extreme(Builder *builder, const Node *node, Value **outputs) {
     Value *x = node_input(node, 0);
@@ -25,7 +20,7 @@ static bool respell_arg_extreme(Builder *builder, const Node *node, Value **outp
     Value *elsewhere = build_integer(builder, is_last ? 0 : input_dim(node, 0, axis).constant - 1);
     Value *found = build(builder, "Where",
                          VALUES(build(builder, "Equal", VALUES(x, extreme)),
-                                build_axis_positions(builder, x, axis), elsewhere));
+                                build_places(builder, x, axis), elsewhere));
     outputs[0] = build_reduce(builder, is_last ? "ReduceMax" : "ReduceMin", found, 1U << axis,
                               node_int(node, "keepdims"));
     return true;
@@ -40,8 +35,8 @@ static bool respell_top(Builder *builder, const Node *node, Value **outputs) {
         return false;
     Value *own = build_unsqueeze(builder, x, 2U << axis),
           *other = build_unsqueeze(builder, x, 1U << axis);
-    Value *own_position = build_axis_positions(builder, own, axis);
-    Value *other_position = build_axis_positions(builder, other, axis + 1);
+    Value *own_position = build_places(builder, own, axis);
+    Value *other_position = build_places(builder, other, axis + 1);
     Value *ties = build(builder, "And",
                         VALUES(build(builder, "Equal", VALUES(own, other)),
                                build(builder, "Less", VALUES(other_position, own_position))));

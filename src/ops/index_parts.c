@@ -41,3 +41,9 @@ bool index_broadcast_inputs(const Node *node, int output, IndexMap *map) {
         index_if_given(map, node, input);
     return output == 0;
 }
+
+bool index_whole_axis(const Node *node, int output, IndexMap *map) {
+    (void)output;
+    index_across(map, node, 0, 1U << node_axis(node, "axis", map->rank), LOOP_WHOLE);
+    return true;
+}

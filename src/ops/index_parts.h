@@ -16,3 +16,5 @@ void index_if_given(IndexMap *map, const Node *node, int input);
 /* `index` hooks: each element needs the same one of input 0, or of every input. */
 bool index_like_input(const Node *node, int output, IndexMap *map);
 bool index_broadcast_inputs(const Node *node, int output, IndexMap *map);
+/* One for every output that needs input 0 whole along its "axis". */
+bool index_whole_axis(const Node *node, int output, IndexMap *map);

@@ -15,6 +15,10 @@ Value *build_along(Builder *builder, Value *vector, int axis, int rank) {
     return build_unsqueeze(builder, vector, axes_between(0, rank) & ~(1U << axis));
 }
 
+Value *build_places(Builder *builder, Value *value, int axis) {
+    return build_along(builder, build_positions(builder, value, axis), axis, value_rank(value));
+}
+
 Value *build_squeeze(Builder *builder, Value *value, unsigned mask) {
     return mask ? build(builder, "Squeeze", VALUES(value, build_axes(builder, mask))) : value;
 }

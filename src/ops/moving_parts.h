@@ -10,6 +10,8 @@ Value *build_counting(Builder *builder, Value *limit);
 
 /* A vector as a tensor of this rank that runs along `axis`. */
 Value *build_along(Builder *builder, Value *vector, int axis, int rank);
+/* The positions along one axis of a value, shaped to broadcast along it. */
+Value *build_places(Builder *builder, Value *value, int axis);
 
 Value *build_squeeze(Builder *builder, Value *value, unsigned mask);
 Value *build_flat(Builder *builder, Value *value);

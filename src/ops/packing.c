@@ -65,12 +65,6 @@ static bool unpack_infer(Inference *inference, const Node *node) {
     return infer_output(inference, 0, ELEMENT_UINT8, &shape);
 }
 
-static bool packing_index(const Node *node, int output, IndexMap *map) {
-    (void)output;
-    index_across(map, node, 0, 1U << node_axis(node, "axis", map->rank), LOOP_WHOLE);
-    return true;
-}
-
 /* One row of codes and its words, both `step` elements apart. */
 typedef struct Row {
     uint8_t *codes, *words;
@@ -136,8 +130,8 @@ const Operator packing_operators[] = {
     {"Pack", .since = 29, .inputs = "T", .classes = CLASS_UNSIGNED,
      .attributes =
          SPECS(PACKING_SPECS, {"output_type", .type = ATTRIBUTE_INT, .number = ELEMENT_UINT8}),
-     .infer = pack_infer, .index = packing_index, .evaluate = packing_evaluate},
+     .infer = pack_infer, .index = index_whole_axis, .evaluate = packing_evaluate},
     {"Unpack", .since = 29, .inputs = "II", .attributes = SPECS(PACKING_SPECS),
-     .infer = unpack_infer, .index = packing_index, .evaluate = packing_evaluate},
+     .infer = unpack_infer, .index = index_whole_axis, .evaluate = packing_evaluate},
     {0},
 };

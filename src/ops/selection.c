@@ -35,12 +35,6 @@ static bool top_infer(Inference *inference, const Node *node) {
            infer_output(inference, 1, ELEMENT_INT64, &shape);
 }
 
-static bool top_index(const Node *node, int output, IndexMap *map) {
-    (void)output;
-    index_across(map, node, 0, 1U << node_axis(node, "axis", map->rank), LOOP_WHOLE);
-    return true;
-}
-
 /* Candidates gather in a buffer of 2k that is cut back to the best k when full: O(n log k). */
 static void find_best(const uint64_t *keys, int64_t step, int64_t size, uint64_t flip, int64_t k,
                       Ranked *best) {
@@ -265,7 +259,7 @@ const Operator selection_operators[] = {
                          {"k", .type = ATTRIBUTE_INT, .input = 1, .until = 10, .as_vector = true},
                          {"largest", .type = ATTRIBUTE_INT, .number = 1, .since = 11},
                          {"sorted", .type = ATTRIBUTE_INT, .number = 1, .since = 11}),
-     .infer = top_infer, .index = top_index, .evaluate = top_evaluate,
+     .infer = top_infer, .index = index_whole_axis, .evaluate = top_evaluate,
      .oldest_opset = top_oldest_opset},
     {"Unique", .since = 11, .flags = OPERATOR_JUMPS, .inputs = "T", .classes = ORDERED,
      .max_outputs = 4,

@@ -81,27 +81,23 @@ static Value *inverted(const Value *value) {
     return reciprocal ? node_input(reciprocal, 0) : NULL;
 }
 
-static Value *negated(const Value *value, const char *name) {
-    return made_by(value, name) ? node_input(value->producer, 0) : NULL;
-}
-
 /* x * (1 / y) = x / y;  x + -y = x - y;  x - -y = x + y;  where(!c, a, b) = where(c, b, a) */
 static void use_inverse(Patch *patch, Node *node) {
     Builder *builder = &patch->builder;
     Value *result = NULL;
-    if (node_is(node, "Where") && negated(node_input(node, 0), "Not"))
-        result = build(
-            builder, "Where",
-            VALUES(negated(node_input(node, 0), "Not"), node_input(node, 2), node_input(node, 1)));
+    if (node_is(node, "Where") && argument_of(node_input(node, 0), "Not"))
+        result = build(builder, "Where",
+                       VALUES(argument_of(node_input(node, 0), "Not"), node_input(node, 2),
+                              node_input(node, 1)));
     for (int side = 1; side >= 0 && !result && node->input_count == 2; side--) {
         Value *operand = node_input(node, side);
         Value *other = node_input(node, !side);
         if (node_is(node, "Mul") && inverted(operand))
             result = build(builder, "Div", VALUES(other, inverted(operand)));
-        else if (node_is(node, "Add") && negated(operand, "Neg"))
-            result = build(builder, "Sub", VALUES(other, negated(operand, "Neg")));
-        else if (node_is(node, "Sub") && side && negated(operand, "Neg"))
-            result = build(builder, "Add", VALUES(other, negated(operand, "Neg")));
+        else if (node_is(node, "Add") && argument_of(operand, "Neg"))
+            result = build(builder, "Sub", VALUES(other, argument_of(operand, "Neg")));
+        else if (node_is(node, "Sub") && side && argument_of(operand, "Neg"))
+            result = build(builder, "Add", VALUES(other, argument_of(operand, "Neg")));
     }
     if (result)
         patch_replace(patch, node->outputs[0], result);

@@ -47,3 +47,7 @@ bool node_is_any_of(const Node *node, const char *const *names) {
         names++;
     return *names;
 }
+
+Value *argument_of(const Value *value, const char *name) {
+    return made_by(value, name) ? node_input(value->producer, 0) : NULL;
+}

@@ -5,6 +5,8 @@
 
 /* The inferred node that makes the value if it is this operator, else NULL. `value` may be NULL. */
 Node *made_by(const Value *value, const char *name);
+/* Input 0 of that node, or NULL. */
+Value *argument_of(const Value *value, const char *name);
 
 /* The same, if moreover nothing but one input of one node reads the value. */
 Node *made_only_for_reader(const Value *value, const char *name);

@@ -69,10 +69,6 @@ static Value *before_adding(const Value *value, double addend) {
     return other && number == addend ? other : NULL;
 }
 
-static Value *argument_of(const Value *value, const char *name) {
-    return made_by(value, name) ? node_input(value->producer, 0) : NULL;
-}
-
 /* sqrt(2 / pi) (x + 0.044715 x^3) */
 static bool is_gelu_cubic(Value *value, const Value *x) {
     Product product = value ? factors_of(value, x) : (Product){0};

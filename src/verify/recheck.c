@@ -26,10 +26,6 @@ typedef struct Surgery {
     Arena *arena;
 } Surgery;
 
-static bool has_flag(const Node *node, unsigned flags) {
-    return node->op && node->op->flags & flags;
-}
-
 /* A format may spell one draw by another, so all that only draw are one kin. */
 static const char *kin_of(const Node *node) {
     return node_has_flag(node, OPERATOR_RANDOM) && !*node->domain && !node_is(node, "Dropout")
@@ -115,9 +111,9 @@ static void find_anchors(Surgery *surgery, bool align_jumps) {
         void **slot = table_name_slot(&places, kin_of(node));
         int *place = *slot = *slot ? *slot : ARENA_NEW(surgery->arena, int);
         Node *twin = counterpart(surgery, node, (*place)++);
-        if (twin && has_flag(node, OPERATOR_RANDOM))
+        if (twin && node_has_flag(node, OPERATOR_RANDOM))
             twin->outputs[0]->name = node->outputs[0]->name;
-        if (twin && align_jumps && has_flag(node, OPERATOR_JUMPS))
+        if (twin && align_jumps && node_has_flag(node, OPERATOR_JUMPS))
             anchor_jump(surgery, node, twin);
         for (int port = 0; port < node->output_count; port++)
             if (namesake(surgery, node->outputs[port]))

@@ -68,3 +68,9 @@ def test_linear_model_on_a_row_and_on_a_batch(rows):
         g (float[N,7] x) => (float[] y) {{ y = ai.onnx.ml.LinearRegressor
             <targets = 5, coefficients = {weights.tolist()}, intercepts = {offsets.tolist()}> (x) }}"""
     assert_runs_like_oracle(parse(text, 21), {"x": random.random((rows, 7), np.float32)})
+
+
+def test_a_crop_that_keeps_the_element_count_is_no_reshape():
+    text = """g (float[2,6] x) => (float[] y) <int64[2] sizes = {3, 4}, int64[1] flat = {-1}> {
+        t = CenterCropPad(x, sizes)  y = Reshape(t, flat) }"""
+    assert_runs_like_oracle(parse(text, 21), {"x": np.arange(12, dtype=np.float32).reshape(2, 6)})

@@ -6,7 +6,7 @@ import pytest
 
 import gimbal
 from support.models import assert_same, draw_inputs, oracle
-from support.rewrites import with_weights
+from support.rewrites import assert_rewrites, with_weights
 
 CONSTANTS = """<int64[1] middle = {1}, int64[2] pads = {1,2}, int64[2] flat = {-1,20},
     float low = {-0.5}, float[3] scales = {1,1,2}>"""
@@ -90,3 +90,9 @@ def test_float16_leaves_squares_and_masks_in_float(body):
     result = gimbal.optimize(model, fp16=True, input=feed, atol=2e-2)
     assert result.ByteSize() < 0.6 * model.ByteSize()
     assert_same(oracle(result).run(None, feed), oracle(model).run(None, feed), 2e-2, 2e-2)
+
+
+@pytest.mark.parametrize("opset", [16, 20])
+def test_coordinates_stay_floats_in_every_opset(opset):
+    text = "g (float[1,2,9,9] x, float[1,4,4,2] grid) => (float[1,2,4,4] y) { y = GridSample(x, grid) }"
+    assert_rewrites(text, "GridSample", opset, fp16=True)

@@ -4,7 +4,7 @@ import pytest
 
 import gimbal
 from support.paths import ROOT
-from support.rewrites import assert_rewrites
+from support.rewrites import assert_rewrites, with_weights
 
 HEADER = '<ir_version: 10, opset_import: ["": 21]> mine () => () {}\n'
 
@@ -122,3 +122,13 @@ def test_a_gemm_between_reshapes_needs_its_transpose_and_its_rank(tmp_path):
     found = counterexamples(write_rule(tmp_path, rule), 30000)
     assert ("the replacement has another rank", False) in found
     assert ("the replacement has other values", False) in found
+
+
+@pytest.mark.parametrize("axis", ["", "<axis=0>"])
+def test_an_attribute_without_a_default_must_be_left_out_too(tmp_path, axis):
+    rule = """pattern (x, c) => (y) { t = Compress(x, c)  s = Sigmoid(t)  y = Size(s) }
+        replacement (x, c) => (y) { n = Cast<to=7>(c)  y = ReduceSum<keepdims=0>(n) }"""
+    body = f"t = Compress{axis}(x, c)  s = Sigmoid(t)  y = Size(s)"
+    model = with_weights(f"g (float[4,3] x, bool[4] c) => (int64 y) {{ {body} }}")
+    result = gimbal.optimize(model, rule=write_rule(tmp_path, rule), no_verify=True)
+    assert ("Compress" in [node.op_type for node in result.graph.node]) == bool(axis)

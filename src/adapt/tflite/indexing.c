@@ -4,10 +4,6 @@
 #include "ops/slicing.h"
 #include "ops/window.h"
 
-static Value *build_places(Builder *builder, Value *value, int axis) {
-    return build_along(builder, build_positions(builder, value, axis), axis, value_rank(value));
-}
-
 /* offset * size + position, where the position may count from the end. */
 static Value *build_descent(Builder *builder, Value *offset, Value *data, int axis, Value *position,
                             bool wraps) {
@@ -297,7 +293,7 @@ static Value *respell_arg_extreme(Builder *builder, const Node *node, UNUSED Val
     Value *best = build_reduce(builder, node_is(node, "ArgMax") ? "ReduceMax" : "ReduceMin", x,
                                1U << axis, true);
     Value *is_best = build_cast(builder, build(builder, "Equal", VALUES(x, best)), ELEMENT_INT32);
-    return build_with(builder, "ArgMax", VALUES(is_best), own_attributes(node));
+    return build_with(builder, "ArgMax", VALUES(is_best), node_attributes(node));
 }
 
 /* The values in rising order, then where each was. Equal ones keep their order. */

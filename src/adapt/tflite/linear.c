@@ -57,7 +57,7 @@ static Value *respell_requantizing(Builder *builder, const Node *node, UNUSED Va
         bias = build_formula(builder, "x * y * z", build_real(builder, bias), inputs[X_SCALE],
                              inputs[W_SCALE]);
     Value *y = build_with(builder, convolves ? "Conv" : "MatMul", VALUES(x, w, bias),
-                          own_attributes(node));
+                          node_attributes(node));
     return build_quantized(builder, y, build_real(builder, inputs[Y_SCALE]), inputs[Y_ZERO],
                            ELEMENT_UNKNOWN);
 }
@@ -89,7 +89,7 @@ static Value *respell_integer_product(Builder *builder, const Node *node, UNUSED
             (double)place * base < 256 ? build_formula(builder, "x - y * z", x, higher, radix) : x;
         Value *sums = build_cast(builder,
                                  build_with(builder, convolves ? "Conv" : "MatMul",
-                                            VALUES(digit, w), own_attributes(node)),
+                                            VALUES(digit, w), node_attributes(node)),
                                  ELEMENT_INT32);
         total = build_sum_if_given(
             builder,

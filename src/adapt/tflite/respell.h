@@ -28,9 +28,5 @@ static inline Value *build_real(Builder *builder, Value *value) {
     return build_cast(builder, value, ELEMENT_FLOAT);
 }
 
-static inline Attributes own_attributes(const Node *node) {
-    return (Attributes){node->attributes.items, node->attributes.count};
-}
-
 /* For the `outputs` of a respelling that has only one. */
 #define UNUSED __attribute__((unused))
