@@ -3,8 +3,8 @@
 
 #include "base/bytes.h"
 
-/* A call and a node take far more memory than a step of arithmetic. */
-enum { STEPS_OF_CALL = 16, STEPS_OF_NODE = 24, BYTES_OF_STEP = 64 };
+/* A call, and a value with its node, take far more memory than a step of arithmetic. */
+enum { STEPS_OF_CALL = 16, STEPS_OF_VALUE = 12, BYTES_OF_STEP = 64 };
 
 /* A row, parsed. */
 typedef struct Routine {
@@ -14,12 +14,21 @@ typedef struct Routine {
 } Routine;
 
 bool reader_spend(Reader *reader, int64_t steps) {
-    if (steps > reader->expansion->steps_left)
+    Expansion *expansion = reader->expansion;
+    int new_values = reader->builder->graph->model->value_count - expansion->paid_values;
+    expansion->paid_values += new_values;
+    expansion->steps_left -= (int64_t)new_values * STEPS_OF_VALUE;
+    if (steps > expansion->steps_left)
         reader_fail(reader,
                     "the fragments and arrays expand past the limit for a text of this size");
     else
-        reader->expansion->steps_left -= steps;
+        expansion->steps_left -= steps;
     return !reader_failed(reader);
+}
+
+bool reader_foresee(Reader *reader, int64_t values) {
+    return reader_spend(reader,
+                        values * STEPS_OF_VALUE > reader->expansion->steps_left ? INT64_MAX : 0);
 }
 
 bool reader_spend_on_text(Reader *reader, Item item) {
@@ -149,8 +158,7 @@ static Item run_routine(Reader *reader, const Routine *routine, Scope scope, con
     int first_new_node = builder->created.count;
     Call call = {reader, builder, operation, &routine->parameters, generic, scope};
     Item result = operation->read ? operation->read(&call) : read_plain(&call);
-    for (int i = first_new_node; i < builder->created.count && reader_spend(reader, STEPS_OF_NODE);
-         i++)
+    for (int i = first_new_node; i < builder->created.count && reader_spend(reader, 0); i++)
         if (builder->created.items[i]->output_count && builder->created.items[i]->outputs[0]->uses)
             settle(builder, builder->created.items[i]->outputs[0]);
     if (result.kind != ITEM_TENSOR || reader_failed(reader))

@@ -25,6 +25,11 @@ Item item_of_tensors(Reader *reader, ItemKind kind, Value *const *tensors, int c
     return (Item){kind, count, .items = items};
 }
 
+Value *reader_concat(Reader *reader, Values parts, int axis) {
+    return reader_failed(reader) ? builder_fail(reader->builder, "it has no value")
+                                 : build_concat(reader->builder, parts, axis);
+}
+
 static bool is_number(Item item) {
     return item.kind == ITEM_INTEGER || item.kind == ITEM_REAL || item.kind == ITEM_LOGICAL;
 }
@@ -90,12 +95,12 @@ static Value *nested_tensor(Reader *reader, Item item, ElementType element, int 
 static Value *stacked_tensor(Reader *reader, Item array, ElementType element, int depth) {
     Builder *builder = reader->builder;
     Value **parts = ARENA_ARRAY(reader->arena, Value *, array.count);
-    for (int i = 0; i < array.count; i++) {
+    for (int i = 0; i < array.count && reader_spend(reader, 1); i++) {
         Value *part = nested_tensor(reader, array.items[i], element, depth + 1);
         element = element ? element : part->type.element;
         parts[i] = build_unsqueeze(builder, build_cast(builder, part, element), 1);
     }
-    return build_concat(builder, (Values){parts, array.count}, 0);
+    return reader_concat(reader, (Values){parts, array.count}, 0);
 }
 
 Value *item_tensor(Reader *reader, Item item, ElementType element) {
@@ -207,9 +212,9 @@ unsigned call_axes(const Call *call, const char *name, int rank) {
 Value *call_sizes(const Call *call, const char *name) {
     Item list = call_list(call, name);
     Value **sizes = ARENA_ARRAY(call->reader->arena, Value *, list.count);
-    for (int i = 0; i < list.count; i++)
+    for (int i = 0; i < list.count && reader_spend(call->reader, 1); i++)
         sizes[i] = item_size(call->reader, list.items[i]);
-    return list.count ? build_concat(call->builder, (Values){sizes, list.count}, 0)
+    return list.count ? reader_concat(call->reader, (Values){sizes, list.count}, 0)
                       : build_integers(call->builder, NULL, 0);
 }
 

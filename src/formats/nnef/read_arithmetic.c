@@ -212,7 +212,7 @@ static Item read_einsum(Call *call) {
     Item list = call_list(call, "inputs");
     Value **inputs = ARENA_ARRAY(call->reader->arena, Value *, list.count);
     ElementType element = call_element(call, "acc");
-    for (int i = 0; i < list.count; i++)
+    for (int i = 0; i < list.count && reader_spend(call->reader, 1); i++)
         inputs[i] =
             build_cast(call->builder, item_tensor(call->reader, list.items[i], element), element);
     return item_of_tensor(

@@ -70,7 +70,7 @@ static void bind_inputs(Scan *scan) {
     Item states = call_list(scan->call, "state");
     Item scanned = call_list(scan->call, "scan");
     Item whole = call_list(scan->call, "full");
-    for (int i = 0; i < states.count + scanned.count; i++) {
+    for (int i = 0; i < states.count + scanned.count && reader_spend(reader, 1); i++) {
         bool is_state = i < states.count;
         const Item *tuple = is_state ? fields(reader, states.items[i], 3)
                                      : fields(reader, scanned.items[i - states.count], 4);
@@ -82,7 +82,7 @@ static void bind_inputs(Scan *scan) {
         LIST_PUSH(reader->arena, &scan->inputs, outer);
         bind(scan, tuple[0], build_unsqueeze(&scan->body, inner, mask));
     }
-    for (int i = 0; i < whole.count; i++) {
+    for (int i = 0; i < whole.count && reader_spend(reader, 1); i++) {
         const Item *tuple = fields(reader, whole.items[i], 2);
         bind(scan, tuple[0], item_tensor(reader, tuple[1], ELEMENT_UNKNOWN));
     }

@@ -7,7 +7,7 @@
 static Item read_spliced(const Call *call, const char *name) {
     Item given = call_list(call, name);
     LIST(Item) sizes = {0};
-    for (int i = 0; i < given.count; i++) {
+    for (int i = 0; i < given.count && !reader_failed(call->reader); i++) {
         Item part = item_list(call->reader, given.items[i]);
         for (int j = 0; j < part.count; j++)
             LIST_PUSH(call->reader->arena, &sizes, part.items[j]);
@@ -84,13 +84,13 @@ static Item join(Call *call, bool on_new_axis) {
         return reader_fail(call->reader, "there is nothing to join");
     Value **parts = ARENA_ARRAY(call->reader->arena, Value *, list.count);
     int axis = 0;
-    for (int i = 0; i < list.count; i++) {
+    for (int i = 0; i < list.count && reader_spend(call->reader, 1); i++) {
         Value *part = item_tensor(call->reader, list.items[i], ELEMENT_UNKNOWN);
         axis = call_axis(call, "axis", value_rank(part) + on_new_axis);
         part = i ? build_cast(builder, part, parts[0]->type.element) : part;
         parts[i] = build_unsqueeze(builder, part, (unsigned)on_new_axis << axis);
     }
-    return item_of_tensor(build_concat(builder, (Values){parts, list.count}, axis));
+    return item_of_tensor(reader_concat(call->reader, (Values){parts, list.count}, axis));
 }
 
 static Item read_concat(Call *call) {
@@ -117,7 +117,7 @@ static Item read_split(Call *call) {
     int64_t total = 0;
     for (int i = 0; i < ratios.count; i++)
         total = integer_add(total, ratios.items[i] > 0 ? ratios.items[i] : INT64_MAX);
-    if (!total || size % total || total == INT64_MAX)
+    if (!total || size % total || total == INT64_MAX || !reader_foresee(reader, ratios.count))
         return reader_fail(reader, "the ratios do not divide the size %lld", (long long)size);
     int64_t *sizes = ARENA_ARRAY(reader->arena, int64_t, ratios.count);
     for (int i = 0; i < ratios.count; i++)
@@ -129,12 +129,11 @@ static Item read_split(Call *call) {
 }
 
 static Item read_unstack(Call *call) {
-    enum { STEPS_OF_PART = 32 };
     Reader *reader = call->reader;
     Value *input = call_tensor(call, "value");
     int axis = call_axis(call, "axis", value_rank(input));
     int64_t size = constant_size(reader, input, axis);
-    int count = reader_spend(reader, size * STEPS_OF_PART) ? (int)size : 0;
+    int count = reader_foresee(reader, 2 * size) ? (int)size : 0;
     Value **parts = ARENA_ARRAY(reader->arena, Value *, count);
     for (int i = 0; i < count; i++)
         parts[i] =
@@ -163,7 +162,7 @@ static Item read_slice(Call *call) {
     if (begins.count != axes.count || ends.count != axes.count ||
         (steps.count && steps.count != axes.count))
         return reader_fail(reader, "each axis needs one begin, end and stride");
-    for (int i = 0; i < axes.count; i++) {
+    for (int i = 0; i < axes.count && reader_spend(reader, 1); i++) {
         int64_t step = steps.count ? steps.items[i] : 1;
         bool in_two_parts = step < 0 && reader->document.is_tracts;
         bool to_end = (step > 0 || in_two_parts) && item_is_constant(ends.items[i]) &&

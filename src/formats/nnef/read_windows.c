@@ -401,12 +401,12 @@ static Item read_debox(Call *call) {
 
 /* What each window holds, in row-major order along a new first axis. */
 static Value *read_taps(const Call *call) {
-    enum { STEPS_OF_TAP = 256 };
+    enum { VALUES_OF_TAP = 6 };
     Builder *builder = call->builder;
     Value *input = call_tensor(call, "input");
     Sliding window = read_box(call, input);
     input = build_padded(builder, input, &window, window.border == BORDER_IGNORE ? -INFINITY : 0);
-    if (!reader_spend(call->reader, (int64_t)fmin(volume(&window), INT32_MAX) * STEPS_OF_TAP))
+    if (!reader_foresee(call->reader, (int64_t)fmin(volume(&window), INT32_MAX) * VALUES_OF_TAP))
         return input;
     int count = (int)volume(&window);
     Value **taps = ARENA_ARRAY(call->reader->arena, Value *, count);

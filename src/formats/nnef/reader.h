@@ -10,6 +10,7 @@
 /* What a model and its submodels share. */
 typedef struct Expansion {
     int64_t steps_left; /* a fragment may call itself, so a short text can ask for any amount */
+    int paid_values;    /* how many of the model's have been taken from those */
     int depth, scan_depth;
     Table routines;  /* the Operations that have been called, parsed */
     Table submodels; /* each Reader, by the outer one and the label */
@@ -71,10 +72,14 @@ Item run_fragment(Reader *reader, const Fragment *fragment, Scope *scope);
 /* Calls what `call` names, with `first`, unless that is NULL, before its own arguments. */
 Item invoke(Reader *reader, const Scope *scope, const Expression *call, const Item *first);
 
-/* Fails once the expansion has passed its limit. */
+/* Pays for the steps and for what has been built since, and fails once the expansion has passed its
+ * limit. A loop that builds asks in each round. */
 bool reader_spend(Reader *reader, int64_t steps);
 
-/* The same for going through the item, if it is a string or a symbol. */
+/* Fails now if so many more values would pass it. */
+bool reader_foresee(Reader *reader, int64_t values);
+
+/* Pays for going through the item, if it is a string or a symbol. */
 bool reader_spend_on_text(Reader *reader, Item item);
 
 /* literals.c: what is computed while reading. Each is false where the items are not of its kind. */
@@ -105,6 +110,9 @@ static inline bool item_is_list(Item item) {
 }
 
 Item item_of_tensors(Reader *reader, ItemKind kind, Value *const *tensors, int count);
+
+/* After a failure, parts may be missing. */
+Value *reader_concat(Reader *reader, Values parts, int axis);
 
 /* Literals become a tensor of `element`, or of their own type if that is unknown. A tensor stays
  * as it is. */
