@@ -11,6 +11,7 @@ static const int64_t most_packed_bytes = INT64_C(2) << 30;
 static void *prepare(const Executor *executor, const Model *model, Arena *arena, Error *error) {
     SessionOptions options = job_session_options(executor->user);
     options.no_rewrites = options.repeats_draws = true;
+    options.monitor = executor->monitor;
     return session_create(model, &options, arena, error);
 }
 

@@ -126,6 +126,7 @@ static void start_threads(ThreadPool *pool) {
     pthread_cond_init(&pool->wake, NULL);
     sigset_t all, before;
     sigfillset(&all);
+    sigdelset(&all, SIGBUS); /* blocked, it would end the program without its handler */
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);

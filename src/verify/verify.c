@@ -1,11 +1,11 @@
 #include "verify/verify.h"
 
-#include "base/budget.h"
 #include "base/integer.h"
 #include "base/text.h"
 #include "evaluate/runnable.h"
 #include "graph/cost.h"
 #include "graph/operator.h"
+#include "verify/attempt.h"
 #include "verify/draw.h"
 #include "verify/inputs.h"
 #include "verify/recheck.h"
@@ -42,7 +42,7 @@ typedef struct Verifier {
     bool *is_shared; /* for each input of the original: whether the other takes it too */
     int first_style; /* the first that the original has accepted */
     int draws;
-    bool is_drawing, is_over_budget;
+    Attempts attempts;
     int64_t elements, not_numbers; /* that have been compared */
     const char *refusal;           /* why the original first rejected inputs */
     Verification *result;
@@ -57,7 +57,7 @@ typedef enum Excuse { EXCUSE_NONE, EXCUSE_ROUNDING, EXCUSE_NOISE } Excuse;
 static bool is_over(const Verifier *verifier) {
     Error error;
     error.failed = false;
-    return verifier->result->verdict == VERDICT_DIFFERENT || verifier->is_over_budget ||
+    return verifier->result->verdict == VERDICT_DIFFERENT || verifier->attempts.is_over_budget ||
            !monitor_continue(verifier->pair.executor->monitor, &error);
 }
 
@@ -152,40 +152,6 @@ static Excuse find_excuse(const Verifier *verifier, const Tensor *const *inputs,
     return EXCUSE_NONE;
 }
 
-typedef struct Attempt {
-    Pair pair;
-    bool is_other;
-    const Tensor *const *inputs, **outputs;
-    Arena *arena;
-    Error *error;
-} Attempt;
-
-static bool attempt_run(void *user, const Monitor *monitor) {
-    Attempt *attempt = user;
-    Pair pair = attempt->pair;
-    Executor executor = *pair.executor;
-    executor.monitor = monitor;
-    pair.executor = &executor;
-    attempt->outputs = pair_run(&pair, attempt->is_other ? pair.other : pair.original,
-                                attempt->is_other ? pair.prepared_other : pair.prepared_original,
-                                attempt->inputs, attempt->arena, attempt->error);
-    return attempt->outputs;
-}
-
-/* On inputs that we made up, a model need not end, nor fit in memory. */
-static const Tensor **run_side(Verifier *verifier, bool is_other, const Tensor *const *inputs,
-                               Arena *arena, Error *error) {
-    const Pair *pair = &verifier->pair;
-    Attempt attempt = {*pair, is_other, inputs, NULL, arena, error};
-    Budget budget = {MAX_VERIFIED_STEPS + (is_other ? pair->other : pair->original)->node_count,
-                     MAX_VERIFIED_BYTES, .monitor = pair->executor->monitor};
-    bool ran = verifier->is_drawing ? budget_run(&budget, attempt_run, &attempt, error)
-                                    : attempt_run(&attempt, budget.monitor);
-    if ((verifier->is_over_budget = budget.is_spent))
-        error_note(error, "on inputs given with --input there is no such limit");
-    return ran ? attempt.outputs : NULL;
-}
-
 /* Extreme inputs that overflow the original prove nothing, as a rewrite may overflow less. */
 static Trial compare_on(Verifier *verifier, const Tensor *const *inputs, bool is_extreme,
                         Arena *arena) {
@@ -193,12 +159,13 @@ static Trial compare_on(Verifier *verifier, const Tensor *const *inputs, bool is
     Error error = {0};
     int runs = verifier->result->runs;
     monitor_progress(pair->executor->monitor, "verifying", runs / (runs + 2.0));
-    const Tensor **expected = run_side(verifier, false, inputs, arena, &error);
+    const Tensor **expected = attempt_run(&verifier->attempts, pair->original,
+                                          pair->prepared_original, inputs, arena, &error);
     if (!expected)
         return reject(verifier, error.message);
-    const Tensor **actual =
-        run_side(verifier, true, pair_other_inputs(pair, inputs, 0, arena), arena, &error);
-    if (verifier->is_over_budget)
+    const Tensor **actual = attempt_run(&verifier->attempts, pair->other, pair->prepared_other,
+                                        pair_other_inputs(pair, inputs, 0, arena), arena, &error);
+    if (verifier->attempts.is_over_budget)
         return reject(verifier, error.message);
     if (!actual) {
         error_locate(&error, "it fails on inputs that the original accepts");
@@ -380,17 +347,17 @@ static bool has_given_inputs(const Verifier *verifier) {
 /* Concludes, and returns false, if the models cannot be run side by side. */
 static bool prepare(Verifier *verifier, Arena *scratch) {
     Pair *pair = &verifier->pair;
-    const Executor *executor = pair->executor;
+    Attempts *attempts = &verifier->attempts;
     Error error = {0};
     Verdict verdict = VERDICT_NOT_VERIFIED;
     if (!pair_match(pair, scratch, &error))
         verdict = VERDICT_DIFFERENT;
     else if (model_check_runnable(pair->original, &error) &&
              model_check_runnable(pair->other, &error))
-        pair->prepared_original = executor->prepare(executor, pair->original, scratch, &error);
+        pair->prepared_original = attempt_prepare(attempts, pair->original, scratch, &error);
     if (pair->prepared_original) {
-        pair->prepared_other = executor->prepare(executor, pair->other, scratch, &error);
-        verdict = VERDICT_DIFFERENT;
+        pair->prepared_other = attempt_prepare(attempts, pair->other, scratch, &error);
+        verdict = attempts->is_over_budget ? VERDICT_NOT_VERIFIED : VERDICT_DIFFERENT;
     }
     if (!pair->prepared_other)
         conclude(verifier, verdict, error.message);
@@ -427,13 +394,13 @@ bool verify_models(const Model *original, const Model *other, const VerifyOption
                          options,
                          .result = verification,
                          .arena = arena};
+    verifier.attempts = (Attempts){executor, .is_bounded = !has_given_inputs(&verifier)};
     Arena *scratch = arena_create(arena);
     bool done = true;
     if (prepare(&verifier, scratch)) {
         if (has_given_inputs(&verifier)) {
             done = verify_given(&verifier, scratch, error);
         } else {
-            verifier.is_drawing = true;
             start_sizer(&verifier, scratch);
             verify_drawn(&verifier);
         }

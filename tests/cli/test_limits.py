@@ -77,6 +77,23 @@ def oversized_tar():
     return gzip.compress(member.tobuf() + bytes(2**16))
 
 
+def nested_archives():
+    """Each stays within the ratio, and together they do not."""
+
+    def pack(members):
+        packed = io.BytesIO()
+        with tarfile.open(fileobj=packed, mode="w:gz") as archive:
+            for name, contents in members.items():
+                member = tarfile.TarInfo(name)
+                member.size = len(contents)
+                archive.addfile(member, io.BytesIO(contents))
+        return packed.getvalue()
+
+    inner = pack({"graph.nnef": nnef("-x").encode(), "zeros": bytes(2**23)})
+    outer = nnef("tract_core_submodel(x, label = 'inner')").encode()
+    return pack({"graph.nnef": outer, "inner.nnef.tgz": inner})
+
+
 PAST_A_LIMIT = {
     "branches.onnxtxt": (nested_branches(65), "more than 64 deep"),
     "types.onnxtxt": (f"{HEADER}g ({'seq(' * 10**5}", "nested too deeply"),
@@ -90,6 +107,7 @@ PAST_A_LIMIT = {
     "recursion.nnef": (nnef("f(x, n = 0)", "f(-a, n = n)"), "limit of 600"),
     "array.nnef": (nnef("add_n([x] * 2000000000)"), "expand past the limit"),
     "large.nnef.tgz": (oversized_tar(), "expands past the limit"),
+    "nested.nnef.tgz": (nested_archives(), "expands past the limit"),
 }
 
 
