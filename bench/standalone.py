@@ -61,7 +61,7 @@ export(aidge_onnx.load_onnx(sys.argv[1]), config, [sample])
 
 def run(*command: object, **keywords: Any) -> str:
     done = subprocess.run(
-        list(map(str, command)), capture_output=True, check=True, timeout=1500, **keywords
+        list(map(str, command)), capture_output=True, check=True, timeout=900, **keywords
     )
     return str((done.stdout + done.stderr).decode())
 
@@ -163,6 +163,8 @@ def compare(model: Path, folder: Path) -> list[str]:
                 theirs, compiler, header="forward.hpp", call="model_forward(x, &y)", **fields
             )
         )
+    except subprocess.TimeoutExpired:
+        print(f"Aidge does not finish {model.name}", file=sys.stderr)
     except subprocess.CalledProcessError as failure:
         print(
             f"Aidge fails on {model.name}: {failure.stderr.decode().strip().splitlines()[-1:]}",

@@ -32,6 +32,8 @@ static Value *build_rounded(Rewriter *rewriter, Value *value, Coding coding) {
     if (coding_equal(coding_of(rewriter, value), coding))
         return value;
     Builder *builder = &rewriter->builder;
+    if (!value->name) /* or verification could not tell in which layout the file holds it */
+        value_named(value, NULL, "real");
     Value *scale = value_named(build_scalar(builder, ELEMENT_FLOAT, coding.scale), value, "scale");
     Value *zero =
         value_named(build_scalar(builder, coding.element, coding.zero), value, "zero_point");

@@ -69,6 +69,8 @@ void report_export(Report *report, const Program *program, const Sources *source
         {"arena_bytes", "  arena", program->arena_size, ""},
         {"peak_bytes", "  peak", program_peak(program), "alive at once"},
         {"state_bytes", state ? "  state" : NULL, state, "for each signal"},
+        {"stack_bytes", sources->patch_bytes ? "stack" : NULL, sources->patch_bytes,
+         "for one step's operands, beside its sums; --scalar needs none"},
         {"io_bytes", "inputs, outputs", ports,
          program->has_external_io ? "in the caller's memory" : "inside the arena"},
     };
