@@ -5,6 +5,7 @@
 #include "ops/inference_parts.h"
 
 #include <complex.h>
+#include <math.h>
 
 typedef double complex Complex;
 

@@ -3,6 +3,8 @@
 #include "graph/evaluation.h"
 #include "ops/inference_parts.h"
 
+#include <math.h>
+
 static bool window_infer(Inference *inference, const Node *node) {
     (void)node;
     ElementType element;
