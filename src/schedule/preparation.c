@@ -1,5 +1,7 @@
 #include "schedule/preparation.h"
 
+#include "base/budget.h"
+#include "base/limits.h"
 #include "base/text.h"
 #include "evaluate/interpreter.h"
 #include "graph/builder.h"
@@ -7,8 +9,7 @@
 #include "graph/spelling.h"
 #include "ops/training.h"
 
-/* Computing a size gives up after this many nodes, however they loop or branch. */
-enum { MAX_COMPUTED_NODES = 10000, MAX_COMPUTED_DEPTH = 32 };
+enum { MAX_COMPUTED_DEPTH = 32 };
 
 struct NodeNotes {
     Table by_node;
@@ -50,13 +51,11 @@ const NodeNote *node_notes_find(const NodeNotes *notes, const Node *node) {
 typedef struct Computer {
     Arena *arena;
     Table tensors; /* by value */
-    int steps_left, depth;
+    Value *wanted;
+    const Monitor *monitor;
+    int depth;
     bool has_failed;
 } Computer;
-
-static bool is_exhausted(void *user) {
-    return --((Computer *)user)->steps_left < 0;
-}
 
 static const Tensor *computed_tensor(void *user, const Value *value) {
     return value->constant ? value->constant
@@ -81,8 +80,7 @@ static void compute_value(void *user, Value *value) {
     for (int input = 0; input < node->input_count; input++)
         inputs[input] =
             node_input(node, input) ? computed_tensor(computer, node_input(node, input)) : NULL;
-    Interpreter interpreter = {&(Monitor){is_exhausted, .user = computer}, .outer = computed_tensor,
-                               .user = computer};
+    Interpreter interpreter = {computer->monitor, .outer = computed_tensor, .user = computer};
     computer->has_failed =
         computer->has_failed ||
         !interpret_node(&interpreter, node, inputs, outputs, computer->arena, &(Error){0});
@@ -90,16 +88,28 @@ static void compute_value(void *user, Value *value) {
         *table_pointer_slot(&computer->tensors, node->outputs[output]) = (void *)outputs[output];
 }
 
+static bool compute_wanted(void *user, const Monitor *monitor) {
+    Computer *computer = user;
+    computer->monitor = monitor;
+    compute_value(computer, computer->wanted);
+    return !computer->has_failed;
+}
+
+/* Computing a size may cost what folding a node may. */
 static void settle_size(Value *value, Arena *arena) {
-    Computer computer = {arena, {.arena = arena}, .steps_left = MAX_COMPUTED_NODES};
-    compute_value(&computer, value);
-    const Tensor *tensor = computer.has_failed ? NULL : computed_tensor(&computer, value);
+    Arena *scratch = arena_create(arena);
+    Computer computer = {scratch, {.arena = scratch}, .wanted = value};
+    Budget budget = {MAX_FOLDED_STEPS, MAX_FOLDED_BYTES, .monitor = NULL};
+    const Tensor *tensor = budget_run(&budget, compute_wanted, &computer, &(Error){0})
+                               ? computed_tensor(&computer, value)
+                               : NULL;
     if (tensor && tensor->container == CONTAINER_TENSOR) {
         value->type = type_of_tensor(tensor, arena);
-        value->constant = tensor;
+        value->constant = tensor_copy(arena, tensor);
     } else if (value->declared && type_is_static(&value->declared->type)) {
         value->type = value->declared->type;
     }
+    arena_destroy(scratch);
 }
 
 bool graph_settle_sizes(Graph *graph, Error *error) {
