@@ -1,5 +1,6 @@
 /* What is known before the model runs: constants, calls and branches on constants. */
 #include "base/budget.h"
+#include "base/integer.h"
 #include "base/text.h"
 #include "evaluate/interpreter.h"
 #include "graph/cost.h"
@@ -48,10 +49,32 @@ static bool run_trial(void *user, const Monitor *monitor) {
                           trial->patch->builder.error);
 }
 
+typedef struct Heaviest {
+    int64_t multiply_adds;
+    Arena *scratch;
+} Heaviest;
+
+static bool find_heaviest(void *user, Graph *graph) {
+    Heaviest *heaviest = user;
+    GRAPH_EACH_NODE (node, graph)
+        if (node_has_kind(node, OPERATOR_REDUCTION) && node_inputs_are_ranked(node))
+            heaviest->multiply_adds = integer_max(
+                heaviest->multiply_adds, dim_nominal(node_multiply_adds(node, heaviest->scratch)));
+    return true;
+}
+
+/* A body with a large product gets fewer. */
+static int64_t affordable_steps(const Node *node, Arena *scratch) {
+    Heaviest heaviest = {1, scratch};
+    for (int i = 0; node_subgraph(node, i); i++)
+        graph_visit(node_subgraph(node, i), find_heaviest, &heaviest);
+    return integer_min(MAX_FOLDED_STEPS, MAX_FOLDED_MULTIPLY_ADDS / heaviest.multiply_adds);
+}
+
 /* For a node of which only running it tells how long it takes and how much it gives. */
 static void fold_by_trial(Patch *patch, Node *node) {
     Trial trial = {patch, node, ARENA_ARRAY(patch->scratch, const Tensor *, node->output_count)};
-    Budget budget = {MAX_FOLDED_STEPS, MAX_FOLDED_BYTES, .monitor = NULL};
+    Budget budget = {affordable_steps(node, patch->scratch), MAX_FOLDED_BYTES, .monitor = NULL};
     if (!budget_run(&budget, run_trial, &trial, patch->builder.error))
         return;
     int64_t room = patch->optimizer->growth_left + MAX_BLIND_INPUT_BYTES;

@@ -1,6 +1,7 @@
 #include "verify/attempt.h"
 
 #include "base/budget.h"
+#include "base/text.h"
 
 typedef struct Attempt {
     Executor executor;
@@ -27,9 +28,26 @@ static bool run(void *user, const Monitor *monitor) {
                          attempt->arena, attempt->error);
 }
 
+/* By name, as the nodes of a function's body have no operator yet. */
+static bool has_no_loop(void *user, Graph *graph) {
+    (void)user;
+    GRAPH_EACH_NODE (node, graph)
+        if (node_subgraph(node, 0) && !string_equal(node->op_type, "If"))
+            return false;
+    return true;
+}
+
+/* A model without loops ends, and a large one takes many steps inside its products. */
+static int64_t steps_for(const Model *model) {
+    bool ends = graph_visit(model->graph, has_no_loop, NULL);
+    LIST_EACH (function, &model->functions)
+        ends &= graph_visit((*function)->body, has_no_loop, NULL);
+    return ends ? INT64_MAX : MAX_VERIFIED_STEPS + model->node_count;
+}
+
 static bool make(Attempts *attempts, bool (*work)(void *user, const Monitor *monitor),
                  Attempt *attempt) {
-    Budget budget = {MAX_VERIFIED_STEPS + attempt->model->node_count, MAX_VERIFIED_BYTES,
+    Budget budget = {steps_for(attempt->model), MAX_VERIFIED_BYTES,
                      .monitor = attempts->executor->monitor};
     bool done = attempts->is_bounded ? budget_run(&budget, work, attempt, attempt->error)
                                      : work(attempt, budget.monitor);

@@ -25,6 +25,7 @@ static bool must_fail(void) {
 }
 
 /* Arenas take their blocks from here, in place of the C library's. */
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 int posix_memalign(void **memory, size_t alignment, size_t size) {
     size_t rounded = (size + alignment - 1) / alignment * alignment;
     *memory = must_fail() ? NULL : aligned_alloc(alignment, rounded);

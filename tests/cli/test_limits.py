@@ -158,6 +158,12 @@ GROWING = {
         }>
         y = Add(c, x)
     }""",
+    "products in a loop": """g () => (float[1,1] y)
+        <int64 n = {2000}, int64[2] s = {2000, 2000}, float[1,1] a = {1}> {
+        y = Loop(n, "", a) <body = b (int64 i, bool go, float[1,1] p) => (bool on, float[1,1] q) {
+            on = Identity(go) e = Expand(p, s) f = MatMul(e, e) q = ReduceMin(f)
+        }>
+    }""",
     "doubled strings": f"""g () => (string[1] v40) <string[1] v0 = {{"ab"}}> {{
         {chain("{b} = StringConcat({a}, {a})", 40)}
     }}""",
