@@ -105,8 +105,8 @@ static Value *import_uneven_split(Builder *builder, const Call *call) {
 }
 
 static Value *import_slice(Builder *builder, const Call *call) {
-    Value *begin = build_long(builder, call->inputs[1]),
-          *size = build_long(builder, call->inputs[2]);
+    Value *begin = build_long_vector(builder, call->inputs[1]),
+          *size = build_long_vector(builder, call->inputs[2]);
     Value *end = build_formula(builder, "select(y < 0, z, x + y)", begin, size,
                                build_integer(builder, INT64_MAX));
     return build(builder, "Slice", VALUES(call->inputs[0], begin, end));
