@@ -26,6 +26,7 @@ enum {
 typedef struct Block {
     struct Block *next;
     size_t size;
+    void *allocation;
 } Block;
 
 typedef struct Deferred {
@@ -162,7 +163,7 @@ void arena_reset(Arena *arena) {
         arena->blocks = block->next;
         if (innermost_guard)
             innermost_guard->room += block->size;
-        free(block);
+        free(block->allocation);
     }
     arena->current = NULL;
     arena->used = arena->capacity = arena->total = 0;
@@ -177,22 +178,26 @@ void arena_destroy(Arena *arena) {
 }
 
 static char *add_block(Arena *arena, size_t size) {
-    void *memory = NULL;
     bool huge = size >= HUGE_PAGE && !arena->starts_small;
     Guard *guard = innermost_guard;
     if (size > (guard ? guard->room : UNBOUNDED))
         leave_guard(EXIT_TOO_LARGE);
-    if (posix_memalign(&memory, huge ? HUGE_PAGE : CACHE_LINE, size + CACHE_LINE))
+    /* glibc maps a block with so wide an alignment anew each time, while it hands a plain one out
+     * again. So the large outputs of one run would never lie in the pages of the last. */
+    size_t slack = huge ? HUGE_PAGE : 0;
+    void *allocation = NULL;
+    if (posix_memalign(&allocation, CACHE_LINE, size + CACHE_LINE + slack))
         leave_guard(size > LARGEST_BLOCK ? EXIT_TOO_LARGE : EXIT_NO_MEMORY);
     if (guard)
         guard->room -= size;
+    void *memory = (char *)allocation + (huge ? -(uintptr_t)allocation % HUGE_PAGE : 0);
 #ifdef MADV_HUGEPAGE
     /* Faulting in small pages costs more than filling them. */
     if (huge)
         madvise(memory, size, MADV_HUGEPAGE);
 #endif
     Block *block = memory;
-    *block = (Block){arena->blocks, size};
+    *block = (Block){arena->blocks, size, allocation};
     arena->blocks = block;
     arena->total += size;
     return (char *)memory + CACHE_LINE;
