@@ -17,7 +17,7 @@ enum { PATIENCE = 40, MAX_STRETCH = 1024, MAX_READERS = 32 };
 typedef struct Journey {
     Patch *patch;
     Relayout relayout;
-    LIST(Node *) queue; /* the first `count` are the stretch */
+    LIST(Node *) queue; /* the first `count` are the stretch, but for those that stay out */
     int count;
     Table places;     /* of each node met: its place in the queue plus 1, or -1 if it stays out */
     Table results;    /* the outputs of each rebuilt node */
@@ -110,6 +110,11 @@ static int views_gained_around(const Journey *journey, const Node *node) {
     return gained;
 }
 
+static void set_place(Journey *journey, const Node *node, intptr_t place) {
+    *table_pointer_slot(&journey->places, node) =
+        (void *)place; // NOLINT(performance-no-int-to-ptr)
+}
+
 static void meet(Journey *journey, Node *node) {
     if (!node || node->graph != journey->patch->builder.graph || !node->op ||
         node->input_count > MAX_READERS || table_get_pointer(&journey->places, node))
@@ -119,8 +124,7 @@ static void meet(Journey *journey, Node *node) {
         LIST_PUSH(journey->patch->scratch, &journey->queue, node);
         place = journey->queue.count;
     }
-    *table_pointer_slot(&journey->places, node) =
-        (void *)place; // NOLINT(performance-no-int-to-ptr)
+    set_place(journey, node, place);
 }
 
 static void meet_neighbours(Journey *journey, const Value *value) {
@@ -134,6 +138,25 @@ static void meet_neighbours(Journey *journey, const Value *value) {
             meet(journey, use->node);
 }
 
+static bool feeds_stretch(const Journey *journey, const Node *view) {
+    VALUE_EACH_USE (use, view->outputs[0])
+        if (is_inside(journey, use->node))
+            return true;
+    return false;
+}
+
+/* Whether a view leads from the node to the stretch or back. The view could not cancel at both
+ * ends. */
+static bool is_a_view_away(const Journey *journey, const Node *node) {
+    for (int i = 0; i < node->input_count; i++) {
+        const Node *view = node_input(node, i) ? node_input(node, i)->producer : NULL;
+        if (is_alike(journey, view) && is_inside(journey, node_input(view, 0)->producer))
+            return true;
+    }
+    const Node *view = value_only_reader(node->outputs[0]);
+    return is_alike(journey, view) && feeds_stretch(journey, view);
+}
+
 /* Leaves in `count` the best stretch, or 0 if none loses a view. */
 static void search(Journey *journey, const Value *start) {
     int gained = 0;
@@ -143,6 +166,11 @@ static void search(Journey *journey, const Value *start) {
     while (journey->count < journey->queue.count && journey->count < best + PATIENCE &&
            journey->count < MAX_STRETCH) {
         const Node *node = journey->queue.items[journey->count];
+        if (is_a_view_away(journey, node)) {
+            set_place(journey, node, -1);
+            journey->count++;
+            continue;
+        }
         gained -= views_gained_around(journey, node);
         journey->count++;
         gained += views_gained_around(journey, node);
@@ -278,13 +306,6 @@ static Value *build_back(Journey *journey, Value *value) {
     return build_view(journey->patch, view, rebuilt(journey, value));
 }
 
-static bool feeds_stretch(const Journey *journey, const Node *view) {
-    VALUE_EACH_USE (use, view->outputs[0])
-        if (is_inside(journey, use->node))
-            return true;
-    return false;
-}
-
 static void replace_for_outside(Journey *journey, Value *value) {
     Patch *patch = journey->patch;
     bool needs_old_form = false;
@@ -315,9 +336,11 @@ static void move_view(Patch *patch, Node *node, bool is_forward) {
     if (!relayout_of(node, is_forward, &journey.relayout))
         return;
     search(&journey, is_forward ? node->outputs[0] : node_input(node, 0));
-    for (int i = 0; i < journey.count; i++)
-        for (int output = 0; output < journey.queue.items[i]->output_count; output++)
-            replace_for_outside(&journey, journey.queue.items[i]->outputs[output]);
+    for (int i = 0; i < journey.count; i++) {
+        const Node *member = journey.queue.items[i];
+        for (int port = 0; port < member->output_count && is_inside(&journey, member); port++)
+            replace_for_outside(&journey, member->outputs[port]);
+    }
 }
 
 static void move_forward(Patch *patch, Node *node) {

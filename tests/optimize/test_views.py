@@ -136,6 +136,12 @@ PIECES = {
 }
 
 JOURNEYS = {
+    "an operand that is read in both forms": (
+        "[3,3] x, [3,3] s => [3,3] y",
+        """a = Add(x, s)  b = Transpose(a)  c = Add(b, s)  d = Transpose(c)
+        e = Add(d, s)  f = Transpose(e)  g = Add(f, s)  y = Transpose(g)""",
+        "Transpose Add Add Add Add",
+    ),
     "through element-wise operators and a constant": (
         "[2,3,4] x, [3] w => [2,3,4] y",
         """a = Transpose<perm=[0,2,1]>(x)  b = Mul(a, w)  c = Tanh(b)  d = Add(c, a)
