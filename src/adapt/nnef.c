@@ -42,7 +42,7 @@ static bool resizes_symbolic_axis(const Node *node, Error *why) {
     Arena *arena = arena_create(node->graph->model->arena);
     bool is_known = true;
     for (int axis = 0; axis < node_input_shape(node, 0)->rank; axis++)
-        is_known = is_known && resize_axis(node, axis, &(ResizeAxis){0}, arena);
+        is_known = is_known && resize_short_axis(node, axis, &(ResizeAxis){0}, arena);
     arena_destroy(arena);
     return (!is_known && !node_value(node, "axes").count) ||
            error_set(why, "it must name a scale or size for every axis");

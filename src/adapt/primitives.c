@@ -86,7 +86,7 @@ static bool build_resize(Builder *builder, const Node *node, bool prefers_produc
     bool is_real = element_is(value->type.element, CLASS_REAL);
     ResizeAxis tables[MAX_RANK];
     for (int axis = 0; axis < rank; axis++)
-        if (!resize_axis(node, axis, &tables[axis], builder_arena(builder)) ||
+        if (!resize_short_axis(node, axis, &tables[axis], builder_arena(builder)) ||
             (!tables[axis].is_identity && tables[axis].taps != 1 && !is_real))
             return false;
     for (int axis = 0; axis < rank && !builder->error->failed; axis++) {

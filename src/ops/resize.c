@@ -254,6 +254,14 @@ bool resize_axis(const Node *node, int axis, ResizeAxis *result, Arena *arena) {
     return true;
 }
 
+bool resize_short_axis(const Node *node, int axis, ResizeAxis *result, Arena *arena) {
+    enum { LONGEST = 1 << 20 };
+    Stretch stretch = read_stretch(node, axis);
+    return (is_identity(&stretch) ||
+            dim_highest(dim_max(stretch.before, stretch.after)) <= LONGEST) &&
+           resize_axis(node, axis, result, arena);
+}
+
 /* Whether each input position is simply repeated a whole number of times. */
 static bool repeats(const Node *node, const Stretch *stretch) {
     if (!node_string_is(node, "mode", "nearest") || stretch->scale < 1 ||
@@ -267,7 +275,6 @@ static bool repeats(const Node *node, const Stretch *stretch) {
 }
 
 static void index_axis(const Node *node, int axis, IndexMap *map, Access *access) {
-    enum { MAX_TABLE = 1 << 20 };
     Stretch stretch = read_stretch(node, axis);
     Dim position = index_map_variable(map, axis);
     ResizeAxis tables;
@@ -275,9 +282,7 @@ static void index_axis(const Node *node, int axis, IndexMap *map, Access *access
         access->index[axis] = dim_floor_divide(position, dim_of((int64_t)stretch.scale));
         return;
     }
-    if (dim_is(stretch.after, 0) ||
-        dim_highest(dim_max(stretch.before, stretch.after)) > MAX_TABLE ||
-        !resize_axis(node, axis, &tables, map->arena)) {
+    if (dim_is(stretch.after, 0) || !resize_short_axis(node, axis, &tables, map->arena)) {
         access->index[axis] = index_map_add_loop(map, LOOP_WHOLE, stretch.before);
         return;
     }

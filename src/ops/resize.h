@@ -16,5 +16,8 @@ typedef struct ResizeAxis {
 /* The tables of one axis of an inferred node. False if they depend on what is not known. */
 bool resize_axis(const Node *node, int axis, ResizeAxis *result, Arena *arena);
 
+/* For those who do not run the node: also false if the axis is too long to be worth a table. */
+bool resize_short_axis(const Node *node, int axis, ResizeAxis *result, Arena *arena);
+
 /* Keys' cubic convolution kernel with the coefficient `a`, at a distance that is not negative. */
 double cubic_weight(double distance, double a);

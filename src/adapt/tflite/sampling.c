@@ -374,7 +374,7 @@ static Value *respell_resize(Builder *builder, const Node *node, UNUSED Value **
     Arena *arena = arena_create(builder_arena(builder));
     for (int i = 0; i < axes.count; i++) {
         ResizeAxis table;
-        bool is_known = resize_axis(node, axes.items[i], &table, arena);
+        bool is_known = resize_short_axis(node, axes.items[i], &table, arena);
         stays[i] = is_known && table.is_identity;
         has_tables &= is_known;
     }

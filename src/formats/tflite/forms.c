@@ -107,7 +107,7 @@ bool resize_picks_alike(const Node *node, int axis, const LiteOptions *options) 
         return options->half_pixel_centers && repeats_pixels(node, axis);
     Arena *arena = arena_create(node->graph->model->arena);
     ResizeAxis table;
-    bool is_alike = resize_axis(node, axis, &table, arena) && !table.outside;
+    bool is_alike = resize_short_axis(node, axis, &table, arena) && !table.outside;
     for (int64_t i = 0; is_alike && !table.is_identity && i < table.output_size; i++)
         is_alike =
             table.sources[i] == nearest_source(options, i, table.input_size, table.output_size);
