@@ -241,15 +241,15 @@ static void fetch(Simulator *simulator, Copy *copy) {
 
 /* Brings in the task's inputs, and returns when the last is there. */
 static int64_t gather_inputs(Simulator *simulator, const Task *task) {
-    const Read *reads = simulator->agenda.reads.items + task->first_read;
-    for (int read = 0; read < task->read_count; read++) {
+    const Read *reads = simulator->agenda.reads.items;
+    for (int read = task->first_read; read < task->first_read + task->read_count; read++) {
         Copy *copy = copy_at(simulator, reads[read].copy);
         if (copy->pinned_for != simulator->task + 1)
             simulator->stores[copy->store].wanted -= block_of(simulator, copy)->bits;
         copy->pinned_for = simulator->task + 1;
     }
     int64_t ready = 0;
-    for (int read = 0; read < task->read_count; read++) {
+    for (int read = task->first_read; read < task->first_read + task->read_count; read++) {
         Copy *copy = copy_at(simulator, reads[read].copy);
         if (!copy->is_present)
             fetch(simulator, copy);
@@ -259,8 +259,8 @@ static int64_t gather_inputs(Simulator *simulator, const Task *task) {
 }
 
 static void finish_inputs(Simulator *simulator, const Task *task, int64_t end) {
-    const Read *reads = simulator->agenda.reads.items + task->first_read;
-    for (int read = 0; read < task->read_count; read++) {
+    const Read *reads = simulator->agenda.reads.items;
+    for (int read = task->first_read; read < task->first_read + task->read_count; read++) {
         Copy *copy = copy_at(simulator, reads[read].copy);
         Block *block = block_of(simulator, copy);
         copy->last_use = integer_max(copy->last_use, end);
