@@ -109,6 +109,15 @@ static void copy_attribute(Copier *copier, const Attribute *attribute, Node *nod
     node_set_attribute(node, copy);
 }
 
+/* A standard node that we cannot read would take on another meaning in the caller's opset. */
+static void resolve_in_function(const Copier *copier, Node *node) {
+    const Opsets *opsets = &copier->call->function->opsets;
+    int own = opsets_version(opsets, ""), outer = opsets_version(&copier->target->opsets, "");
+    if (node_resolve(node, opsets, copier->error) && node->unsupported && !*node->domain &&
+        (own < OLDEST_OPSET || own > NEWEST_OPSET) && outer && outer != own)
+        error_set(copier->error, "the function's %s", node->unsupported);
+}
+
 Node *copier_add_node(Copier *copier, const Node *node, Graph *graph, Node *before) {
     Node *copy = graph_add_node(graph, before, node->op_type, node->domain, node->input_count,
                                 node->output_count);
@@ -127,7 +136,7 @@ Node *copier_add_node(Copier *copier, const Node *node, Graph *graph, Node *befo
     for (int i = 0; i < node->output_count; i++)
         copy_value(copier, node->outputs[i], copy->outputs[i]);
     if (copier->call && !copy->op)
-        node_resolve(copy, &copier->call->function->opsets, copier->error);
+        resolve_in_function(copier, copy);
     return copy;
 }
 

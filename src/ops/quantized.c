@@ -19,6 +19,8 @@ static Value *centre(Builder *builder, Value *codes, Value *zero_point, int afte
     codes = build_cast(builder, codes, wide);
     if (!zero_point)
         return codes;
+    if (value_rank(zero_point) > value_rank(codes))
+        return builder_fail(builder, "a zero point has more axes than its tensor");
     return build(builder, "Sub",
                  VALUES(codes, spread(builder, build_cast(builder, zero_point, wide), after)));
 }

@@ -150,75 +150,88 @@ static bool run_both_ways(const Model *model, Error *error) {
     return !error->failed;
 }
 
-static void write_and_read(const Model *model, const Format *format) {
+static void write_and_read(const Model *model, const Format *format, bool has_run) {
     Error error = {0};
     Bytes written = {0};
-    if (exercise_agree(model_write_bytes(model, format, &written, model->arena, &error), &error))
-        exercise_require(
-            model_read_bytes(written, "written", model->vocabulary, model->arena, &error),
-            "what was written cannot be read", &error);
+    if (!exercise_agree(model_write_bytes(model, format, &written, model->arena, &error), &error))
+        return;
+    /* Other readers infer, and so may meet a fault of the original that only folding revealed. */
+    bool must_read = has_run || format == &format_onnx || format == &format_onnx_text;
+    exercise_require(
+        model_read_bytes(written, "written", model->vocabulary, model->arena, &error) || !must_read,
+        "what was written cannot be read", &error);
 }
 
-static void convert(Model *model, const Backend *backend, const char *format) {
+/* Each job changes the model, and returns the format to write it in, or NULL. */
+typedef const Format *(*ModelJob)(Model *model);
+
+static const Format *convert(Model *model, const Backend *backend, const char *format) {
     Error error = {0};
-    if (exercise_agree(model_adapt(model, backend, &(AdaptOptions){0}, &error), &error))
-        write_and_read(model, format_named(format, &error));
+    bool done = exercise_agree(model_adapt(model, backend, &(AdaptOptions){0}, &error), &error);
+    return done ? format_named(format, &error) : NULL;
 }
 
-static void optimize_with(Model *model, OptimizeOptions options) {
+static const Format *optimize_with(Model *model, OptimizeOptions options) {
     Error error = {0};
-    if (exercise_agree(optimize_model(model, &options, NULL, &error), &error))
-        write_and_read(model, &format_onnx);
+    return exercise_agree(optimize_model(model, &options, NULL, &error), &error) ? &format_onnx
+                                                                                 : NULL;
 }
 
-static void optimize(Model *model) {
-    optimize_with(model, (OptimizeOptions){0});
+static const Format *optimize(Model *model) {
+    return optimize_with(model, (OptimizeOptions){0});
 }
 
-static void change_opset(Model *model) {
+static const Format *change_opset(Model *model) {
     int opset = OLDEST_OPSET + model->node_count * 7 % (NEWEST_OPSET - OLDEST_OPSET + 1);
-    optimize_with(model, (OptimizeOptions){.opset = opset, .in_half = model->node_count % 2});
+    return optimize_with(model,
+                         (OptimizeOptions){.opset = opset, .in_half = model->node_count % 2});
 }
 
-static void convert_to_tflite(Model *model) {
-    convert(model, &backend_tflite, "tflite");
+static const Format *convert_to_tflite(Model *model) {
+    return convert(model, &backend_tflite, "tflite");
 }
 
-static void convert_to_nnef(Model *model) {
-    convert(model, &backend_nnef, "nnef");
+static const Format *convert_to_nnef(Model *model) {
+    return convert(model, &backend_nnef, "nnef");
 }
 
-static void list_and_adapt(Model *model) {
+static const Format *list_and_adapt(Model *model) {
     Report report = report_create(model->arena, model->arena);
     report_listing(&report, model, &(ListingOptions){0});
-    write_and_read(model, &format_onnx_text);
-    convert(model, &backend_nhwc, "onnx");
+    write_and_read(model, &format_onnx_text, false);
+    return convert(model, &backend_nhwc, "onnx");
 }
 
-static void export_to_c(Model *model) {
+static const Format *export_to_c(Model *model) {
     const ExportOptions options = {.prefix = "model"};
     Error error = {0};
     /* Exported C holds all that is constant, which may be anything below its limit. */
     if (!graph_visit(model->graph, is_small_graph, model->arena))
-        return;
+        return NULL;
     Program *program = model_lower_for_c(model, NULL, false, NULL, &error)
                            ? export_plan(model, &options, model->arena, &error)
                            : NULL;
     if (exercise_agree(program, &error))
         export_sources(program, model, &(Samples){0}, &options);
+    return NULL;
 }
 
 bool exercise_model(Model *model, Error *error) {
-    static void (*const jobs[])(Model * model) = {
+    static const ModelJob jobs[] = {
         optimize, convert_to_tflite, convert_to_nnef, list_and_adapt, change_opset, export_to_c,
     };
     if (!exercise_agree(model_edit_interface(model, &(InterfaceEdit){0}, error), error))
         return false;
     bool is_small = graph_visit(model->graph, is_small_graph, model->arena);
     bool done = !is_small || run_both_ways(model, error);
-    for (int job = 0; job < COUNT_OF(jobs); job++)
-        if (!TAKES_ONE_JOB || job == model->value_count % COUNT_OF(jobs))
-            jobs[job](model_clone(model, model->arena));
+    for (int job = 0; job < COUNT_OF(jobs); job++) {
+        if (TAKES_ONE_JOB && job != model->value_count % COUNT_OF(jobs))
+            continue;
+        Model *copy = model_clone(model, model->arena);
+        const Format *format = jobs[job](copy);
+        if (format)
+            write_and_read(copy, format, is_small && done);
+    }
     return done;
 }
 
