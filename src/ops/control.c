@@ -123,6 +123,11 @@ static bool loop_infer(Inference *inference, const Node *node) {
     for (int i = 0; i < FIRST_CARRIED; i++) {
         Shape shape = counter_shape(body, i);
         inputs[i] = type_tensor(i == LIMIT ? ELEMENT_INT64 : ELEMENT_BOOL, &shape);
+        const Port *declared = body->inputs.items[i]->declared;
+        if (i == CONDITION && declared && declared->type.element &&
+            declared->type.element != ELEMENT_BOOL)
+            return infer_fail(inference, "the body takes its condition as %s and not as a bool",
+                              type_text(&declared->type, inference->arena));
     }
     for (int i = FIRST_CARRIED; i < node->input_count; i++)
         inputs[i] = input_type(node, i);
