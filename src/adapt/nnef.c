@@ -16,7 +16,8 @@ enum { LONGEST_CUMULATED = 2048 };
 
 static bool has_plain_window(const Node *node, Error *why) {
     Window window;
-    if (!node_window(node, &window) || !dim_is_constant(node_input_shape(node, 0)->dims[1]))
+    if (!node_window(node, &window) || !dim_is_constant(node_input_shape(node, 0)->dims[1]) ||
+        (node_input(node, 1) && !shape_is_constant(node_input_shape(node, 1))))
         return error_set(why, "the sizes of its kernel and channels must be constant");
     if (node_gives(node, 1) && node->outputs[1]->uses)
         return error_set(why, "NNEF has no positions of maxima as ONNX counts them");

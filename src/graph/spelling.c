@@ -80,6 +80,14 @@ static const char *find_doubt(const Node *node, const Operator *op, int opset) {
     return NULL;
 }
 
+/* A file may list omitted inputs past those that the operator has. */
+static void drop_spare_inputs(Node *node) {
+    const char *letters = node->op->inputs ? node->op->inputs : "";
+    while (!strchr(letters, '*') && node->input_count > (int)strlen(letters) &&
+           !node_input(node, node->input_count - 1))
+        node->input_count--;
+}
+
 bool node_resolve(Node *node, const Opsets *opsets, Error *error) {
     const Model *model = node->graph->model;
     node->function = model_find_function(model, node);
@@ -105,6 +113,7 @@ bool node_resolve(Node *node, const Opsets *opsets, Error *error) {
             move_to_input(node, spec);
     }
     node->op = op;
+    drop_spare_inputs(node);
     /* Inference lets a fault pass in a subgraph that may never run; a missing input must not. */
     return node->graph == model->graph || node_check_signature(node, model->arena, error) ||
            node_locate(node, error);

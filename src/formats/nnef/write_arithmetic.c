@@ -293,6 +293,10 @@ static const char *write_range(Writer *writer, const Node *node) {
 }
 
 static const char *write_top(Writer *writer, const Node *node) {
+    if (node->output_count < 2) {
+        error_set(writer->error, "TopK must list both of its outputs");
+        return NULL;
+    }
     const char *input = operand(writer, node_input(node, 0));
     define(writer, (Values){node->outputs, 2},
            phrase(writer, "tract_core_topk(%s, %s, axis = %d, largest = %s)", input,
