@@ -51,8 +51,10 @@ static bool has_weights(const Node *node, Error *why) {
 
 static bool has_fixed_window(const Node *node, Error *why) {
     Window window;
-    return (node_window(node, &window) && shape_is_constant(node_input_shape(node, 1))) ||
-           error_set(why, "the shape of its weights is not constant");
+    const Shape *weights = node_input_shape(node, 1);
+    return (node_window(node, &window) && shape_is_constant(weights) &&
+            !dim_is(shape_count(weights), 0)) ||
+           error_set(why, "the shape of its weights is not constant, or is empty");
 }
 
 static bool is_depthwise(const Node *node, Error *why) {
