@@ -19,7 +19,7 @@ typedef struct Listing {
 } Listing;
 
 static Dim multiply_adds_of(Node *node, Arena *scratch) {
-    if (!node_inputs_are_ranked(node))
+    if (!node->is_inferred || !node_inputs_are_ranked(node))
         return dim_of(0);
     if (!node->op || node->op->kind || !node->op->expand)
         return node_multiply_adds(node, scratch);
