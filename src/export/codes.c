@@ -1,9 +1,9 @@
 #include "export/codes.h"
 
+#include "ops/arithmetic_parts.h"
 #include "ops/quantize.h"
 #include "optimize/decompose.h"
 #include "runtime/constants.h"
-#include "ops/arithmetic_parts.h"
 
 enum { CODES, SCALE, ZERO_POINT };
 

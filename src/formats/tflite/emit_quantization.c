@@ -2,8 +2,8 @@
  * moved down by 128 on the way in and up on the way out; where the two meet they cancel. */
 #include "formats/tflite/emitter.h"
 #include "formats/tflite/passes.h"
-#include "ops/quantize.h"
 #include "graph/evaluation.h"
+#include "ops/quantize.h"
 
 static Quantization read_quantization(Emitter *emitter, const Node *node) {
     const Tensor *scales = node_tensor(node, 1), *zeros = node_tensor(node, 2);
