@@ -13,7 +13,7 @@ typedef struct Report {
     const char *spelled_json; /* in its place, one that is too large to build as a tree */
 } Report;
 
-/* The texts lie in `kept`, and all else ends with `scratch`. */
+/* The texts lie in `kept`, and all else ends with `scratch`, which the report must outlive. */
 Report report_create(Arena *kept, Arena *scratch);
 
 /* These take the value, and return it to be filled in. Jansson gives NULL for a value that it has

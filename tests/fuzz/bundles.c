@@ -111,14 +111,15 @@ static const Schedule *find_schedule(const Parts *parts, const Hardware *hardwar
 }
 
 static void write_reports(const Schedule *schedule, Arena *arena) {
-    Report report = report_create(arena, arena_create(arena));
-    report_schedule(&report, schedule);
-    report_json_text(&report);
+    Report *report = ARENA_NEW(arena, Report);
+    *report = report_create(arena, arena_create(arena));
+    report_schedule(report, schedule);
+    report_json_text(report);
     if (schedule->agenda->tasks.count > 16)
         return;
-    report_json_spell(&report, schedule_events(&report, schedule));
-    report_json_spell(&report, schedule_trace(&report, schedule));
-    schedule_page(schedule, text_string(&report.text), &(Text){.arena = arena});
+    report_json_spell(report, schedule_events(report, schedule));
+    report_json_spell(report, schedule_trace(report, schedule));
+    schedule_page(schedule, text_string(&report->text), &(Text){.arena = arena});
 }
 
 /* The plan that is written must replay to the same figures. */

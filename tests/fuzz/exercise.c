@@ -196,8 +196,9 @@ static const Format *convert_to_nnef(Model *model) {
 }
 
 static const Format *list_and_adapt(Model *model) {
-    Report report = report_create(model->arena, model->arena);
-    report_listing(&report, model, &(ListingOptions){0});
+    Report *report = ARENA_NEW(model->arena, Report);
+    *report = report_create(model->arena, model->arena);
+    report_listing(report, model, &(ListingOptions){0});
     write_and_read(model, &format_onnx_text, false);
     return convert(model, &backend_nhwc, "onnx");
 }
