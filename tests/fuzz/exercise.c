@@ -150,13 +150,23 @@ static bool run_both_ways(const Model *model, Error *error) {
     return !error->failed;
 }
 
+/* Inference lets a fault pass in a subgraph that may never run. */
+static bool hides_no_fault(void *user, Graph *graph) {
+    (void)user;
+    GRAPH_EACH_NODE (node, graph)
+        if (graph->owner && node->op && !node->is_inferred)
+            return false;
+    return true;
+}
+
 static void write_and_read(const Model *model, const Format *format, bool has_run) {
     Error error = {0};
     Bytes written = {0};
     if (!exercise_agree(model_write_bytes(model, format, &written, model->arena, &error), &error))
         return;
     /* Other readers infer, and so may meet a fault of the original that only folding revealed. */
-    bool must_read = has_run || format == &format_onnx || format == &format_onnx_text;
+    bool must_read = has_run || ((format == &format_onnx || format == &format_onnx_text) &&
+                                 graph_visit(model->graph, hides_no_fault, NULL));
     exercise_require(
         model_read_bytes(written, "written", model->vocabulary, model->arena, &error) || !must_read,
         "what was written cannot be read", &error);
