@@ -16,6 +16,7 @@
     X(layer)                                                                                       \
     X(absorbing)                                                                                   \
     X(journey)                                                                                     \
+    X(rows)                                                                                        \
     X(sibling)                                                                                     \
     X(sharing)
 

@@ -187,7 +187,27 @@ JOURNEYS = {
     ),
 }
 
-CASES = CHAINS | PIECES | JOURNEYS
+ROWS = {
+    "heads merged before a projection and windows after it": (
+        "[4,2,6,3] x, [6,5] w, [5] wb => [1,2,2,2,3,5] y",
+        """a = Transpose<perm=[0,2,1,3]>(x)  b = Reshape(a, {4,6,6})  c = MatMul(b, w)
+        d = Add(wb, c)  e = Reshape(d, {1,2,2,2,3,5})  y = Transpose<perm=[0,1,3,2,4,5]>(e)""",
+        "Reshape Transpose Reshape MatMul Add",
+    ),
+    "rows reordered before a projection and heads split after it": (
+        "[N,2,3,4] x, [4,6] w => [N,2,6,3] y",
+        """a = Transpose<perm=[0,2,1,3]>(x)  b = MatMul(a, w)  c = Reshape(b, {0,3,2,2,3})
+        d = Transpose<perm=[0,3,1,2,4]>(c)  y = Reshape(d, {0,2,6,3})""",
+        "MatMul Reshape Transpose Reshape",
+    ),
+    "not where both Transposes cut rows": (
+        "[3,3,3] x, [3,3] w => [3,3,3] y",
+        "a = Transpose<perm=[0,2,1]>(x)  b = MatMul(a, w)  y = Transpose<perm=[2,1,0]>(b)",
+        "Transpose MatMul Transpose",
+    ),
+}
+
+CASES = CHAINS | PIECES | JOURNEYS | ROWS
 
 
 @pytest.mark.parametrize("name", CASES)
