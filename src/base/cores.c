@@ -1,4 +1,4 @@
-/* How many cores this process may use. */
+/* The cores that this process may use. */
 #include "base/integer.h"
 #include "base/thread_pool.h"
 
@@ -89,4 +89,12 @@ static int64_t usable_cores(void) {
 
 int thread_pool_default_size(void) {
     return (int)integer_clamp(usable_cores(), 1, THREAD_POOL_MAX_SIZE);
+}
+
+int64_t core_cache_size(void) {
+    long size = 0;
+#ifdef _SC_LEVEL2_CACHE_SIZE
+    size = sysconf(_SC_LEVEL2_CACHE_SIZE);
+#endif
+    return size > 0 ? size : 512 << 10;
 }

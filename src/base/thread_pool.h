@@ -19,6 +19,9 @@ enum { THREAD_POOL_MAX_SIZE = 256 };
 /* The physical cores that this process may use, under its affinity and its cgroup's quota. */
 int thread_pool_default_size(void);
 
+/* The bytes of a core's second cache, or a common size if the system does not tell. */
+int64_t core_cache_size(void);
+
 /* `size` counts the calling thread; 0 takes the default. The threads end with the arena. */
 ThreadPool *thread_pool_create(int size, Arena *arena);
 

@@ -135,8 +135,9 @@ void quantized_run(const QuantizedConvolution *convolution, const Workers *worke
         return;
     if (convolution->filter->depthwise) {
         Convolution depthwise = as_depthwise(convolution);
-        depthwise_run(&depthwise, convolution,
-                      &(Workers){convolution->filter->isa, workers->pool, workers->scratch});
+        depthwise_run(
+            &depthwise, convolution,
+            &(Workers){convolution->filter->isa, workers->pool, .scratch = workers->scratch});
         return;
     }
     int64_t blocks = integer_ceil_divide(job.rows, job.block) * convolution->shape.groups;

@@ -9,8 +9,9 @@ enum { CACHE_LINE = 64, LINE_FLOATS = CACHE_LINE / sizeof(float) };
 
 typedef struct Workers {
     Isa isa;
-    ThreadPool *pool; /* may be NULL */
-    void *scratch;    /* aligned to 64, and as large as the kernel's `_scratch_size` says */
+    ThreadPool *pool;   /* may be NULL */
+    void *scratch;      /* aligned to 64, and as large as the kernel's `_scratch_size` says */
+    int64_t cache_size; /* of a core's second cache, for which plans are made */
 } Workers;
 
 /* Element (row, column) is data[row * row_stride + column * column_stride]; 0 broadcasts. */

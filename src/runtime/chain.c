@@ -5,7 +5,6 @@
 #include "base/integer.h"
 
 #include <math.h>
-#include <unistd.h>
 
 static const double BYTES_PER_OPERATION = 0.15, CALL_COST = 10e3, BARRIER_COST = 60e3;
 /* What each call of a kernel wastes: rows of its last tile, or whole tiles of Winograd's. */
@@ -20,14 +19,6 @@ typedef struct Machine {
     double cache_size;
     int threads;
 } Machine;
-
-static double cache_size(void) {
-    long size = 0;
-#ifdef _SC_LEVEL2_CACHE_SIZE
-    size = sysconf(_SC_LEVEL2_CACHE_SIZE);
-#endif
-    return size > 0 ? (double)size : 512 << 10;
-}
 
 static const Buffer *result_of(const Step *step) {
     return step->operands.items[step->written].buffer;
@@ -194,8 +185,7 @@ static void choose_from(const Plan *plan, int first, const Machine *machine, Cho
 }
 
 void plan_form_chains(Plan *plan, const Workers *workers, Arena *arena, Arena *scratch) {
-
-    Machine machine = {cache_size(), thread_pool_size(workers->pool)};
+    Machine machine = {(double)workers->cache_size, thread_pool_size(workers->pool)};
     plan_find_lifetimes(plan);
     Choice *choices = ARENA_ARRAY(scratch, Choice, plan->steps.count + 1);
     for (int first = plan->steps.count - 1; first >= 0; first--)

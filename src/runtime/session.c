@@ -40,7 +40,8 @@ Session *session_create(const Model *model, const SessionOptions *options, Arena
         prepared,
         weights_create(model->arena, arena),
         {.isa = isa,
-         .pool = options->pool ? options->pool : thread_pool_create(options->threads, arena)}};
+         .pool = options->pool ? options->pool : thread_pool_create(options->threads, arena),
+         .cache_size = core_cache_size()}};
     session->seed = options->seed;
     session->repeats_draws = options->repeats_draws;
     arena_defer(arena, destroy_runners, session);

@@ -18,7 +18,7 @@ void trial_repeat(Arena *arena, int count, void (*run)(Trial *trial)) {
     for (Isa isa = 0; isa < ISA_COUNT; isa++) {
         for (int i = 0; i < count && is_tested(isa); i++) {
             trial.random.state = (uint64_t)i * ISA_COUNT + isa;
-            trial.workers = (Workers){isa, i % 4 == 3 ? pool : NULL, NULL};
+            trial.workers = (Workers){isa, .pool = i % 4 == 3 ? pool : NULL};
             run(&trial);
             arena_reset(trial.arena);
         }

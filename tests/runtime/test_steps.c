@@ -43,7 +43,7 @@ static Seen run(Arena *arena, const char *text) {
     Error error = {0};
     Engine engine = {model_prepare(model, &(SessionOptions){.no_rewrites = true}, arena, &error),
                      weights_create(arena, arena),
-                     {ISA_PORTABLE, NULL, NULL}};
+                     {ISA_PORTABLE, .cache_size = 1 << 20}};
     Seen seen = {.kernels.arena = arena};
     Request request = {inputs, ARENA_ARRAY(arena, const Tensor *, graph->outputs.count),
                        .observer = &(Observer){see_plan, see_node, &seen}, arena, &error};
