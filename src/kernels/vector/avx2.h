@@ -22,8 +22,23 @@ VECTOR_INLINE Vector vector_load_partial(const float *source, int count) {
     return _mm256_maskload_ps(source, avx2_first_lanes(count));
 }
 
+/* A masked store takes some forty operations on Zen, so this stores four, two and one. */
 VECTOR_INLINE void vector_store_partial(float *target, Vector x, int count) {
-    _mm256_maskstore_ps(target, avx2_first_lanes(count), x);
+    __m128 rest = _mm256_castps256_ps128(x);
+    if (count >= 4) {
+        _mm_storeu_ps(target, rest);
+        rest = _mm256_extractf128_ps(x, 1);
+        target += 4;
+        if (count == VECTOR_LANES)
+            _mm_storeu_ps(target, rest);
+    }
+    if (count & 2) {
+        _mm_storeu_si64(target, (__m128i)rest);
+        rest = _mm_movehl_ps(rest, rest);
+        target += 2;
+    }
+    if (count & 1)
+        _mm_storeu_si32(target, (__m128i)rest);
 }
 
 VECTOR_INLINE Vector vector_fma(Vector a, Vector b, Vector c) {
