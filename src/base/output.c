@@ -85,17 +85,15 @@ static void make_parents(char *path) {
 static bool write_and_close(const Output *output, int descriptor, const Rope *rope, Error *error) {
     if (descriptor < 0)
         return false;
+    bool is_reserved = false;
 #ifdef __linux__
     /* Blocks that are reserved at once fill a quarter sooner. The write tells of any failure. */
-    bool is_reserved = rope->size >= SMALLEST_RESERVED &&
-                       fallocate(descriptor, FALLOC_FL_KEEP_SIZE, 0, (off_t)rope->size) == 0;
+    is_reserved = rope->size >= SMALLEST_RESERVED &&
+                  fallocate(descriptor, FALLOC_FL_KEEP_SIZE, 0, (off_t)rope->size) == 0;
 #endif
-    bool written = rope_write(rope, descriptor, output->threads, output->monitor, error);
-#ifdef __linux__
     /* A file system starts storing a file that replaces another, but not one that was reserved. */
-    if (written && is_reserved && access(output->path, F_OK) == 0)
-        sync_file_range(descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
-#endif
+    bool stores = is_reserved && access(output->path, F_OK) == 0;
+    bool written = rope_write(rope, descriptor, output->threads, stores, output->monitor, error);
     return close(descriptor) == 0 && written;
 }
 

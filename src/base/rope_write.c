@@ -4,6 +4,7 @@
 #include "base/thread_pool.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -28,6 +29,7 @@ typedef struct Writer {
     Batch *ready, *next;
     int descriptor;
     size_t written;
+    size_t stored, storable; /* what is on its way to the disk, and what may follow it now */
     int write_errno;
     bool lacks_memory;
 } Writer;
@@ -78,16 +80,27 @@ static bool write_ready(Writer *writer) {
     return true;
 }
 
+static void start_storing(Writer *writer) {
+#ifdef __linux__
+    if (writer->storable > writer->stored)
+        sync_file_range(writer->descriptor, (off_t)writer->stored,
+                        (off_t)(writer->storable - writer->stored), SYNC_FILE_RANGE_WRITE);
+#endif
+    writer->stored = writer->storable;
+}
+
 static void take_step(void *job, int64_t task, int thread) {
     (void)thread;
     Writer *writer = job;
-    if (task == 0)
+    if (task == 0) {
         writer->write_errno = write_ready(writer) ? 0 : errno;
-    else
-        writer->lacks_memory = !arena_guard(fill_next, writer, &(Error){0});
+        return;
+    }
+    writer->lacks_memory = !arena_guard(fill_next, writer, &(Error){0});
+    start_storing(writer);
 }
 
-bool rope_write(const Rope *rope, int descriptor, int threads, const Monitor *monitor,
+bool rope_write(const Rope *rope, int descriptor, int threads, bool stores, const Monitor *monitor,
                 Error *error) {
     Arena *arena = arena_create(rope->arena);
     bool shares =
@@ -104,7 +117,11 @@ bool rope_write(const Rope *rope, int descriptor, int threads, const Monitor *mo
         if (writer.lacks_memory)
             arena_out_of_memory();
         monitor_progress(monitor, "writing", (double)writer.written / (double)rope->size);
+        writer.storable = !stores                        ? 0
+                          : writer.written == rope->size ? rope->size
+                                                         : writer.written / BATCH_SIZE * BATCH_SIZE;
     }
+    start_storing(&writer);
     arena_destroy(arena);
     errno = writer.write_errno;
     return writer.written == rope->size;
