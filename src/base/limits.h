@@ -29,6 +29,8 @@ enum { MAX_ATTRIBUTES = 1024, MAX_OPSETS = 1024 };
 
 /* TFLite. */
 enum { MAX_SUBGRAPH_DEPTH = 32 };
+/* States past this many elements in all have no default, and the caller gives their zeros. */
+enum { MAX_STATE_ZEROS = 1 << 24 };
 
 /* NNEF. Each scan infers the scans inside it again. */
 enum { MAX_SYNTAX_NESTING = 64, MAX_EVALUATION_DEPTH = 600, MAX_SCAN_NESTING = 4 };
@@ -58,6 +60,11 @@ enum { MAX_VERIFIED_STEPS = 1 << 18 };
 enum { MAX_DRAWN_ELEMENTS = 1 << 28 };
 #define MAX_SUMMED_TERMS (INT64_C(1) << 48)
 
+/* Of one tensor in exported C. */
+#define MAX_EXPORTED_BYTES (INT64_C(1) << 31)
+
 /* Streams and accelerators. */
 enum { MAX_PULSE = 1 << 16 };
 enum { MAX_CORES = 1024, MAX_GRAPH_TILES = 1 << 24, MAX_GRAPH_EDGES = 1 << 26 };
+#define MAX_ENERGY 1e15
+#define MAX_MOVED_BITS 0x1p52

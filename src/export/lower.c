@@ -9,8 +9,6 @@
 #include "optimize/optimize.h"
 #include "runtime/constants.h"
 
-#define MAX_EXPORTED_BYTES (INT64_C(1) << 31)
-
 typedef struct Lowering {
     Model *model;
     const Library *library;

@@ -13,7 +13,6 @@
 
 static const int64_t MAX_MEMORY_BITS = (int64_t)1 << 60;
 static const int64_t MAX_UNIT_COUNT = (int64_t)1 << 40;
-static const double MAX_ENERGY = 1e15;
 
 double energy_read(const Yaml *node, double fallback, Error *error) {
     return yaml_real(node, 0, MAX_ENERGY, fallback, error);

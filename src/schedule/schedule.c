@@ -34,10 +34,11 @@ static bool check_traffic(const Problem *problem, Error *error) {
     double slowest = 1;
     LIST_EACH (channel, &hardware->channels)
         slowest = fmin(slowest, channel->bandwidth);
-    return bits / slowest <= 0x1p52 || error_set(error,
-                                                 "%s: its layers move more than 2^52 bits, or as "
-                                                 "many cycles' worth on the slowest channel of %s",
-                                                 problem->workload->source, hardware->origin->file);
+    return bits / slowest <= MAX_MOVED_BITS ||
+           error_set(error,
+                     "%s: its layers move more than 2^52 bits, or as "
+                     "many cycles' worth on the slowest channel of %s",
+                     problem->workload->source, hardware->origin->file);
 }
 
 static bool check_dram(const Schedule *schedule, Error *error) {

@@ -9,9 +9,6 @@
 /* The oldest opset with all that the rows build, in its newest meaning. */
 enum { IMPORTED_OPSET = 21, IMPORTED_IR_VERSION = 10 };
 
-/* States past this many elements in all have no default, and the caller gives their zeros. */
-enum { MAX_STATE_ZEROS = 1 << 24 };
-
 Value *build_long(Builder *builder, Value *value) {
     if (value_is_initializer(value) && value->constant &&
         element_is(value->type.element, CLASS_INTEGER))
