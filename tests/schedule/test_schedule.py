@@ -196,7 +196,12 @@ def test_the_files_hold_names_as_text(tmp_path):
 def test_an_interrupted_search_keeps_its_best(tmp_path):
     path, folder = save(BLOCK, tmp_path / "m.onnx"), tmp_path / "a/b"
     command = [PROGRAM, "schedule", path, "--hardware", CAMERA, "-o", folder, "--time-budget=100"]
-    with subprocess.Popen([*command, "--json", "--threads=1"], stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        [*command, "--json", "--threads=1"],
+        stdout=subprocess.PIPE,
+        # Tests that run as a background job inherit an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
         while not folder.exists() and process.poll() is None:
             time.sleep(0.01)
         process.send_signal(signal.SIGINT)
