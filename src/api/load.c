@@ -138,7 +138,7 @@ bool job_check_not_model(Job *job, const char *output, const gimbal_source *mode
 }
 
 bool job_blame(Job *job, const Model *model) {
-    return error_locate(job->error, "%s", string_printable(job->arena, model->source));
+    return model_locate(model, job->error);
 }
 
 bool job_blame_run(Job *job, const Model *model, const Tensor *const *inputs) {

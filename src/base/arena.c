@@ -53,14 +53,39 @@ typedef struct Guard {
     jmp_buf exit;
     size_t room;  /* for more blocks */
     Exit pending; /* how the last guard inside this one was left */
+    Error *error; /* NULL if the caller goes on without the work */
+    const Place *place;
 } Guard;
 
 /* Part of the thread's call stack rather than state: it is NULL between calls to the library. */
 static _Thread_local Guard *innermost_guard;
 
+void arena_enter_place(Place *place) {
+    if (innermost_guard) {
+        place->outer = innermost_guard->place;
+        innermost_guard->place = place;
+    }
+}
+
+void arena_leave_place(const Place *place) {
+    if (innermost_guard)
+        innermost_guard->place = place->outer;
+}
+
+/* Comes before the unwinding, since places lie on the stack. */
+static void blame_places(Guard *guard) {
+    const Place *place = guard->place;
+    guard->place = NULL; /* locating may itself run out of memory */
+    error_set(guard->error, "out of memory");
+    for (; place; place = place->outer)
+        place->locate(place->subject, guard->error);
+}
+
 static _Noreturn void leave_guard(Exit reason) {
     if (!innermost_guard)
         abort();
+    if (reason == EXIT_TOO_LARGE && innermost_guard->error)
+        blame_places(innermost_guard);
     longjmp(innermost_guard->exit, (int)reason);
 }
 
@@ -83,10 +108,12 @@ static Exit run_guarded(Guard *guard, void (*work)(void *argument), void *argume
 }
 
 /* What the work takes also counts against the guard around it. */
-static Exit run_within(size_t bytes, void (*work)(void *argument), void *argument) {
+static Exit run_within(size_t bytes, void (*work)(void *argument), void *argument, Error *error) {
     Guard here, *outer = innermost_guard;
     size_t room = here.room = outer && outer->room < bytes ? outer->room : bytes;
     here.pending = EXIT_DONE;
+    here.error = error;
+    here.place = NULL;
     Exit exit = run_guarded(&here, work, argument);
     innermost_guard = outer;
     if (outer)
@@ -107,14 +134,14 @@ static void run_task(void *user) {
 
 bool arena_guard(bool (*work)(void *argument), void *argument, Error *error) {
     Task task = {work, argument, false};
-    Exit exit = run_within(UNBOUNDED, run_task, &task);
+    Exit exit = run_within(UNBOUNDED, run_task, &task, error);
     if (innermost_guard)
         innermost_guard->pending = exit;
     return exit ? error_set(error, "out of memory") : task.is_done;
 }
 
 bool arena_run_within(size_t bytes, void (*work)(void *argument), void *argument) {
-    Exit exit = run_within(bytes, work, argument);
+    Exit exit = run_within(bytes, work, argument, NULL);
     if (exit == EXIT_NO_MEMORY)
         arena_out_of_memory();
     return exit == EXIT_DONE;

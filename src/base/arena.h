@@ -65,5 +65,16 @@ bool arena_guard(bool (*work)(void *argument), void *argument, Error *error);
  * arenas, or asks for a large item that the system does not have. */
 bool arena_run_within(size_t bytes, void (*work)(void *argument), void *argument);
 
+/* What the thread is working on. If a large item is refused, which its input is to blame for, each
+ * open place adds itself to the guard's error, from the innermost out. */
+typedef struct Place {
+    void (*locate)(const void *subject, Error *error);
+    const void *subject;
+    const struct Place *outer;
+} Place;
+
+void arena_enter_place(Place *place);
+void arena_leave_place(const Place *place);
+
 /* For a failed allocation by another library: unwinds to the innermost guard. */
 _Noreturn void arena_out_of_memory(void);

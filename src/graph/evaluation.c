@@ -155,6 +155,10 @@ static bool evaluate(Evaluation *evaluation, const Node *node, const Tensor *con
     return true;
 }
 
+static void locate_node(const void *node, Error *error) {
+    node_locate(node, error);
+}
+
 bool node_evaluate(const Node *node, const Tensor *const *inputs, const Tensor **outputs,
                    const Host *host, Arena *arena, Error *error) {
     if (!node->op) {
@@ -170,7 +174,10 @@ bool node_evaluate(const Node *node, const Tensor *const *inputs, const Tensor *
         .host = host,
         .error = error,
     };
+    Place place = {.locate = locate_node, .subject = node};
+    arena_enter_place(&place);
     bool done = evaluate(&evaluation, node, inputs);
+    arena_leave_place(&place);
     for (int i = 0; i < node->output_count; i++)
         outputs[i] = evaluation.outputs[i];
     arena_destroy(scratch);

@@ -18,6 +18,13 @@ Model *model_create(Arena *arena, const Vocabulary *vocabulary, const char *sour
     return model;
 }
 
+bool model_locate(const Model *model, Error *error) {
+    Arena *arena = arena_create(NULL);
+    error_locate(error, "%s", string_printable(arena, model->source));
+    arena_destroy(arena);
+    return false;
+}
+
 int opsets_version(const Opsets *opsets, const char *domain) {
     LIST_EACH (opset, opsets) {
         if (string_equal(opset->domain, domain))

@@ -48,6 +48,9 @@ struct Model {
 /* An empty model that imports no opset yet. */
 Model *model_create(Arena *arena, const Vocabulary *vocabulary, const char *source);
 
+/* Puts the file's name before the error. Returns false. */
+bool model_locate(const Model *model, Error *error);
+
 /* The version at which the domain is imported, or 0. */
 int opsets_version(const Opsets *opsets, const char *domain);
 void model_set_opset(Model *model, const char *domain, int version);

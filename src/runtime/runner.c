@@ -40,6 +40,29 @@ Arena *runner_arena(const Runner *runner) {
     return runner->arena;
 }
 
+/* A stage's tensors share one workspace, so the node with the largest result takes the blame. */
+static void locate_largest(const void *subject, Error *error) {
+    const Stage *stage = subject;
+    const Value *largest = NULL;
+    int64_t most = 0;
+    GRAPH_EACH_NODE (node, stage->graph) {
+        for (int i = 0; i < node->output_count; i++) {
+            const Type *type = &node->outputs[i]->type;
+            int64_t count = type_is_static(type) ? shape_count(&type->shape).constant : 0;
+            if (count > most) {
+                most = count;
+                largest = node->outputs[i];
+            }
+        }
+    }
+    if (!largest)
+        return;
+    Arena *arena = arena_create(NULL);
+    error_locate(error, "its result is %s", type_text(&largest->type, arena));
+    arena_destroy(arena);
+    node_locate(largest->producer, error);
+}
+
 static Program *create_program(Runner *runner, const Node *first) {
     const Engine *engine = runner->engine;
     Arena *arena = arena_create(runner->arena);
@@ -48,7 +71,10 @@ static Program *create_program(Runner *runner, const Node *first) {
     program->arena = arena;
     program->stage =
         stage_create(first, runner->slots, runner->request->interpreter.monitor, arena);
+    Place place = {.locate = locate_largest, .subject = program->stage};
+    arena_enter_place(&place);
     program->plan = plan_create(program->stage, engine->weights, &engine->workers, arena);
+    arena_leave_place(&place);
     const Graph *graph = program->stage->graph;
     program->externals = ARENA_ARRAY(arena, void *, graph->inputs.count + graph->outputs.count);
     program->addresses = ARENA_ARRAY(arena, void *, program->plan->most_operands);
@@ -137,8 +163,11 @@ static bool run_stage(Runner *runner, const Node **node, Arena *arena, Error *er
     program->next = *list;
     *list = program;
     *node = program->stage->end;
+    Place place = {.locate = locate_largest, .subject = program->stage};
+    arena_enter_place(&place);
     reserve_workspace(runner, program->plan);
     bind_externals(runner, program, arena);
+    arena_leave_place(&place);
     Execution execution = {runner->workspace, program->externals, program->addresses,
                            .call = {.workers = runner->engine->workers,
                                     .interpreter = &request->interpreter,

@@ -70,13 +70,20 @@ static void return_runner(Session *session, Runner *runner) {
     arena_destroy(runner_arena(runner));
 }
 
+static void locate_file(const void *model, Error *error) {
+    model_locate(model, error);
+}
+
 static bool serve(Session *session, Request request) {
     if (!graph_check_inputs(session->interface, request.inputs, request.arena, request.error))
         return false;
     uint64_t run = session->repeats_draws ? 0 : session->runs++;
     request.interpreter.seed = session->seed + run * 0x9E3779B97F4A7C15U;
     Runner *runner = take_runner(session, request.arena);
+    Place place = {.locate = locate_file, .subject = session->interface->model};
+    arena_enter_place(&place);
     bool done = runner_run(runner, &request);
+    arena_leave_place(&place);
     return_runner(session, runner);
     return done;
 }

@@ -91,16 +91,29 @@ def test_unsupported_operators_are_listed_at_once(tmp_path):
     assert 'my.Bar: node "two"' in message
 
 
-def test_running_out_of_memory_is_an_error(tmp_path):
-    text = "g (int64[2] s) => (double[A,B] y) { y = ConstantOfShape <value = double[1] {1}> (s) }"
+@pytest.mark.parametrize("command", ["run", "bench"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "[vast] y = ConstantOfShape <value = double[1] {1}> (s)",
+        "zero = Sub(s, s) size = Add(s, zero) x = Cast <to = 11> (s) top = ReduceMax(x) "
+        "[vast] y = Expand(top, size)",
+        "size = Constant <value_ints = [1048576, 1048576]> () x = Cast <to = 11> (s) "
+        "top = ReduceMax(x) [vast] y = Expand(top, size)",
+    ],
+)
+def test_running_out_of_memory_names_the_file_and_the_node(tmp_path, command, body):
+    text = f"g (int64[2] s) => (double[A,B] y) {{ {body} }}"
     np.save(tmp_path / "s.npy", np.array([2**20, 2**20]))
 
     def limit_memory():
         if "ASAN_OPTIONS" not in os.environ:  # which maps terabytes, and has a limit of its own
             resource.setrlimit(resource.RLIMIT_AS, (2**33, 2**33))
 
-    words = "run", save(text, tmp_path / "m.onnx"), "--input", tmp_path / "s.npy", "--threads=1"
-    assert "out of memory" in cli(*words, status=1, preexec_fn=limit_memory).stderr
+    words = command, save(text, tmp_path / "m.onnx"), "--input", tmp_path / "s.npy", "--threads=1"
+    message = cli(*words, status=1, preexec_fn=limit_memory).stderr
+    assert 'm.onnx: node "vast": ' in message
+    assert message.endswith("out of memory\n")
 
 
 def test_inspect_lists_a_broken_model_up_to_the_fault(tmp_path):
