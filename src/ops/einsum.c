@@ -161,11 +161,17 @@ static int append_among(Term *term, const Term *from, uint64_t set) {
     return term->rank;
 }
 
+static int axis_of(const Term *term, int label) {
+    int axis = 0;
+    while (term->labels[axis] != label)
+        axis++;
+    return axis;
+}
+
 static Value *arrange(Builder *builder, Operand operand, const Term *order) {
     int64_t permutation[MAX_RANK] = {0};
     for (int axis = 0; axis < order->rank; axis++)
-        while (operand.term.labels[permutation[axis]] != order->labels[axis])
-            permutation[axis]++;
+        permutation[axis] = axis_of(&operand.term, order->labels[axis]);
     return build_transpose(builder, operand.value, permutation, order->rank);
 }
 
@@ -189,11 +195,34 @@ static Value *as_matrices(Builder *builder, Value *value, int batch, int middle,
                                 build_size_product(builder, value, middle, rank)));
 }
 
+/* Einsum broadcasts the labels that it sums over, and MatMul does not. */
+static Value *broadcast_summed(Builder *builder, Operand operand, Operand other, uint64_t summed) {
+    Value *value = operand.value;
+    for (int axis = 0; axis < operand.term.rank && !builder->error->failed; axis++) {
+        int label = operand.term.labels[axis];
+        if (!(summed & bit(label)))
+            continue;
+        int other_axis = axis_of(&other.term, label);
+        Dim size = value->type.shape.dims[axis];
+        if (dim_same(size, dim_broadcast(size, other.value->type.shape.dims[other_axis])))
+            continue;
+        Value *sizes[MAX_RANK] = {build_sizes(builder, other.value, other_axis, other_axis + 1)};
+        int count = operand.term.rank - axis;
+        for (int later = 1; later < count; later++)
+            sizes[later] = build_vector_of(builder, 1);
+        value = build(builder, "Expand",
+                      VALUES(value, build_concat(builder, (Values){sizes, count}, 0)));
+    }
+    return value;
+}
+
 /* One MatMul of [batch, own, summed] with [batch, summed, own]. */
 static Operand multiply(Builder *builder, Operand a, Operand b, uint64_t needed) {
     a = keep_only(builder, a, needed | b.term.set);
     b = keep_only(builder, b, needed | a.term.set);
     uint64_t shared = a.term.set & b.term.set;
+    a.value = broadcast_summed(builder, a, b, shared & ~needed);
+    b.value = broadcast_summed(builder, b, a, shared & ~needed);
     Term left = {0};
     int batch = append_among(&left, &a.term, shared & needed);
     Term right = left;

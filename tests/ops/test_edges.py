@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import gimbal
+from support.litert import assert_converts
 from support.models import assert_runs_like_oracle, parse
 
 
@@ -74,3 +75,30 @@ def test_a_crop_that_keeps_the_element_count_is_no_reshape():
     text = """g (float[2,6] x) => (float[] y) <int64[2] sizes = {3, 4}, int64[1] flat = {-1}> {
         t = CenterCropPad(x, sizes)  y = Reshape(t, flat) }"""
     assert_runs_like_oracle(parse(text, 21), {"x": np.arange(12, dtype=np.float32).reshape(2, 6)})
+
+
+@pytest.mark.parametrize("is_dynamic", [False, True])
+@pytest.mark.parametrize(
+    ("equation", "shapes"),
+    [
+        ("ik,kj->ij", [(2, 3), (1, 4)]),
+        ("bik,bkj->bij", [(2, 2, 1), (1, 3, 4)]),
+        ("ikl,klj->ij", [(2, 3, 1), (1, 3, 4)]),
+        ("kl,kl->", [(3, 1), (1, 3)]),
+        ("ik,kl,kl->i", [(2, 1), (3, 1), (1, 3)]),
+    ],
+)
+def test_einsum_broadcasts_what_it_sums_over(tmp_path, equation, shapes, is_dynamic):
+    random = np.random.default_rng(0)
+    feed = {f"x{i}": random.standard_normal(shape, np.float32) for i, shape in enumerate(shapes)}
+
+    def port(name, shape):
+        sizes = (f"{name}_{axis}" if is_dynamic else str(size) for axis, size in enumerate(shape))
+        return f"float[{','.join(sizes)}] {name}"
+
+    ports = ", ".join(map(port, feed, shapes))
+    text = (
+        f'g ({ports}) => (float[] y) {{ y = Einsum <equation = "{equation}"> ({",".join(feed)}) }}'
+    )
+    np.testing.assert_allclose(run(text, **feed), np.einsum(equation, *feed.values()), atol=1e-5)
+    assert_converts(text, tmp_path / "m.tflite", [feed])
