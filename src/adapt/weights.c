@@ -17,7 +17,7 @@ static bool is_computable(const Value *value, int depth) {
     const Node *node = value->producer;
     if (!depth || !node || !node->is_inferred || node->output_count != 1 || !node_is_pure(node) ||
         node_subgraph(node, 0) || node_has_flag(node, OPERATOR_QUANTIZING) ||
-        !type_is_static(&value->type))
+        !type_is_static(&value->type) || value->type.element == ELEMENT_STRING)
         return false;
     for (int i = 0; i < node->input_count; i++)
         if (node_input(node, i) && !is_computable(node_input(node, i), depth - 1))

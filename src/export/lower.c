@@ -1,6 +1,7 @@
 #include "export/lower.h"
 
 #include "adapt/adapt.h"
+#include "base/budget.h"
 #include "export/codes.h"
 #include "export/respell.h"
 #include "export/translate.h"
@@ -82,15 +83,44 @@ static bool check_sizes(const Node *node, Error *error) {
     return true;
 }
 
+typedef struct Folding {
+    Node *node;
+    Error *error;
+} Folding;
+
+static bool compute_constants(void *subject, const Monitor *monitor) {
+    const Folding *folding = subject;
+    Node *node = folding->node;
+    return node_compute_constants(node, monitor, node->graph->model->arena, folding->error);
+}
+
+/* No type tells how much a loop holds on its way. */
+static bool fold_node(const Lowering *lowering, Node *node) {
+    Folding folding = {node, lowering->error};
+    if (!node_subgraph(node, 0))
+        return compute_constants(&folding, lowering->monitor);
+    Budget budget = {INT64_MAX, MAX_EXPORTED_BYTES, .monitor = lowering->monitor};
+    bool is_done = budget_run(&budget, compute_constants, &folding, lowering->error);
+    return budget.is_spent ? node_locate(node, lowering->error) : is_done;
+}
+
+/* Strings may double with each node. What stays of them is refused, since C has no type for them.
+ */
+static bool makes_long_strings(const Node *node) {
+    for (int i = 0; node_is(node, "StringConcat") && i < node->input_count; i++)
+        if (node_tensor(node, i) && tensor_has_long_strings(node_tensor(node, i)))
+            return true;
+    return false;
+}
+
 /* Quantised weights stay integers, unless a user's kernel wants them as floats. */
 static bool fold_constants(const Lowering *lowering) {
     Graph *graph = lowering->model->graph;
     GRAPH_EACH_NODE (node, graph) {
-        if (!node->op || !node->is_inferred ||
+        if (!node->op || !node->is_inferred || makes_long_strings(node) ||
             (node_is(node, "DequantizeLinear") && !feeds_kernel(lowering, node->outputs[0])))
             continue;
-        if (!check_sizes(node, lowering->error) ||
-            !node_compute_constants(node, lowering->monitor, graph->model->arena, lowering->error))
+        if (!check_sizes(node, lowering->error) || !fold_node(lowering, node))
             return false;
         for (int i = 0; i < node->output_count; i++) {
             Value *output = node->outputs[i];

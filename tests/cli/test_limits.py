@@ -182,6 +182,22 @@ def test_what_would_grow_without_bound_is_not_folded(kind, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("kind", "command", "output", "cause"),
+    [
+        ("doubled strings", "convert", "out.tflite", "StringConcat"),
+        ("doubled strings", "convert", "out.nnef", "StringConcat"),
+        ("doubled strings", "export", "out", "C has no type"),
+        ("doubled in a loop", "export", "out", "the limit of"),
+    ],
+)
+def test_what_would_grow_without_bound_is_not_converted(kind, command, output, cause, tmp_path):
+    (tmp_path / "m.onnxtxt").write_text(HEADER + GROWING[kind])
+    message = capped(command, "m.onnxtxt", "-o", output, cwd=tmp_path, status=1).stderr
+    assert "m.onnxtxt: " in message
+    assert cause in message
+
+
+@pytest.mark.parametrize(
     ("text", "cause"), [(ENDLESS, "steps"), (GROWING["filled"], "memory")], ids=["time", "memory"]
 )
 def test_verification_gives_up_on_what_cannot_be_run(text, cause, tmp_path):

@@ -71,7 +71,8 @@ static bool has_odd_size(const Node *node, Error *why) {
 
 static bool has_fixed_axes(const Node *node, Error *why) {
     int rank = value_rank(node_input(node, 1));
-    return (rank ? dim_is_constant(input_dim(node, 1, rank - 1)) : node_tensor(node, 1) != NULL) ||
+    return (rank > 0 ? dim_is_constant(input_dim(node, 1, rank - 1))
+                     : node_tensor(node, 1) != NULL) ||
            error_set(why, "the number of axes that it indexes is not constant");
 }
 
