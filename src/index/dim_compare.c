@@ -83,10 +83,21 @@ static bool prove_monotonic(Proof *proof, const Atom *atom, Division parts, bool
     return !rising && atom->b.terms && prove_at(proof, parts, dim_offset(atom->b, -1));
 }
 
+/* A product of two sums can have so large a constant too, but then also a large coefficient. */
+static bool exceeds_any_size(Dim dim, Summary summary) {
+    if (dim.constant <= beyond_any_size || summary.holds & HOLDS_INTEGER)
+        return false;
+    for (int i = 0; dim.terms && i < dim.terms->count; i++)
+        if (dim.terms->items[i].coefficient >= INT32_MAX ||
+            dim.terms->items[i].coefficient <= -INT32_MAX)
+            return false;
+    return true;
+}
+
 /* That dim >= 0. */
 static bool prove(Proof *proof, Dim dim) {
     Summary summary = terms_summary(dim);
-    if (summary.low >= 0 || (dim.constant > beyond_any_size && !(summary.holds & HOLDS_INTEGER)))
+    if (summary.low >= 0 || exceeds_any_size(dim, summary))
         return true;
     if (summary.high < 0 || proof->steps_left-- <= 0)
         return false;

@@ -171,11 +171,26 @@ def test_loop_captures_carries_and_stacks(path):
     assert_converts(model, path, feeds)
 
 
+def test_a_reshape_follows_a_flip_of_two_dynamic_axes(path):
+    model = model_of(
+        "float[2,H,W] x",
+        "flipped = Slice(x, back, front, axes, back)\ny = Unsqueeze(flipped, first)",
+        "float[] y",
+        back=[-1, -1],
+        front=[-(2**63) + 1] * 2,
+        axes=[1, 2],
+        first=[0],
+    )
+    assert_converts(model, path, feeds_of(model))
+
+
+@pytest.mark.parametrize("is_centred", [0, 1])
 @pytest.mark.parametrize("classes", ["1,1", "N,3"])
-def test_suppression_orders_equal_scores_as_onnx_does(path, classes):
+def test_suppression_orders_equal_scores_as_onnx_does(path, classes, is_centred):
     model = model_of(
         f"float[{classes[0]},40,4] boxes, float[{classes},40] scores",
-        "rounded = Round(scores)\ny = NonMaxSuppression(boxes, rounded, most, overlap, least)",
+        f"rounded = Round(scores)\ny = NonMaxSuppression <center_point_box = {is_centred}>"
+        "(boxes, rounded, most, overlap, least)",
         "int64[] y",
         most=[2**63 - 1],
         overlap=[0.2],

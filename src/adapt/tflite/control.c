@@ -255,9 +255,10 @@ bool suppression_is_plain(const Node *node, Error *why) {
            error_set(why, "TFLite suppresses the ranked boxes of one class");
 }
 
+/* A box of negative size overlaps nothing, whereas corners in the wrong order would be swapped. */
 static Value *build_corners(Builder *builder, Value *boxes) {
-    Value *centres = build_slice(builder, boxes, 2, 0, 2),
-          *sizes = build_slice(builder, boxes, 2, 2, 4);
+    Value *centres = build_slice(builder, boxes, 2, 0, 2);
+    Value *sizes = build(builder, "Relu", VALUES(build_slice(builder, boxes, 2, 2, 4)));
     return build_concat(builder,
                         VALUES(build_formula(builder, "x - y / 2", centres, sizes, NULL),
                                build_formula(builder, "x + y / 2", centres, sizes, NULL)),
