@@ -160,6 +160,9 @@ bool graph_check_inputs(const Graph *graph, const Tensor *const *inputs, Arena *
         if (!tensor)
             return error_set(error, "the input %s (%s) is missing", value_label(input, arena),
                              type_text(&input->type, arena));
+        if (tensor->missing && input->uses)
+            return error_set(error, "the default of the input %s: %s", value_label(input, arena),
+                             tensor->missing);
         if (!fits(&input->type, tensor)) {
             Type given = type_of_tensor(tensor, arena);
             return error_set(error, "the input %s is %s but the model takes %s",
