@@ -171,6 +171,19 @@ def test_loop_captures_carries_and_stacks(path):
     assert_converts(model, path, feeds)
 
 
+@pytest.mark.parametrize("overlap", [0.0, 0.5, 1.0])
+@pytest.mark.parametrize("classes", ["1,1", "N,3"])
+def test_suppression_takes_a_box_without_area_once(path, classes, overlap):
+    model = model_of(
+        f"float[{classes[0]},40,4] boxes, float[{classes},40] scores",
+        "clipped = Relu(boxes)\ny = NonMaxSuppression(clipped, scores, most, overlap)",
+        "int64[] y",
+        most=[100],
+        overlap=[overlap],
+    )
+    assert_converts(model, path, feeds_of(model))
+
+
 def test_a_reshape_follows_a_flip_of_two_dynamic_axes(path):
     model = model_of(
         "float[2,H,W] x",

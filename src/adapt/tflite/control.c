@@ -5,6 +5,7 @@
 #include "ops/window.h"
 
 #include <math.h>
+#include <string.h>
 
 /* A Scan is unrolled up to these, since XNNPACK then takes all of it. */
 enum { MAX_UNROLLED_STEPS = 128, MAX_UNROLLED_NODES = 8192 };
@@ -265,6 +266,29 @@ static Value *build_corners(Builder *builder, Value *boxes) {
                         2);
 }
 
+static Value *build_box(Builder *builder, const float *corners) {
+    Tensor *box = tensor_create(builder_arena(builder), ELEMENT_FLOAT, INTEGERS(4));
+    memcpy(box->data, corners, tensor_size(box));
+    return build_constant(builder, box);
+}
+
+/* TFLite selects a box again and again unless it suppresses itself, which takes an area and a
+ * threshold below 1. Other boxes suppress nothing, so each gives way to one that touches no other.
+ */
+static Value *build_self_suppressing(Builder *builder, Value *boxes, Value *threshold) {
+    Value *sides =
+        build(builder, "Sub",
+              VALUES(build_slice(builder, boxes, 2, 2, 4), build_slice(builder, boxes, 2, 0, 2)));
+    Value *is_usable =
+        build_formula(builder, "abs(x * y) > 0 && z < 1", build_slice(builder, sides, 2, 0, 1),
+                      build_slice(builder, sides, 2, 1, 2), threshold);
+    Value *positions = build_real(builder, build_positions(builder, boxes, 1));
+    Value *apart = build_formula(builder, "x * y + z", build_unsqueeze(builder, positions, 1U << 1),
+                                 build_box(builder, (const float[]){0, 1, 0, 1}),
+                                 build_box(builder, (const float[]){0x1p100F, 0, 0x1p101F, 1}));
+    return build(builder, "Where", VALUES(is_usable, boxes, apart));
+}
+
 /* TFLite takes equal scores in any order. So the boxes that pass the threshold are scored by their
  * place in a stable sort, which is ONNX's order. */
 static Value *build_one_class(Builder *builder, Value *boxes, Value *scores,
@@ -296,6 +320,9 @@ static Value *respell_suppression(Builder *builder, const Node *node, UNUSED Val
     settings[MOST_BOXES] = build_formula(builder, "min(max(x, 0), y)", settings[MOST_BOXES],
                                          build_size_scalar(builder, scores, 2), NULL);
     boxes = node_int(node, "center_point_box") ? build_corners(builder, boxes) : boxes;
+    boxes = build_self_suppressing(builder, boxes, settings[OVERLAP]);
+    settings[OVERLAP] =
+        build_formula(builder, "select(x < 1, x, 0)", settings[OVERLAP], NULL, NULL);
     Value *last = build_integers(builder, INTEGERS(0, 0, 1));
     if (has_one_class(node))
         return build(builder, "Mul",
