@@ -40,6 +40,8 @@ Value *build_unsqueeze(Builder *builder, Value *value, unsigned mask) {
 }
 
 Value *build_per_channel(Builder *builder, Value *value, int rank) {
+    if (value_rank(value) == RANK_UNKNOWN)
+        return builder_fail(builder, "the rank of a value for each channel is not known");
     return build_unsqueeze(builder, value, axes_between(value_rank(value), rank - 1));
 }
 

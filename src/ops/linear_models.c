@@ -61,7 +61,7 @@ static double *linear_scores(Evaluation *evaluation, const Node *node, const cha
         return product_add(evaluation, map, inputs, NUMBERS_REAL, (Number *)scores) ? scores : NULL;
     }
     double *row = ARENA_ARRAY(evaluation->scratch, double, width);
-    for (int64_t sample = 0; sample < count; sample++) {
+    for (int64_t sample = 0; width && sample < count; sample++) {
         tensor_load_reals(x, sample * width, 1, width, row);
         for (int64_t i = 0; i < targets; i++)
             scores[sample * targets + i] += sum_pairs(row, weights.reals + i * width, width, false);

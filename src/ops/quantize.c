@@ -171,7 +171,8 @@ static bool dynamic_infer(Inference *inference, const Node *node) {
 
 /* The range always holds 0. One that holds nothing else gets the scale 1. */
 static void dynamic_expand(Builder *builder, const Node *node, Value **outputs) {
-    Value *x = node_input(node, 0), *zero = build_number_like(builder, x, 0);
+    Value *x = build_cast(builder, node_input(node, 0), ELEMENT_FLOAT);
+    Value *zero = build_number_like(builder, x, 0);
     Attributes all = ATTRIBUTES(attribute_int("keepdims", 0));
     Value *low =
         build(builder, "Min", VALUES(build_with(builder, "ReduceMin", VALUES(x), all), zero));

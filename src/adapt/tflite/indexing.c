@@ -271,6 +271,8 @@ static Value *build_opposite(Builder *builder, Value *x) {
 static Value *respell_top(Builder *builder, const Node *node, Value **outputs) {
     if (node_int(node, "largest") == 1)
         return NULL;
+    if (node_int(node, "largest"))
+        return builder_fail(builder, "largest must be 0 or 1");
     Value **top = build_like(
         builder, node, VALUES(build_opposite(builder, node_input(node, 0)), node_input(node, 1)),
         ATTRIBUTES(attribute_int("largest", 1)));

@@ -251,6 +251,8 @@ static LiteTensor *emit_wrapped(Emitter *emitter, const Value *value, const Dim 
         }
         if (is_known)
             return emit_integers(emitter, ELEMENT_INT32, numbers, &indices->shape);
+        indices = emit_integers(emitter, ELEMENT_INT32,
+                                tensor_integers(indices->data, emitter->arena), &indices->shape);
     }
     Shape shape = indices->shape;
     if (shape.rank > 4)
