@@ -245,3 +245,10 @@ def test_a_malformed_file_gets_its_position_and_cause(text, message, tmp_path):
     (folder / "cut.dat").write_bytes((folder / "w.dat").read_bytes()[:-3])
     with pytest.raises(gimbal.Error, match=message):
         gimbal.inspect(folder)
+
+
+def test_an_input_that_is_quantized_in_floats_keeps_its_name(tmp_path):
+    quantization = '"x": linear_quantize(min = -1.0, max = 1.0, bits = 4);'
+    folder = write(tmp_path, document("y = neg(x);"), quantization)
+    steps = np.round((np.clip(X, -1, 1) + 1) / 2 * 15)
+    assert_same(run(folder), -(steps / 15 * 2 - 1))

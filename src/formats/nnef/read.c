@@ -40,10 +40,14 @@ static void adopt(Reader *reader, Scope *scope, const Expression *target, int fi
         target->kind == EXPRESSION_NAME ? table_get_name(&scope->items, target->name) : NULL;
     if (!item)
         return;
+    Value *before = item->kind == ITEM_TENSOR ? item->tensor : NULL;
     if (table_get_name(&reader->quantized, target->name))
         *item = item_of_tensor(
             read_quantized(reader, target->name, item_tensor(reader, *item, ELEMENT_FLOAT)));
     Value *value = item->kind == ITEM_TENSOR ? quantized_storage(item->tensor) : NULL;
+    /* An input keeps its name even if its quantization is computed in floats. */
+    if (before && before->is_input && before->id >= first_new_value)
+        value = before;
     if (!value || value->id < first_new_value)
         return;
     value->name = original_name(reader, "tensor", target->name);
