@@ -149,6 +149,11 @@ static Term term_at(Dim dim, int index) {
                                                  : (Term){dim.constant, NULL};
 }
 
+/* An unbounded constant stands for "to the end", but one that a product runs into is just wrong. */
+static bool product_saturates(int64_t a, int64_t b) {
+    return !is_unbounded(a) && !is_unbounded(b) && is_unbounded(integer_multiply(a, b));
+}
+
 static void sum_add_product(Sum *sum, Dim dim, Term factor) {
     for (int i = 0; i < term_count(dim); i++) {
         Term term = term_at(dim, i);
@@ -158,6 +163,7 @@ static void sum_add_product(Sum *sum, Dim dim, Term factor) {
             sum_add_term(sum, factor);
             return;
         }
+        sum->overflowed |= product_saturates(term.coefficient, factor.coefficient);
         term.coefficient = integer_multiply(term.coefficient, factor.coefficient);
         term.monomial = monomial_merge(sum->symbols, term.monomial, factor.monomial, MERGE_PRODUCT);
         sum_add_term(sum, term);

@@ -184,9 +184,10 @@ def test_suppression_takes_a_box_without_area_once(path, classes, overlap):
     assert_converts(model, path, feeds_of(model))
 
 
-def test_a_reshape_follows_a_flip_of_two_dynamic_axes(path):
+@pytest.mark.parametrize("channels", [2, 8])
+def test_a_reshape_follows_a_flip_of_two_dynamic_axes(path, channels):
     model = model_of(
-        "float[2,H,W] x",
+        f"float[{channels},H,W] x",
         "flipped = Slice(x, back, front, axes, back)\ny = Unsqueeze(flipped, first)",
         "float[] y",
         back=[-1, -1],
