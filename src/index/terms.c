@@ -151,7 +151,8 @@ static Term term_at(Dim dim, int index) {
 
 /* An unbounded constant stands for "to the end", but one that a product runs into is just wrong. */
 static bool product_saturates(int64_t a, int64_t b) {
-    return !is_unbounded(a) && !is_unbounded(b) && is_unbounded(integer_multiply(a, b));
+    int64_t product = 0;
+    return !is_unbounded(a) && !is_unbounded(b) && __builtin_mul_overflow(a, b, &product);
 }
 
 static void sum_add_product(Sum *sum, Dim dim, Term factor) {
