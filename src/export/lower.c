@@ -104,10 +104,11 @@ static bool fold_node(const Lowering *lowering, Node *node) {
     return budget.is_spent ? node_locate(node, lowering->error) : is_done;
 }
 
-/* Strings may double with each node. What stays of them is refused, since C has no type for them.
- */
+/* Strings may double with each node. What stays is refused, since C has no type for it. */
 static bool makes_long_strings(const Node *node) {
-    for (int i = 0; node_is(node, "StringConcat") && i < node->input_count; i++)
+    if (!node_is(node, "StringConcat"))
+        return false;
+    for (int i = 0; i < node->input_count; i++)
         if (node_tensor(node, i) && tensor_has_long_strings(node_tensor(node, i)))
             return true;
     return false;

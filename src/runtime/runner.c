@@ -1,5 +1,6 @@
 #include "runtime/runner.h"
 
+#include "graph/cost.h"
 #include "runtime/planner.h"
 
 /* For each place at which a stage begins. Masks for long sequences can be large constants. */
@@ -44,17 +45,10 @@ Arena *runner_arena(const Runner *runner) {
 static void locate_largest(const void *subject, Error *error) {
     const Stage *stage = subject;
     const Value *largest = NULL;
-    int64_t most = 0;
-    GRAPH_EACH_NODE (node, stage->graph) {
-        for (int i = 0; i < node->output_count; i++) {
-            const Type *type = &node->outputs[i]->type;
-            int64_t count = type_is_static(type) ? shape_count(&type->shape).constant : 0;
-            if (count > most) {
-                most = count;
+    GRAPH_EACH_NODE (node, stage->graph)
+        for (int i = 0; i < node->output_count; i++)
+            if (value_bytes(node->outputs[i]) > (largest ? value_bytes(largest) : 0))
                 largest = node->outputs[i];
-            }
-        }
-    }
     if (!largest)
         return;
     Arena *arena = arena_create(NULL);

@@ -11,7 +11,16 @@ import numpy as np
 import onnx
 import pytest
 
-from support.models import ENDLESS, assert_same, cli, draw_inputs, oracle, parse, save
+from support.models import (
+    ENDLESS,
+    assert_same,
+    cli,
+    draw_inputs,
+    oracle,
+    parse,
+    restore_interrupts,
+    save,
+)
 from support.paths import PROGRAM
 
 LAYER = parse(
@@ -159,7 +168,7 @@ def test_ctrl_c_stops_a_job_and_leaves_nothing(tmp_path):
         [PROGRAM, "convert", path, "--input", start, "-o", tmp_path / "out.onnx"],
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=restore_interrupts,
     ) as process:
         # Its draft appears before it starts to verify.
         while len(list(tmp_path.iterdir())) == 2 and process.poll() is None:

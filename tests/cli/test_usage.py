@@ -9,7 +9,16 @@ import numpy as np
 import onnx
 import pytest
 
-from support.models import ENDLESS, assert_same, cli, draw_inputs, oracle, parse, save
+from support.models import (
+    ENDLESS,
+    assert_same,
+    cli,
+    draw_inputs,
+    oracle,
+    parse,
+    restore_interrupts,
+    save,
+)
 from support.paths import BUILD, PROGRAM, ROOT
 
 COMMANDS = re.findall(r"^  (?!gimbal)([\w-]+)  ", cli("help").stdout, re.MULTILINE)
@@ -83,7 +92,7 @@ def test_a_terminal_shows_progress_and_colour_until_ctrl_c(words, stage, tmp_pat
             stdout=subprocess.DEVNULL,
             stderr=theirs,
             env={**os.environ, "TERM": "xterm", "NO_COLOR": ""},
-            preexec_fn=lambda: (signal.signal(signal.SIGINT, signal.SIG_DFL), signal.alarm(60)),
+            preexec_fn=lambda: (restore_interrupts(), signal.alarm(60)),
         ) as process,
         open(ours, "rb", buffering=0) as terminal,
     ):

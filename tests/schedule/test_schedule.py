@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 import gimbal
-from support.models import cli, parse, save
+from support.models import cli, parse, restore_interrupts, save
 from support.paths import PROGRAM
 from support.schedules import CAMERA, RING, check_folder, checked_schedule
 
@@ -199,8 +199,7 @@ def test_an_interrupted_search_keeps_its_best(tmp_path):
     with subprocess.Popen(
         [*command, "--json", "--threads=1"],
         stdout=subprocess.PIPE,
-        # Tests that run as a background job inherit an ignored SIGINT.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=restore_interrupts,
     ) as process:
         while not folder.exists() and process.poll() is None:
             time.sleep(0.01)

@@ -1,6 +1,7 @@
 """Small models in ONNX text, onnxruntime as their oracle, and the command line."""
 
 import re
+import signal
 import subprocess
 from collections import Counter
 
@@ -103,6 +104,11 @@ def assert_runs_like_oracle(model, feed=None, rtol=1e-4, atol=1e-5, **options):
 
 def count_operators(model):
     return Counter(node.op_type for node in model.graph.node if node.op_type != "Constant")
+
+
+def restore_interrupts():
+    """For `preexec_fn`: tests that run as a background job inherit an ignored SIGINT."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def cli(*arguments, status=0, **keywords):

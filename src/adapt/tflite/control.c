@@ -5,7 +5,6 @@
 #include "ops/window.h"
 
 #include <math.h>
-#include <string.h>
 
 /* A Scan is unrolled up to these, since XNNPACK then takes all of it. */
 enum { MAX_UNROLLED_STEPS = 128, MAX_UNROLLED_NODES = 8192 };
@@ -266,15 +265,15 @@ static Value *build_corners(Builder *builder, Value *boxes) {
                         2);
 }
 
+static const float first_apart[] = {0x1p100F, 0, 0x1p101F, 1}, step_apart[] = {0, 1, 0, 1};
+
 static Value *build_box(Builder *builder, const float *corners) {
-    Tensor *box = tensor_create(builder_arena(builder), ELEMENT_FLOAT, INTEGERS(4));
-    memcpy(box->data, corners, tensor_size(box));
-    return build_constant(builder, box);
+    return build_constant(builder,
+                          tensor_wrap(builder_arena(builder), ELEMENT_FLOAT, INTEGERS(4), corners));
 }
 
 /* TFLite selects a box again and again unless it suppresses itself, which takes an area and a
- * threshold below 1. Other boxes suppress nothing, so each gives way to one that touches no other.
- */
+ * threshold below 1. Other boxes suppress nothing, so each gives way to one that lies apart. */
 static Value *build_self_suppressing(Builder *builder, Value *boxes, Value *threshold) {
     Value *sides =
         build(builder, "Sub",
@@ -284,8 +283,7 @@ static Value *build_self_suppressing(Builder *builder, Value *boxes, Value *thre
                       build_slice(builder, sides, 2, 1, 2), threshold);
     Value *positions = build_real(builder, build_positions(builder, boxes, 1));
     Value *apart = build_formula(builder, "x * y + z", build_unsqueeze(builder, positions, 1U << 1),
-                                 build_box(builder, (const float[]){0, 1, 0, 1}),
-                                 build_box(builder, (const float[]){0x1p100F, 0, 0x1p101F, 1}));
+                                 build_box(builder, step_apart), build_box(builder, first_apart));
     return build(builder, "Where", VALUES(is_usable, boxes, apart));
 }
 

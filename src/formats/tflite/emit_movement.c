@@ -246,13 +246,13 @@ static LiteTensor *emit_wrapped(Emitter *emitter, const Value *value, const Dim 
         int64_t *numbers = tensor_integers(indices->data, emitter->arena);
         bool is_known = true;
         for (int64_t i = 0; i < tensor_count(indices->data); i++) {
-            is_known &= numbers[i] >= 0 || dim_is_constant(sizes[i % count]);
-            numbers[i] += numbers[i] < 0 ? sizes[i % count].constant : 0;
+            Dim size = sizes[i % count];
+            is_known &= numbers[i] >= 0 || dim_is_constant(size);
+            numbers[i] += numbers[i] < 0 && dim_is_constant(size) ? size.constant : 0;
         }
+        indices = emit_integers(emitter, ELEMENT_INT32, numbers, &indices->shape);
         if (is_known)
-            return emit_integers(emitter, ELEMENT_INT32, numbers, &indices->shape);
-        indices = emit_integers(emitter, ELEMENT_INT32,
-                                tensor_integers(indices->data, emitter->arena), &indices->shape);
+            return indices;
     }
     Shape shape = indices->shape;
     if (shape.rank > 4)
